@@ -1,0 +1,45 @@
+# One non-recursive build. Each folder's fragment adds to the variables declared here.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/ompi/include $(PMIX_CFLAGS) $(HWLOC_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-plt \
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
+
+bin_PROGRAMS =
+bin_SCRIPTS =
+check_PROGRAMS =
+CLEANFILES =
+EXTRA_DIST = LICENSE docs examples contrib
+include_HEADERS = ompi/include/mpi.h ompi/include/mpi-ext.h
+
+# libopal is the part that the tools share; libtern is everything, with its internals still
+# visible, for the unit tests.
+noinst_LTLIBRARIES = libopal.la libtern.la
+libopal_la_SOURCES =
+libopal_la_LIBADD = $(PMIX_LIBS) $(HWLOC_LIBS)
+libtern_la_SOURCES =
+libtern_la_LIBADD = libopal.la
+
+lib_LTLIBRARIES = libmpi_abi.la
+libmpi_abi_la_SOURCES =
+libmpi_abi_la_LIBADD = libtern.la
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0
+
+include opal/Makefile.mk
+include datatype/Makefile.mk
+include mca/Makefile.mk
+include ompi/attr/Makefile.mk
+include ompi/coll/Makefile.mk
+include ompi/comm/Makefile.mk
+include ompi/datatype/Makefile.mk
+include ompi/error/Makefile.mk
+include ompi/group/Makefile.mk
+include ompi/info/Makefile.mk
+include ompi/op/Makefile.mk
+include ompi/p2p/Makefile.mk
+include ompi/request/Makefile.mk
+include ompi/runtime/Makefile.mk
+include ompi/topo/Makefile.mk
+include tools/Makefile.mk
+include bench/Makefile.mk
+include test/Makefile.mk

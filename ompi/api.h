@@ -1,0 +1,118 @@
+/* The API boundary. An entry point takes the lock, runs a body that checks its arguments and
+ * returns an error class, and leaves through one exit that invokes the error handler:
+ *
+ *     OMPI_API(Comm_rank, MPI_Comm comm, int *rank)
+ *     {
+ *         return OMPI_CALL(comm, comm_rank(comm, rank));
+ *     }
+ *
+ * The library never calls its own entry points, so a profiling tool sees only the user's calls. */
+#pragma once
+
+#include "opal/error.h"
+#include "opal/progress.h"
+
+#include <inttypes.h>
+
+/* Starts the definition of PMPI_name, and makes MPI_name a weak alias of it. */
+#define OMPI_API_RETURNING(result, name, ...) \
+    OPAL_EXPORT result MPI_##name(__VA_ARGS__) __attribute__((weak, alias("PMPI_" #name))); \
+    OPAL_EXPORT result PMPI_##name(__VA_ARGS__)
+#define OMPI_API(name, ...) OMPI_API_RETURNING(int, name, __VA_ARGS__)
+
+/* The user's name for the entry point that is being defined. */
+#define OMPI_NAME (&__func__[1])
+
+/* Evaluates `body` inside the library. A failure goes to the handler of the communicator handle
+ * `comm`, which `body` must not change; a call that has no communicator gives MPI_COMM_SELF. */
+#define OMPI_CALL(comm, body) (ompi_enter(OMPI_NAME), ompi_leave((body), (comm), OMPI_NAME))
+/* The same for calls that are legal before MPI_Init and after MPI_Finalize, from any thread. */
+#define OMPI_CALL_ANYTIME(body) (opal_lock_threaded(), ompi_leave_anytime((body), OMPI_NAME))
+
+/* True while MPI is initialised and needs no lock, so that the usual case costs one branch. */
+OPAL_INTERNAL extern bool ompi_unguarded;
+
+/* Takes the lock, or ends the process if MPI is not initialised. */
+void ompi_enter_guarded(const char *call);
+/* Raises `error`, if it is one, and drops the lock. Returns what the entry point should. */
+int ompi_leave_guarded(int error, MPI_Comm comm, const char *call);
+int ompi_leave_anytime(int error, const char *call);
+
+static inline void ompi_enter(const char *call)
+{
+    if (OPAL_UNLIKELY(!ompi_unguarded))
+        ompi_enter_guarded(call);
+}
+
+static inline int ompi_leave(int error, MPI_Comm comm, const char *call)
+{
+    return OPAL_LIKELY(!error && ompi_unguarded) ? MPI_SUCCESS : ompi_leave_guarded(error, comm, call);
+}
+
+struct ompi_comm;
+/* Sends the failure that the body is about to return to this communicator's handler, for calls
+ * such as MPI_Wait that learn their communicator on the way. */
+void ompi_blame(struct ompi_comm *comm);
+
+/* ---- Objects behind handles ---- */
+
+/* Unlikely values, so that a stray pointer is rarely taken for a handle. */
+enum ompi_kind {
+    OMPI_FREED = 0,
+    OMPI_COMM = 0x7e4a0001,
+    OMPI_DATATYPE,
+    OMPI_ERRHANDLER,
+    OMPI_GROUP,
+    OMPI_INFO,
+    OMPI_MESSAGE,
+    OMPI_OP,
+    OMPI_REQUEST,
+};
+
+/* The first member of every object. Objects come from an opal_pool, so a freed one can be read. */
+struct ompi_object {
+    enum ompi_kind kind; /* OMPI_FREED once the user holds no handle to it */
+    int32_t references;  /* the user's handles and the library's uses */
+};
+
+static inline bool ompi_is_predefined(const void *handle)
+{
+    return (uintptr_t)handle < 4096;
+}
+
+/* Whether `handle` is the address of a live object of that kind. */
+static inline bool ompi_is_object(const void *handle, enum ompi_kind kind)
+{
+    return !ompi_is_predefined(handle) && ((const struct ompi_object *)handle)->kind == kind;
+}
+
+/* Describes a handle that is null, freed or of another kind. `what` is, say, "communicator". */
+OPAL_COLD void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what);
+
+/* ---- Checks of plain arguments. `argument` is the standard's name for it. ---- */
+
+static inline int ompi_check_pointer(const char *argument, const void *pointer)
+{
+    return OPAL_LIKELY(pointer) ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_ARG, "%s is NULL", argument);
+}
+
+static inline int ompi_check_count(const char *argument, MPI_Count count)
+{
+    if (OPAL_UNLIKELY(count < 0))
+        return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", but must not be negative", argument, count);
+    return MPI_SUCCESS;
+}
+
+/* An array of int, MPI_Aint or MPI_Count, so that one body serves a call and its _c twin. */
+struct ompi_integers {
+    const void *values;
+    size_t width;
+};
+
+#define OMPI_INTEGERS(array) ((struct ompi_integers){(array), sizeof *(array)})
+
+static inline MPI_Count ompi_integer_at(struct ompi_integers array, MPI_Count index)
+{
+    return array.width == sizeof(int) ? ((const int *)array.values)[index]
+                                      : ((const MPI_Count *)array.values)[index];
+}

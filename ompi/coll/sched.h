@@ -1,0 +1,121 @@
+/* The schedule engine. An algorithm is written once, as a function that emits steps:
+ *
+ *     struct sched sched;
+ *     sched_begin(&sched, comm, mode);
+ *     coll_bcast(&sched, &team, &data, root);
+ *     return sched_end(&sched, request);
+ *
+ * A blocking schedule runs each step as it is emitted; the others record the steps, to run once or
+ * at every MPI_Start. So an algorithm may never branch on the contents of a buffer.
+ *
+ * Steps start in order. Sends and receives finish at the next sched_wait, or at the end; all other
+ * steps finish before the next one starts. Messages between two ranks match in the order emitted.
+ * The first failure is kept and reported at the end, so emitting returns nothing. */
+#pragma once
+
+#include "ompi/comm/comm.h"
+#include "ompi/op/op.h"
+
+enum sched_mode { SCHED_BLOCKING, SCHED_NONBLOCKING, SCHED_PERSISTENT };
+
+/* The members of a communicator that an algorithm runs on: all, a node's, the leaders of the nodes. */
+struct sched_team {
+    int rank, size; /* `rank` is MPI_UNDEFINED in the other group of an intercommunicator */
+    /* Member i has rank table[i] in its group, or first + i * stride if there is no table. */
+    int first, stride;
+    const int *table;
+    bool remote; /* the members are in the other group of an intercommunicator */
+};
+
+static inline struct sched_team sched_local_team(const struct ompi_comm *comm)
+{
+    return (struct sched_team){.rank = comm->rank, .size = comm->local.group->size, .stride = 1};
+}
+
+static inline struct sched_team sched_remote_team(const struct ompi_comm *comm)
+{
+    return (struct sched_team){
+        .rank = MPI_UNDEFINED, .size = comm->remote.group->size, .stride = 1, .remote = true};
+}
+
+static inline int sched_team_member(const struct sched_team *team, int member)
+{
+    return team->table ? team->table[member] : team->first + member * team->stride;
+}
+
+/* Returns an error class. It runs with the lock held, and must not wait. */
+typedef int sched_call_fn(void *argument);
+/* Says whether the step has finished; it is asked again until it has. The same rules hold. */
+typedef bool sched_poll_fn(void *argument);
+
+enum sched_step_kind { SCHED_SEND, SCHED_RECV, SCHED_COPY, SCHED_REDUCE, SCHED_CALL, SCHED_POLL, SCHED_WAIT };
+
+struct sched_step {
+    enum sched_step_kind kind;
+    union {
+        struct {
+            struct convertor data;
+            int peer; /* a rank in its group */
+            bool remote;
+        } message;
+        struct {
+            struct convertor from, to;
+        } copy;
+        struct {
+            const struct ompi_op *op;
+            const struct ompi_type *type;
+            MPI_Count count;
+            const void *left, *right;
+            void *result;
+        } reduce;
+        struct {
+            sched_call_fn *function;
+            void *argument;
+        } call;
+        struct {
+            sched_poll_fn *function;
+            void *argument;
+        } poll;
+    };
+};
+
+struct sched {
+    struct ompi_comm *comm;
+    enum sched_mode mode;
+    bool bootstrap;
+    int tag;
+    int error;
+    int pending; /* sends and receives that have started and not finished */
+    struct sched_resource *resources;
+    /* What a schedule that is not blocking has recorded. */
+    struct sched_step *steps;
+    size_t step_count, step_capacity;
+};
+
+/* Every member of `comm` must begin its schedules in the same order, after checking its arguments. */
+void sched_begin(struct sched *sched, struct ompi_comm *comm, enum sched_mode mode);
+/* A blocking schedule among some members of `comm`, told apart from others by `tag`. */
+void sched_begin_bootstrap(struct sched *sched, struct ompi_comm *comm, int tag);
+/* Finishes a blocking schedule, and ignores `request`. Makes a request of any other, and starts it
+ * unless it is persistent. */
+int sched_end(struct sched *sched, MPI_Request *request);
+/* Frees a recorded schedule without running it. */
+void sched_discard(struct sched *sched);
+
+void sched_send(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data);
+void sched_recv(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data);
+/* Fails with MPI_ERR_TRUNCATE if `to` is the shorter. */
+void sched_copy(struct sched *sched, const struct convertor *from, const struct convertor *to);
+/* As ompi_op_reduce. */
+void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
+                  MPI_Count count, const void *left, const void *right, void *result);
+void sched_call(struct sched *sched, sched_call_fn *function, void *argument);
+/* For shared flags. Whoever sets the flag rings this process's doorbell. */
+void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument);
+void sched_wait(struct sched *sched);
+
+/* Memory that lives as long as the schedule, aligned for any type. */
+void *sched_scratch(struct sched *sched, size_t size);
+/* Keep an object alive as long as the schedule; the user may free it once the call returns. */
+void sched_hold_type(struct sched *sched, struct ompi_type *type);
+void sched_hold_op(struct sched *sched, struct ompi_op *op);

@@ -1,0 +1,95 @@
+/* Communicators.
+ *
+ * Each process reserves a context id of its own for a communicator and tells the other members, so
+ * a message carries the id that its receiver chose. An id spans OMPI_CHANNELS contexts. */
+#pragma once
+
+#include "ompi/attr/attr.h"
+#include "ompi/group/group.h"
+
+/* Kinds of traffic that must never match one another. */
+enum ompi_channel {
+    OMPI_CHANNEL_USER,
+    OMPI_CHANNEL_COLLECTIVE,
+    OMPI_CHANNEL_LOCAL,     /* collective traffic within one group of an intercommunicator */
+    OMPI_CHANNEL_BOOTSTRAP, /* creation of a communicator by some of the members, under the user's tag */
+    OMPI_CHANNELS
+};
+
+/* A group, and the context ids that its members chose. */
+struct ompi_side {
+    struct ompi_group *group;
+    uint32_t *context_ids; /* by rank, or NULL if all chose `common_id` */
+    uint32_t common_id;
+};
+
+struct ompi_comm {
+    struct ompi_object object;
+    int rank;
+    uint32_t context_id;
+    /* Destinations and sources are ranks of `remote`, which equals `local` unless `inter` is set. */
+    struct ompi_side remote, local;
+    bool inter;
+    MPI_Comm handle;
+    struct ompi_errhandler *errhandler;
+    struct ompi_attrs attrs;
+    struct ompi_topo *topo; /* or NULL */
+
+    /* Owned by ompi/coll and ompi/p2p. They start as zero, and are not inherited. */
+    uint32_t collectives_started;
+    struct coll_nodes *nodes;
+    struct coll_board *board;
+    struct p2p_buffer *send_buffer;
+};
+
+OPAL_INTERNAL extern struct ompi_comm ompi_comm_world, ompi_comm_self;
+
+/* Sets up the predefined communicators, once the job is known. */
+void ompi_comms_init(void);
+/* Deletes their attributes, MPI_COMM_SELF's first, while the library still works. */
+int ompi_comms_finalize(void);
+void ompi_comm_destroy(struct ompi_comm *comm);
+
+/* Pending operations hold references, so a context id is reused only after they end. */
+static inline struct ompi_comm *ompi_comm_retain(struct ompi_comm *comm)
+{
+    comm->object.references++;
+    return comm;
+}
+
+static inline void ompi_comm_release(struct ompi_comm *comm)
+{
+    if (--comm->object.references == 0)
+        ompi_comm_destroy(comm);
+}
+
+/* NULL if the handle is not a communicator. */
+static inline struct ompi_comm *ompi_comm_find(MPI_Comm handle)
+{
+    if (handle == MPI_COMM_WORLD)
+        return &ompi_comm_world;
+    if (ompi_is_object(handle, OMPI_COMM))
+        return (struct ompi_comm *)handle;
+    return handle == MPI_COMM_SELF ? &ompi_comm_self : NULL;
+}
+
+static inline int ompi_comm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
+{
+    *comm = ompi_comm_find(handle);
+    if (OPAL_LIKELY(*comm))
+        return MPI_SUCCESS;
+    ompi_describe_bad_handle(argument, handle, "communicator");
+    return MPI_ERR_COMM;
+}
+
+/* The context on which this process receives. */
+static inline uint32_t ompi_comm_context(const struct ompi_comm *comm, enum ompi_channel channel)
+{
+    return comm->context_id * OMPI_CHANNELS + channel;
+}
+
+/* The context on which a member of `side` receives. */
+static inline uint32_t ompi_side_context(const struct ompi_side *side, int rank, enum ompi_channel channel)
+{
+    return (side->context_ids ? side->context_ids[rank] : side->common_id) * OMPI_CHANNELS + channel;
+}

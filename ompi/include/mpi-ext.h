@@ -1,0 +1,2 @@
+/* Programs written for Open MPI include this to find extensions. Tern declares its own in mpi.h. */
+#include "mpi.h"

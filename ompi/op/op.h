@@ -1,0 +1,20 @@
+/* Reduction operations. */
+#pragma once
+
+#include "ompi/datatype/type.h"
+
+struct ompi_op {
+    struct ompi_object object;
+    bool commutative;
+};
+
+/* Also checks that the operation may reduce `type`. */
+int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *type, struct ompi_op **op);
+/* Returns its argument. */
+struct ompi_op *ompi_op_retain(struct ompi_op *op);
+void ompi_op_release(struct ompi_op *op);
+
+/* result[i] = left[i] op right[i], for `count` elements laid out as `type` in host memory. `result`
+ * is `right`, or overlaps neither operand. The lock is dropped around a user's function. */
+void ompi_op_reduce(const struct ompi_op *op, const struct ompi_type *type, MPI_Count count, const void *left,
+                    const void *right, void *result);

@@ -1,0 +1,11 @@
+/* What other chapters need of point-to-point communication. */
+#pragma once
+
+#include "ompi/comm/comm.h"
+
+#include <limits.h>
+
+enum { OMPI_TAG_UB = INT_MAX };
+
+/* Waits for the messages in the buffer attached to `comm`, if there is one, and detaches it. */
+void p2p_buffer_detach_comm(struct ompi_comm *comm);

@@ -1,0 +1,10 @@
+libopal_la_SOURCES += \
+	opal/base.c opal/base.h \
+	opal/component.c opal/component.h \
+	opal/counter.c opal/counter.h \
+	opal/error.c opal/error.h \
+	opal/list.h \
+	opal/param.c opal/param.h \
+	opal/pool.c opal/pool.h \
+	opal/progress.c opal/progress.h \
+	opal/rte.h

@@ -1,0 +1,52 @@
+/* Allocation that cannot fail, and the clock. */
+#include "opal/base.h"
+
+#include "opal/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        opal_fatal("out of memory");
+    return memory;
+}
+
+void *opal_alloc(size_t size)
+{
+    return checked(malloc(size ? size : 1));
+}
+
+void *opal_alloc_zeroed(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size));
+}
+
+void *opal_resize(void *array, size_t count, size_t size)
+{
+    return checked(reallocarray(array, count ? count : 1, size));
+}
+
+char *opal_strdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *opal_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(length < 0 ? NULL : text);
+}
+
+uint64_t opal_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}

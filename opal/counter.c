@@ -1,0 +1,26 @@
+/* The table of counters. */
+#include "opal/counter.h"
+
+static struct opal_counter *counters;
+
+void opal_counter_declare(struct opal_counter *counter)
+{
+    struct opal_counter **place = &counters;
+    while (*place && strcmp((*place)->name, counter->name) < 0)
+        place = &(*place)->next;
+    counter->next = *place;
+    *place = counter;
+}
+
+const struct opal_counter *opal_counters(void)
+{
+    return counters;
+}
+
+const struct opal_counter *opal_counter_find(const char *name)
+{
+    const struct opal_counter *counter = counters;
+    while (counter && strcmp(counter->name, name) != 0)
+        counter = counter->next;
+    return counter;
+}

@@ -1,0 +1,59 @@
+/* Run-time parameters. Each is declared once, at file scope, beside the code that reads it:
+ *
+ *     OPAL_PARAM_SIZE(pml_eager_limit, 65536, 0, 1 << 30, "Largest message sent before it is matched");
+ *
+ * That defines a static variable of the same name, which holds the default until opal_params_read
+ * takes the value of TERN_MCA_pml_eager_limit from the environment. */
+#pragma once
+
+#include "opal/base.h"
+
+#define OPAL_PARAM_PREFIX "TERN_MCA_"
+
+enum opal_param_type { OPAL_TYPE_BOOL, OPAL_TYPE_INT, OPAL_TYPE_SIZE, OPAL_TYPE_TEXT, OPAL_TYPE_CHOICE };
+
+struct opal_param {
+    const char *name, *help;
+    enum opal_param_type type;
+    void *value;                /* bool, int, size_t, const char * or int, in the order of the types */
+    int64_t minimum, maximum;   /* of an INT or a SIZE */
+    const char *const *choices; /* of a CHOICE, ended by NULL; the value is an index */
+    char *default_text;
+    struct opal_param *next; /* in order of name */
+};
+
+#define OPAL_PARAM_(c_type, variable, initial, ...) \
+    static c_type variable = (initial); \
+    static struct opal_param variable##_param; \
+    __attribute__((constructor)) static void variable##_declare(void) \
+    { \
+        opal_param_declare(&variable##_param); \
+    } \
+    static struct opal_param variable##_param = {.name = #variable, .value = &(variable), __VA_ARGS__}
+
+#define OPAL_PARAM_BOOL(name, initial, meaning) \
+    OPAL_PARAM_(bool, name, initial, .type = OPAL_TYPE_BOOL, .help = (meaning))
+#define OPAL_PARAM_INT(name, initial, low, high, meaning) \
+    OPAL_PARAM_(int, name, initial, .type = OPAL_TYPE_INT, .minimum = (low), .maximum = (high), \
+                .help = (meaning))
+/* A number of bytes. Users may add K, M or G. */
+#define OPAL_PARAM_SIZE(name, initial, low, high, meaning) \
+    OPAL_PARAM_(size_t, name, initial, .type = OPAL_TYPE_SIZE, .minimum = (low), .maximum = (high), \
+                .help = (meaning))
+#define OPAL_PARAM_TEXT(name, initial, meaning) \
+    OPAL_PARAM_(const char *, name, initial, .type = OPAL_TYPE_TEXT, .help = (meaning))
+#define OPAL_PARAM_CHOICE(name, initial, names, meaning) \
+    OPAL_PARAM_(int, name, initial, .type = OPAL_TYPE_CHOICE, .choices = (names), .help = (meaning))
+
+OPAL_EXPORT void opal_param_declare(struct opal_param *param);
+
+/* Sets every declared parameter that the environment names. A bad value is an error. */
+OPAL_EXPORT int opal_params_read(void);
+/* Warns of each TERN_MCA_ variable that names no parameter, and suggests the nearest name. */
+OPAL_EXPORT void opal_params_warn_unknown(void);
+
+/* The first parameter; follow `next` for the rest. */
+OPAL_EXPORT const struct opal_param *opal_params(void);
+/* The current value, and the values allowed, as a user would type them. The caller frees the text. */
+OPAL_EXPORT char *opal_param_value_text(const struct opal_param *param);
+OPAL_EXPORT char *opal_param_range_text(const struct opal_param *param);

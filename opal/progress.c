@@ -1,0 +1,159 @@
+/* The progress loop and the three stages of waiting. */
+#include "opal/progress.h"
+
+#include "opal/error.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    MAX_POLLERS = 16,
+    /* An idle poll takes about 10 ns, so this spins for some 20 us when the core is ours. */
+    MAX_SPINS = 2048,
+    /* A yield that finds no other task returns in 0.3 us; one that switches away and back takes 1.5 or more.
+     */
+    CROWDED_YIELD_NS = 1200,
+    /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
+    ARM_AFTER_NS = 1000000,
+    SLEEP_AFTER_NS = ARM_AFTER_NS + 50000,
+    LONGEST_SILENT_SLEEP_NS = 1000000,
+    LONGEST_SLEEP_NS = 100000000,
+};
+
+bool opal_threaded;
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+
+static opal_doorbell private_doorbell;
+opal_doorbell *opal_own_doorbell = &private_doorbell;
+
+static struct opal_poller *pollers[MAX_POLLERS];
+static unsigned poller_count;
+
+/* How long to spin before yielding. It follows the competition for the core, whether that comes
+ * from this job or another. */
+static unsigned spin_limit = MAX_SPINS;
+
+void opal_lock_threaded(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void opal_unlock_threaded(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void opal_poller_enable(struct opal_poller *poller)
+{
+    if (poller->enabled)
+        return;
+    if (poller_count == MAX_POLLERS)
+        opal_fatal("more than %d components need polling", MAX_POLLERS);
+    poller->enabled = true;
+    pollers[poller_count++] = poller;
+    if (poller->silent)
+        opal_wake_threads(); /* those asleep chose their time limit without this poller */
+}
+
+void opal_poller_disable(struct opal_poller *poller)
+{
+    if (!poller->enabled)
+        return;
+    poller->enabled = false;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < poller_count; i++)
+        if (pollers[i] != poller)
+            pollers[kept++] = pollers[i];
+    poller_count = kept;
+}
+
+bool opal_progress(void)
+{
+    bool busy = false;
+    for (unsigned i = 0; i < poller_count;) {
+        struct opal_poller *poller = pollers[i];
+        busy |= poller->poll();
+        i += poller->enabled; /* otherwise the next one has moved into its place */
+    }
+    return busy;
+}
+
+/* Returns the time at which the core came back. */
+static uint64_t yield_core(void)
+{
+    opal_unlock();
+    uint64_t before = opal_now();
+    sched_yield();
+    uint64_t after = opal_now();
+    opal_lock();
+    if (after - before > CROWDED_YIELD_NS)
+        spin_limit /= 4;
+    else
+        spin_limit = OPAL_MIN(2 * spin_limit + 1, MAX_SPINS);
+    return after;
+}
+
+void opal_progress_politely(void)
+{
+    static unsigned idle_polls;
+    if (opal_progress()) {
+        idle_polls = 0;
+    } else if (++idle_polls > spin_limit) {
+        idle_polls = 0;
+        yield_core();
+    }
+}
+
+static void sleep_on_doorbell(uint32_t armed, uint64_t idle_ns)
+{
+    /* Unannounced work waits at most an eighth longer than it has taken to arrive. */
+    uint64_t limit = OPAL_MIN(idle_ns / 8, LONGEST_SLEEP_NS);
+    for (unsigned i = 0; i < poller_count; i++)
+        if (pollers[i]->silent)
+            limit = OPAL_MIN(limit, LONGEST_SILENT_SLEEP_NS);
+    opal_doorbell *doorbell = opal_own_doorbell;
+    opal_unlock();
+    syscall(SYS_futex, doorbell, FUTEX_WAIT, armed, &(struct timespec){.tv_nsec = (long)limit}, NULL, 0);
+    opal_lock();
+}
+
+void opal_wait_idle(struct opal_wait *wait)
+{
+    /* Among threads a spinner would keep the lock from those that have work to do. */
+    if (wait->idle_polls < spin_limit && !opal_threaded) {
+        wait->idle_polls++;
+        return;
+    }
+    uint64_t now = yield_core();
+    if (!wait->idle_since)
+        wait->idle_since = now;
+    uint64_t idle_ns = now - wait->idle_since;
+    if (idle_ns < ARM_AFTER_NS)
+        return;
+    /* Partner: the load in opal_doorbell_ring. The caller polls between arming and sleeping, and a
+     * ring after the arming changes the value, so the futex does not wait. */
+    uint32_t armed = atomic_fetch_or_explicit(opal_own_doorbell, 1, memory_order_seq_cst) | 1;
+    if (armed != wait->armed)
+        wait->armed = armed;
+    else if (idle_ns >= SLEEP_AFTER_NS)
+        sleep_on_doorbell(armed, idle_ns);
+}
+
+void opal_doorbell_move(opal_doorbell *place)
+{
+    opal_own_doorbell = place ? place : &private_doorbell;
+}
+
+void opal_doorbell_wake(opal_doorbell *doorbell)
+{
+    uint32_t armed = atomic_load_explicit(doorbell, memory_order_relaxed) | 1;
+    /* Partner: the arming in opal_wait_idle. Of several ringers, one makes the system call. */
+    if (atomic_compare_exchange_strong_explicit(doorbell, &armed, armed + 1, memory_order_seq_cst,
+                                                memory_order_relaxed))
+        syscall(SYS_futex, doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
