@@ -4,6 +4,7 @@ libopal_la_SOURCES += \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
 	opal/list.h \
+	opal/mappable.c opal/mappable.h \
 	opal/param.c opal/param.h \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
