@@ -1,0 +1,39 @@
+# `make check`. Tests are found by name, so there is no list of them: test/run chooses them and
+# asks for the programs it needs by the rules below. See docs/testing.md.
+
+# So that the count of tests is the last line.
+AM_MAKEFLAGS = --no-print-directory
+
+# Everything that testing makes lies in test-out/, the staged installation included.
+test_stage = $(abs_builddir)/test-out/stage
+test_cflags = $(filter-out -fvisibility=hidden,$(AM_CFLAGS)) $(CFLAGS)
+
+# -p keeps the headers' times, so that a changed library does not recompile the MPI programs.
+test-out/staged: $(PROGRAMS) $(SCRIPTS) $(LTLIBRARIES) $(HEADERS) $(DATA) Makefile
+	$(AM_V_GEN)rm -rf '$(test_stage)' && mkdir -p test-out && \
+	{ $(MAKE) install DESTDIR='$(test_stage)' INSTALL='$(INSTALL) -p' >$@.log 2>&1 || \
+	  { cat $@.log; exit 1; }; } && touch $@
+
+test-out/unit/%.o: $(srcdir)/test/%.c
+	$(AM_V_CC)mkdir -p $(@D) && $(COMPILE) $(CHECK_CFLAGS) -MMD -MP -c $< -o $@
+
+test-out/unit/%.test: test-out/unit/%.o libtern.la
+	$(AM_V_CCLD)$(LINK) $< libtern.la $(CHECK_LIBS) -lm
+
+test-out/mpi/%.test: $(srcdir)/test/%.c $(include_HEADERS) | test-out/staged
+	$(AM_V_CCLD)mkdir -p $(@D) && '$(test_stage)$(bindir)/mpicc' -D_GNU_SOURCE -I$(srcdir) $(CPPFLAGS) \
+	  $(test_cflags) $(LDFLAGS) -MMD -MP -MF $(@:.test=.d) $< -o $@ -lm
+
+.PRECIOUS: test-out/unit/%.o
+-include $(shell find test-out/unit test-out/mpi -name '*.d' 2>/dev/null)
+
+check-local: test-out/staged
+	@MAKE='$(MAKE)' TERN_SOURCE='$(abs_srcdir)' TERN_PREFIX='$(test_stage)$(prefix)' \
+	  TERN_CFLAGS='$(test_cflags) $(LDFLAGS)' PATH='$(test_stage)$(bindir)':"$$PATH" \
+	  $(srcdir)/test/run $(T)
+
+clean-local:
+	rm -rf test-out
+
+dist-hook:
+	cd $(srcdir) && find test -type f ! -name '*~' -exec cp -pf --parents -t '$(abspath $(distdir))' {} +
