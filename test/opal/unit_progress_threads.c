@@ -1,0 +1,150 @@
+/* Pollers, the doorbell, and waiting among threads. */
+#include "opal/progress.h"
+#include "test/support/check_unit.h"
+
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
+static char trace[64];
+static bool second_has_work;
+
+static void note(char letter)
+{
+    trace[strlen(trace)] = letter;
+}
+
+static bool poll_first(void);
+static struct opal_poller first = {.poll = poll_first};
+
+/* Runs once each time it is enabled. */
+static bool poll_first(void)
+{
+    note('1');
+    opal_poller_disable(&first);
+    return false;
+}
+
+static bool poll_second(void)
+{
+    note('2');
+    return second_has_work;
+}
+
+static bool poll_third(void)
+{
+    note('3');
+    return false;
+}
+
+static struct opal_poller second = {.poll = poll_second}, third = {.poll = poll_third};
+
+static void check_progress(const char *polled, bool busy)
+{
+    memset(trace, 0, sizeof trace);
+    ck_assert_int_eq(opal_progress(), busy);
+    ck_assert_str_eq(trace, polled);
+}
+
+START_TEST(enabled_pollers_run_once_each)
+{
+    check_progress("", false);
+    opal_poller_enable(&second);
+    opal_poller_enable(&third);
+    opal_poller_enable(&second);
+    check_progress("23", false);
+    second_has_work = true;
+    check_progress("23", true);
+    opal_poller_disable(&second);
+    opal_poller_disable(&second);
+    check_progress("3", false);
+    opal_progress_politely();
+    ck_assert_str_eq(trace, "33");
+}
+END_TEST
+
+START_TEST(a_poller_may_disable_itself)
+{
+    opal_poller_enable(&first);
+    opal_poller_enable(&second);
+    check_progress("12", false);
+    check_progress("2", false);
+    opal_poller_enable(&first);
+    check_progress("21", false);
+}
+END_TEST
+
+START_TEST(only_an_armed_doorbell_counts_a_ring)
+{
+    opal_doorbell doorbell = 4;
+    opal_doorbell_ring(&doorbell);
+    ck_assert_uint_eq(doorbell, 4);
+    doorbell |= 1;
+    opal_doorbell_ring(&doorbell);
+    ck_assert_uint_eq(doorbell, 6);
+}
+END_TEST
+
+START_TEST(a_long_wait_arms_the_doorbell_where_it_lies)
+{
+    opal_doorbell *usual = opal_own_doorbell, moved = 0;
+    opal_doorbell_move(&moved);
+    for (struct opal_wait wait = {0}; !(atomic_load(&moved) & 1);)
+        opal_wait_step(&wait);
+    ck_assert_uint_eq(*usual, 0);
+    opal_doorbell_move(NULL);
+    ck_assert_ptr_eq(opal_own_doorbell, usual);
+}
+END_TEST
+
+START_TEST(a_long_wait_sleeps_and_ends_without_a_ring)
+{
+    enum { WAIT_NS = 300000000 };
+    clock_t cpu_before = clock();
+    uint64_t end = opal_now() + WAIT_NS;
+    for (struct opal_wait wait = {0}; opal_now() < end;)
+        opal_wait_step(&wait);
+    double cpu_ns = (double)(clock() - cpu_before) * 1e9 / CLOCKS_PER_SEC;
+    ck_assert_double_lt(cpu_ns, WAIT_NS / 10.0);
+}
+END_TEST
+
+enum { THREADS = 4, TURNS = 200 };
+static int turn; /* guarded by the library's lock */
+
+static void *take_turns(void *first_turn)
+{
+    opal_lock();
+    for (int mine = *(int *)first_turn; mine < TURNS; mine += THREADS) {
+        for (struct opal_wait wait = {0}; turn != mine;)
+            opal_wait_step(&wait);
+        if (mine % 50 == 0) { /* lets the others fall asleep */
+            opal_unlock();
+            usleep(5000);
+            opal_lock();
+        }
+        turn++;
+        opal_wake_threads();
+    }
+    opal_unlock();
+    return NULL;
+}
+
+START_TEST(waiting_threads_let_each_other_run)
+{
+    opal_threaded = true;
+    pthread_t threads[THREADS];
+    int first_turns[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        first_turns[i] = i;
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, take_turns, &first_turns[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    ck_assert_int_eq(turn, TURNS);
+}
+END_TEST
+
+UNIT_MAIN(enabled_pollers_run_once_each, a_poller_may_disable_itself, only_an_armed_doorbell_counts_a_ring,
+          a_long_wait_arms_the_doorbell_where_it_lies, a_long_wait_sleeps_and_ends_without_a_ring,
+          waiting_threads_let_each_other_run)
