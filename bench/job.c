@@ -1,0 +1,125 @@
+/* A job's buffers, the patterns that validate them, and the helpers that workloads share. */
+#include "bench.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { PAGE = 4096, UNWRITTEN = 0xff };
+
+void bench_die(const char *format, ...)
+{
+    char message[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "tern_bench: %s\n", message);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    exit(1);
+}
+
+void *bench_allocate(size_t bytes)
+{
+    void *memory = NULL;
+    if (posix_memalign(&memory, PAGE, bytes ? bytes : 1))
+        bench_die("cannot allocate %zu bytes", bytes);
+    return memory;
+}
+
+void bench_buffers(struct bench_job *job, size_t send_bytes, size_t receive_bytes)
+{
+    job->send = bench_allocate(job->send_bytes = send_bytes);
+    job->receive = bench_allocate(job->receive_bytes = receive_bytes);
+}
+
+void bench_release(struct bench_job *job)
+{
+    free(job->send);
+    free(job->receive);
+    free(job->requests);
+    if (job->type != MPI_BYTE)
+        MPI_Type_free(&job->type);
+}
+
+/* Eight bytes of the pattern. Their top bits are clear, so none equals UNWRITTEN. */
+static uint64_t pattern(const struct bench_job *job, int rank, size_t word)
+{
+    uint64_t mixed = (word + 1 + ((uint64_t)rank << 32) + ((uint64_t)job->seed << 52)) * 0x9e3779b97f4a7c15U;
+    return (mixed ^ mixed >> 32) & 0x7f7f7f7f7f7f7f7fU;
+}
+
+double bench_term(const struct bench_job *job, int rank, size_t index)
+{
+    return (double)(pattern(job, rank, index) & 0xffffff);
+}
+
+void bench_fill(struct bench_job *job, bool sums)
+{
+    for (size_t at = 0; at < job->send_bytes; at += 8) {
+        union {
+            uint64_t bits;
+            double term;
+        } word = {pattern(job, job->rank, at / 8)};
+        if (sums)
+            word.term = bench_term(job, job->rank, at / 8);
+        if (at + 8 <= job->send_bytes)
+            memcpy(job->send + at, &word, 8);
+        else
+            memcpy(job->send + at, &word, job->send_bytes - at);
+    }
+    memset(job->receive, UNWRITTEN, job->receive_bytes);
+}
+
+size_t bench_differences(const struct bench_job *job, size_t at, size_t length, int sender, size_t from)
+{
+    size_t wrong = 0;
+    for (size_t i = 0; i < length; i++) {
+        uint64_t word = pattern(job, sender, (from + i) / 8);
+        wrong += job->receive[at + i] != ((unsigned char *)&word)[(from + i) % 8];
+    }
+    return wrong;
+}
+
+size_t bench_overwritten(const struct bench_job *job, size_t at, size_t length)
+{
+    size_t wrong = 0;
+    for (size_t i = 0; i < length; i++)
+        wrong += job->receive[at + i] != UNWRITTEN;
+    return wrong;
+}
+
+void bench_ping_pong(struct bench_job *job, int count, long iterations)
+{
+    int peer = !job->rank;
+    for (long i = 0; i < iterations; i++) {
+        if (job->rank == 0)
+            MPI_Send(job->send, count, job->type, peer, 0, MPI_COMM_WORLD);
+        MPI_Recv(job->receive, count, job->type, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (job->rank == 1)
+            MPI_Send(job->send, count, job->type, peer, 0, MPI_COMM_WORLD);
+    }
+}
+
+/* Not MPI_Wtime: every MPI is timed by the same clock. */
+double bench_microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double bench_median(double *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, ascending);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}

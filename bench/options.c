@@ -1,0 +1,180 @@
+/* Parses and checks tern_bench's command line. Every rank comes to the same verdict. */
+#include "options.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGEST_SIZE = 1 << 30, UNSET = -1, CSV_OPTION = 256 };
+
+static const struct bench_workload *const tables[] = {bench_p2p, bench_datatypes, bench_collectives,
+                                                      bench_footprint, NULL};
+
+static const char usage[] = "Usage: tern_bench WORKLOAD[:SIZE]... [options]\n"
+                            "  -m, --message-size [MIN:]MAX  sizes in bytes, doubling from MIN to MAX\n"
+                            "  -i, --iterations N   iterations in a round (default: as many as fit -t)\n"
+                            "  -x, --warmup N       untimed iterations before the first round (2)\n"
+                            "  -W, --window-size N  messages in flight in a stream (64)\n"
+                            "  -r, --rounds N       timed rounds, of which the median is printed (5)\n"
+                            "  -t, --round-time MS  milliseconds in a round (10)\n"
+                            "  -c, --validation     check the data before and after the rounds\n"
+                            "      --csv            print every round, with its distance, as CSV\n"
+                            "  -h, --help\n"
+                            "Workloads:\n";
+
+static int rank, ranks;
+
+static _Noreturn void leave(int status)
+{
+    fflush(stdout);
+    MPI_Barrier(MPI_COMM_WORLD); /* or the launcher may end rank 0 before it has spoken */
+    MPI_Finalize();
+    exit(status);
+}
+
+static _Noreturn __attribute__((format(printf, 1, 2))) void refuse(const char *format, ...)
+{
+    char message[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (rank == 0)
+        fprintf(stderr, "tern_bench: %s (see --help)\n", message);
+    leave(2);
+}
+
+static _Noreturn void help(void)
+{
+    if (rank == 0) {
+        fputs(usage, stdout);
+        for (int i = 0; tables[i]; i++)
+            for (const struct bench_workload *workload = tables[i]; workload->name; workload++)
+                printf("  %-14s %s\n", workload->name, workload->summary);
+    }
+    leave(0);
+}
+
+static long number(const char *what, const char *text, long least, long most)
+{
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    if (end == text || *end || value < least || value > most)
+        refuse("%s must be a whole number from %ld to %ld, not '%s'", what, least, most, text);
+    return value;
+}
+
+/* Ends the text at its first colon and returns what follows, or null. */
+static char *split(char *text)
+{
+    char *colon = strchr(text, ':');
+    if (colon)
+        *colon++ = '\0';
+    return colon;
+}
+
+static struct bench_series parse_sizes(char *text)
+{
+    char *largest = split(text);
+    return (struct bench_series){
+        .smallest = largest ? number("-m's MIN", text, 0, LARGEST_SIZE) : UNSET,
+        .largest = number("-m's MAX", largest ? largest : text, 0, LARGEST_SIZE),
+    };
+}
+
+static const struct bench_workload *find_workload(const char *name)
+{
+    for (int i = 0; tables[i]; i++)
+        for (const struct bench_workload *workload = tables[i]; workload->name; workload++)
+            if (strcmp(workload->name, name) == 0)
+                return workload;
+    refuse("unknown workload '%s'", name);
+}
+
+static struct bench_series parse_series(char *name, struct bench_series series)
+{
+    const char *size = split(name);
+    const struct bench_workload *workload = series.workload = find_workload(name);
+    bool fixed = workload->smallest == workload->largest;
+    if (workload->ranks == BENCH_TWO_RANKS && ranks != 2)
+        refuse("%s needs 2 ranks, not %d", name, ranks);
+    if (workload->ranks == BENCH_EVEN_RANKS && ranks % 2)
+        refuse("%s needs an even number of ranks, not %d", name, ranks);
+    if (size && fixed)
+        refuse("%s takes no size", name);
+    if (size)
+        series.smallest = series.largest = number("a size", size, 0, LARGEST_SIZE);
+    if (fixed || series.smallest == UNSET)
+        series.smallest = workload->smallest;
+    if (fixed || series.largest == UNSET)
+        series.largest = workload->largest;
+    if (!size && series.smallest < workload->unit)
+        series.smallest = workload->unit;
+    if (workload->unit && series.smallest % workload->unit)
+        refuse("%s needs sizes that are multiples of %d, not %ld", name, workload->unit, series.smallest);
+    if (series.smallest > series.largest)
+        refuse("%s has no size from %ld to %ld", name, series.smallest, series.largest);
+    return series;
+}
+
+static void parse_flags(int argc, char **argv, struct bench_options *options, struct bench_series *sizes)
+{
+    static const struct option names[] = {
+        {"message-size", required_argument, NULL, 'm'},
+        {"iterations", required_argument, NULL, 'i'},
+        {"warmup", required_argument, NULL, 'x'},
+        {"window-size", required_argument, NULL, 'W'},
+        {"rounds", required_argument, NULL, 'r'},
+        {"round-time", required_argument, NULL, 't'},
+        {"validation", no_argument, NULL, 'c'},
+        {"csv", no_argument, NULL, CSV_OPTION},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int flag; (flag = getopt_long(argc, argv, ":m:i:x:W:r:t:ch", names, NULL)) != -1;) {
+        if (flag == 'm')
+            *sizes = parse_sizes(optarg);
+        else if (flag == 'i')
+            options->iterations = number("-i", optarg, 1, 1000000000);
+        else if (flag == 'x')
+            options->warmup = number("-x", optarg, 0, 1000000000);
+        else if (flag == 'W')
+            options->window = number("-W", optarg, 1, 1000000);
+        else if (flag == 'r')
+            options->rounds = number("-r", optarg, 1, 1000000);
+        else if (flag == 't')
+            options->round_ms = number("-t", optarg, 1, 1000000);
+        else if (flag == 'c')
+            options->validate = true;
+        else if (flag == CSV_OPTION)
+            options->csv = true;
+        else if (flag == 'h')
+            help();
+        else if (flag == ':')
+            refuse("option '%s' needs a value", argv[optind - 1]);
+        else if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+            refuse("unknown option '-%c'", optopt);
+        else
+            refuse("unknown option '%s'", argv[optind - 1]);
+    }
+}
+
+void bench_parse_options(int argc, char **argv, struct bench_options *options)
+{
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    *options = (struct bench_options){.warmup = 2, .rounds = 5, .round_ms = 10, .window = 64};
+    struct bench_series sizes = {.smallest = UNSET, .largest = UNSET};
+    parse_flags(argc, argv, options, &sizes);
+    options->series_count = argc - optind;
+    if (options->series_count == 0)
+        refuse("name a workload");
+    options->series = bench_allocate(options->series_count * sizeof *options->series);
+    for (int i = 0; i < options->series_count; i++) {
+        options->series[i] = parse_series(argv[optind + i], sizes);
+        if (options->series[i].workload->instead && options->series_count > 1)
+            refuse("%s must be the only workload", argv[optind + i]);
+    }
+}

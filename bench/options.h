@@ -1,0 +1,21 @@
+/* tern_bench's command line. */
+#pragma once
+
+#include "bench.h"
+
+/* A workload and its sizes: the smallest, then doubled while they are within the largest. */
+struct bench_series {
+    const struct bench_workload *workload;
+    long smallest, largest;
+};
+
+struct bench_options {
+    struct bench_series *series;
+    int series_count;
+    long iterations; /* in a round; 0 to fit them to round_ms */
+    long warmup, rounds, round_ms, window;
+    bool validate, csv;
+};
+
+/* Collective. After the help or an error, which rank 0 prints, it finalizes MPI and exits. */
+void bench_parse_options(int argc, char **argv, struct bench_options *options);
