@@ -8,4 +8,5 @@ libopal_la_SOURCES += \
 	opal/param.c opal/param.h \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
-	opal/rte.h
+	opal/rte.h \
+	opal/topology.c opal/topology.h
