@@ -1,6 +1,7 @@
 libopal_la_SOURCES += \
 	opal/base.c opal/base.h \
 	opal/component.c opal/component.h \
+	opal/copy.h \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
 	opal/list.h \
@@ -8,5 +9,5 @@ libopal_la_SOURCES += \
 	opal/param.c opal/param.h \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
-	opal/rte.h \
+	opal/rte.c opal/rte.h \
 	opal/topology.c opal/topology.h

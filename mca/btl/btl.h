@@ -1,0 +1,67 @@
+/* A BTL (byte transfer layer) moves packets between processes. It knows no tag or communicator.
+ *
+ * A packet is a header and a payload, both opaque. Delivery is reliable. No operation waits for a
+ * peer: one that cannot go on says so, and the caller keeps the queue and tries again. All calls,
+ * in both directions, are made with the library's lock held.
+ *
+ * A transport does its receiving in an opal_poller of its own. Either it rings the receiver's
+ * doorbell for each packet, or that poller is `silent`. */
+#pragma once
+
+#include "opal/component.h"
+#include "opal/error.h"
+#include "opal/progress.h"
+#include "opal/rte.h"
+
+/* Headers are a multiple of 8 bytes, from 8 to this, and aligned to 8. */
+enum { BTL_MAX_HEADER = 56 };
+
+enum btl_lane {
+    BTL_ORDERED, /* arrives after all earlier packets of this lane to the same peer */
+    BTL_BULK,    /* in no order; a transport may give these more room, or other rails */
+    BTL_LANES
+};
+
+/* A transport's state for one peer. Each transport defines its own, with this as the first member. */
+struct btl_endpoint {
+    /* Optional, for peers that share memory with this process: the peer's doorbell, and an array of
+     * BTL_SHARED_WORDS of each process that both can update atomically. The words start as zero,
+     * and the transport never touches them. */
+    opal_doorbell *doorbell;
+    _Atomic uint64_t *own_words, *peer_words;
+};
+
+enum { BTL_SHARED_WORDS = 1 << 20 };
+
+/* Where to write a packet. `header` is NULL if there is no room yet. */
+struct btl_space {
+    void *header, *payload;
+};
+
+/* Receives one packet, whose memory is valid until the call returns. It always consumes the packet.
+ * It may connect, reserve, commit, get and put, but it never polls or drops the lock. */
+typedef void btl_deliver_fn(opal_proc from, const void *header, size_t header_size, const void *payload,
+                            size_t payload_size);
+
+struct btl {
+    struct opal_component component;
+    /* The largest payload of each lane, and so the grain at which messages are pipelined. */
+    size_t fragment_size[BTL_LANES];
+
+    /* Starts the transport and publishes its address; a fence follows. A failure says why. */
+    int (*open)(btl_deliver_fn *deliver);
+    /* Frees everything, endpoints included. Packets still in flight are dropped. */
+    void (*close)(void);
+    /* Called once for a peer, on first use. Fails, with the reason, if this transport cannot reach it. */
+    int (*connect)(opal_proc peer, struct btl_endpoint **endpoint);
+
+    /* Every successful reserve is followed by a commit, before any other call to the transport. */
+    struct btl_space (*reserve)(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
+                                size_t payload_size);
+    void (*commit)(struct btl_endpoint *endpoint);
+
+    /* Optional: copy between local memory and an address in the peer, without the peer's help. They
+     * finish before they return. False means that the system refused, perhaps after a part. */
+    bool (*get)(struct btl_endpoint *endpoint, void *local, uint64_t remote, size_t size);
+    bool (*put)(struct btl_endpoint *endpoint, const void *local, uint64_t remote, size_t size);
+};

@@ -1,0 +1,337 @@
+/* The shared-memory transport.
+ *
+ * Each process owns one segment, through which it receives. The segment holds an inbox that any
+ * peer may write to, and a few private rings. A peer that has sent enough packets takes a ring,
+ * says so with a marker in the inbox, and sends its ordered packets through the ring from then on.
+ * Bulk packets always use the inbox, whose data area is large. So memory and polling time do not
+ * grow with the number of peers. */
+#include "mca/btl/sm/ring.h"
+#include "opal/counter.h"
+#include "opal/mappable.h"
+#include "opal/param.h"
+
+#include <sys/prctl.h>
+#include <sys/uio.h>
+
+enum {
+    MAX_RINGS = 128,
+    RING_SLOTS = SM_MIN_SLOTS,
+    RING_DATA = 128 << 10,
+    INBOX_SLOTS = 1024,
+    INBOX_DATA = 1 << 20,
+    ORDERED_FRAGMENT = 8 << 10,
+    BULK_FRAGMENT = 32 << 10,
+    PACKETS_BEFORE_RING = 32,
+    /* Processors fetch lines in pairs, so words with different writers are kept two lines apart. */
+    APART = 2 * OPAL_CACHE_LINE,
+    PAGE = 4096,
+};
+static_assert(ORDERED_FRAGMENT <= RING_DATA / SM_PAYLOAD_FRACTION &&
+                  BULK_FRAGMENT <= INBOX_DATA / SM_PAYLOAD_FRACTION && BULK_FRAGMENT <= UINT16_MAX,
+              "every packet fits a drained ring and its descriptor");
+
+OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring of 144 KiB to this process");
+OPAL_PARAM_BOOL(btl_sm_direct, true,
+                "Use process_vm_readv and process_vm_writev where the system allows them");
+OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
+OPAL_COUNTER(btl_sm_rings_used, "Peers to which this process sends through a private ring");
+
+static const char address_key[] = "tern.btl.sm.1"; /* the number is the version of the layout */
+
+struct private_ring {
+    _Alignas(PAGE) struct sm_slot slots[RING_SLOTS];
+    char data[RING_DATA];
+};
+
+/* Only the pages that are touched take memory. */
+struct segment {
+    _Alignas(APART) opal_doorbell doorbell;
+    _Alignas(APART) _Atomic int rings_left;                    /* counted down by senders */
+    _Alignas(APART) _Atomic struct sm_position inbox_reserved; /* moved by senders */
+    _Alignas(APART) _Atomic struct sm_position inbox_consumed;
+    struct {
+        _Alignas(APART) _Atomic struct sm_position consumed;
+    } ring_state[MAX_RINGS];
+    _Alignas(PAGE) struct sm_slot inbox_slots[INBOX_SLOTS];
+    char inbox_data[INBOX_DATA];
+    _Atomic uint64_t words[BTL_SHARED_WORDS];
+    struct private_ring rings[];
+};
+
+struct endpoint {
+    struct btl_endpoint base;
+    struct sm_slot *reserved; /* between reserve and commit */
+    uint64_t descriptor;
+    struct sm_ring ring; /* its `slots` is NULL until this process has taken one */
+    struct sm_ring inbox;
+    int packets_until_ring; /* negative once a ring has been asked for */
+    struct segment *segment;
+    struct opal_segment_name name;
+    struct endpoint *next;
+};
+
+static btl_deliver_fn *deliver;
+static struct segment *own;
+static struct opal_segment_name own_name;
+static struct endpoint *endpoints;
+
+/* The inbox, then the private rings whose markers have arrived. */
+static struct sm_ring incoming[1 + MAX_RINGS];
+static unsigned incoming_count;
+
+static struct sm_ring inbox_of(struct segment *segment)
+{
+    return (struct sm_ring){.slots = segment->inbox_slots,
+                            .data = segment->inbox_data,
+                            .slot_count = INBOX_SLOTS,
+                            .data_size = INBOX_DATA,
+                            .consumed = &segment->inbox_consumed};
+}
+
+static struct sm_ring ring_of(struct segment *segment, int index)
+{
+    return (struct sm_ring){.slots = segment->rings[index].slots,
+                            .data = segment->rings[index].data,
+                            .slot_count = RING_SLOTS,
+                            .data_size = RING_DATA,
+                            .consumed = &segment->ring_state[index].consumed};
+}
+
+/* ---- Sending ---- */
+
+OPAL_INLINE struct btl_space hand_out(struct endpoint *endpoint, const struct sm_ring *ring,
+                                      struct sm_position start, size_t header_size, char *payload,
+                                      size_t payload_size)
+{
+    endpoint->reserved = sm_ring_slot(ring, start);
+    endpoint->descriptor = sm_descriptor(start.slot, header_size, payload_size, opal_job.rank);
+    btl_sm_bytes.value += header_size ? payload_size : 0;
+    return (struct btl_space){endpoint->reserved->bytes, payload};
+}
+
+static struct btl_space reserve_in_inbox(struct endpoint *endpoint, size_t header_size, size_t payload_size)
+{
+    struct sm_ring *inbox = &endpoint->inbox;
+    _Atomic struct sm_position *reserved = &endpoint->segment->inbox_reserved;
+    struct sm_position start = atomic_load_explicit(reserved, memory_order_relaxed), end;
+    /* Other senders may have gone all the way round the counters since this one last looked. */
+    sm_ring_refresh(inbox);
+    char *payload;
+    do {
+        end = start;
+        payload = sm_ring_step(inbox, &end, header_size, payload_size);
+        if (!sm_ring_has_room(inbox, end))
+            return (struct btl_space){0};
+        /* Relaxed: this only divides the space. The descriptor and `consumed` order its contents. */
+    } while (!atomic_compare_exchange_weak_explicit(reserved, &start, end, memory_order_relaxed,
+                                                    memory_order_relaxed));
+    return hand_out(endpoint, inbox, start, header_size, payload, payload_size);
+}
+
+static void sm_commit(struct btl_endpoint *base)
+{
+    struct endpoint *endpoint = (struct endpoint *)base;
+    /* Partner: sm_ring_peek. */
+    atomic_store_explicit(&endpoint->reserved->descriptor, endpoint->descriptor, memory_order_release);
+    opal_doorbell_ring(base->doorbell);
+}
+
+/* A marker is a packet with no header. It holds a ring's index, which is negative if none was left. */
+static void ask_for_ring(struct endpoint *endpoint)
+{
+    struct btl_space marker = reserve_in_inbox(endpoint, 0, sizeof(int));
+    if (!marker.header)
+        return;
+    int index = atomic_fetch_sub_explicit(&endpoint->segment->rings_left, 1, memory_order_relaxed) - 1;
+    memcpy(marker.payload, &index, sizeof index);
+    sm_commit(&endpoint->base);
+    endpoint->packets_until_ring = -1;
+    if (index >= 0) {
+        endpoint->ring = ring_of(endpoint->segment, index);
+        btl_sm_rings_used.value++;
+    }
+}
+
+static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane, size_t header_size,
+                                   size_t payload_size);
+
+static OPAL_NOINLINE struct btl_space reserve_without_ring(struct endpoint *endpoint, enum btl_lane lane,
+                                                           size_t header_size, size_t payload_size)
+{
+    if (lane == BTL_ORDERED && endpoint->packets_until_ring == 0) {
+        ask_for_ring(endpoint);
+        if (endpoint->ring.slots)
+            return sm_reserve(&endpoint->base, lane, header_size, payload_size);
+    }
+    struct btl_space space = reserve_in_inbox(endpoint, header_size, payload_size);
+    if (lane == BTL_ORDERED && space.header && endpoint->packets_until_ring > 0)
+        endpoint->packets_until_ring--;
+    return space;
+}
+
+static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane, size_t header_size,
+                                   size_t payload_size)
+{
+    struct endpoint *endpoint = (struct endpoint *)base;
+    struct sm_ring *ring = &endpoint->ring;
+    if (OPAL_UNLIKELY(lane != BTL_ORDERED || !ring->slots))
+        return reserve_without_ring(endpoint, lane, header_size, payload_size);
+    struct sm_position start = ring->next, end = start;
+    char *payload = sm_ring_step(ring, &end, header_size, payload_size);
+    if (OPAL_UNLIKELY(!sm_ring_has_room(ring, end)))
+        return (struct btl_space){0};
+    ring->next = end;
+    return hand_out(endpoint, ring, start, header_size, payload, payload_size);
+}
+
+/* ---- Receiving ---- */
+
+static OPAL_COLD void accept_marker(const void *payload)
+{
+    int index;
+    memcpy(&index, payload, sizeof index);
+    if (index >= 0)
+        incoming[incoming_count++] = ring_of(own, index);
+}
+
+/* Takes one lap at most: all that had arrived, yet a bounded amount if the sender keeps going. */
+static OPAL_NOINLINE void drain(struct sm_ring *ring, uint64_t descriptor)
+{
+    uint32_t left = ring->slot_count;
+    do {
+        size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
+        struct sm_position end = ring->next;
+        const char *header = sm_ring_slot(ring, end)->bytes;
+        const char *payload = sm_ring_step(ring, &end, header_size, payload_size);
+        __builtin_prefetch(payload);
+        if (OPAL_LIKELY(header_size))
+            deliver((opal_proc)(descriptor >> 32), header, header_size, payload, payload_size);
+        else
+            accept_marker(payload);
+        sm_ring_consume(ring, end);
+    } while (--left && (descriptor = sm_ring_peek(ring)));
+}
+
+static bool sm_poll(void)
+{
+    bool busy = false;
+    for (unsigned i = 0; i < incoming_count; i++) {
+        uint64_t descriptor = sm_ring_peek(&incoming[i]);
+        if (descriptor) {
+            drain(&incoming[i], descriptor);
+            busy = true;
+        }
+    }
+    return busy;
+}
+
+static struct opal_poller poller = {.poll = sm_poll};
+
+/* ---- Direct access ---- */
+
+typedef ssize_t cross_copy_fn(pid_t, const struct iovec *, unsigned long, const struct iovec *, unsigned long,
+                              unsigned long);
+
+/* Attaching the peer's segment has shown that its PID is right in this PID namespace. */
+static bool cross_copy(cross_copy_fn *copy, const struct endpoint *endpoint, char *local, uint64_t remote,
+                       size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        struct iovec here = {local + done, size - done},
+                     there = {(void *)(uintptr_t)(remote + done), size - done};
+        ssize_t moved = btl_sm_direct ? copy(endpoint->name.pid, &here, 1, &there, 1, 0) : -1;
+        if (moved <= 0)
+            return false;
+        done += (size_t)moved;
+    }
+    btl_sm_bytes.value += size;
+    return true;
+}
+
+static bool sm_get(struct btl_endpoint *base, void *local, uint64_t remote, size_t size)
+{
+    return cross_copy(process_vm_readv, (struct endpoint *)base, local, remote, size);
+}
+
+static bool sm_put(struct btl_endpoint *base, const void *local, uint64_t remote, size_t size)
+{
+    return cross_copy(process_vm_writev, (struct endpoint *)base, (char *)local, remote, size);
+}
+
+/* ---- Setting up ---- */
+
+static int sm_open(btl_deliver_fn *receiver)
+{
+    if (opal_job.local_size == 1)
+        return MPI_SUCCESS;
+    int rings = OPAL_MIN(btl_sm_rings, opal_job.local_size - 1);
+    void *base;
+    OPAL_TRY(
+        opal_segment_create("tern-sm", sizeof *own + (size_t)rings * sizeof own->rings[0], &own_name, &base));
+    own = base;
+    atomic_init(&own->rings_left, rings);
+    /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
+    if (btl_sm_direct)
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+    deliver = receiver;
+    incoming[incoming_count++] = inbox_of(own);
+    opal_doorbell_move(&own->doorbell);
+    opal_poller_enable(&poller);
+    return opal_rte_publish(address_key, &own_name, sizeof own_name);
+}
+
+static void sm_close(void)
+{
+    while (endpoints) {
+        struct endpoint *endpoint = endpoints;
+        endpoints = endpoint->next;
+        opal_segment_detach(endpoint->segment, endpoint->name.size);
+        free(endpoint);
+    }
+    if (!own)
+        return;
+    opal_poller_disable(&poller);
+    opal_doorbell_move(NULL);
+    opal_segment_destroy(&own_name, own);
+    own = NULL;
+    incoming_count = 0;
+}
+
+static int sm_connect(opal_proc peer, struct btl_endpoint **result)
+{
+    if (peer == opal_job.rank || !opal_proc_is_local(peer))
+        return OPAL_ERROR(MPI_ERR_OTHER, "reaches only other processes on the same node");
+    struct opal_segment_name name;
+    void *base;
+    OPAL_TRY(opal_rte_fetch(peer, address_key, sizeof name, &name));
+    OPAL_TRY(opal_segment_attach(&name, &base));
+    struct segment *segment = base;
+    struct endpoint *endpoint = opal_alloc(sizeof *endpoint);
+    *endpoint = (struct endpoint){
+        .base = {.doorbell = &segment->doorbell, .own_words = own->words, .peer_words = segment->words},
+        .inbox = inbox_of(segment),
+        .packets_until_ring = PACKETS_BEFORE_RING,
+        .segment = segment,
+        .name = name,
+        .next = endpoints,
+    };
+    endpoints = endpoint;
+    *result = &endpoint->base;
+    return MPI_SUCCESS;
+}
+
+static struct btl sm = {
+    .component = {.framework = "btl",
+                  .name = "sm",
+                  .help = "Shared memory between processes on one node",
+                  .priority = 90},
+    .fragment_size = {ORDERED_FRAGMENT, BULK_FRAGMENT},
+    .open = sm_open,
+    .close = sm_close,
+    .connect = sm_connect,
+    .reserve = sm_reserve,
+    .commit = sm_commit,
+    .get = sm_get,
+    .put = sm_put,
+};
+OPAL_COMPONENT(sm.component);

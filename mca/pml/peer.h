@@ -1,0 +1,88 @@
+/* The PML's state for each peer, and what its files share. A peer that has not been used costs one
+ * null pointer. */
+#pragma once
+
+#include "mca/pml/wire.h"
+
+struct pml_peer {
+    const struct btl *btl;
+    struct btl_endpoint *endpoint;
+    size_t whole_limit; /* the largest message that goes in one packet */
+    /* Flow control: what this process may still send eagerly, and what it has to give back. */
+    size_t credit, credit_owed;
+
+    /* What waits for room in the transport, each in order. While any of these is not empty, the
+     * peer is on the list of those with a backlog. */
+    struct opal_list sends;    /* requests whose envelope or eager data has not all left */
+    struct opal_list controls; /* packets with no payload */
+    struct opal_list streams;  /* requests whose data the peer has pulled */
+    struct opal_list backlog_link;
+
+    /* Where MORE packets go. At most one is set. */
+    struct pml_request *filling_request;
+    struct pml_message *filling_message;
+
+    opal_proc proc;
+    bool direct_refused;
+};
+
+/* What an unexpected message costs in memory beside its data, and so in credit. */
+enum { PML_MESSAGE_OVERHEAD = 320 };
+enum { PML_LARGEST_EAGER = 1 << 30 };
+
+OPAL_INTERNAL extern struct pml_peer **pml_peers;
+OPAL_INTERNAL extern size_t pml_eager_max, pml_credit_window;
+
+struct pml_peer *pml_peer_connect(opal_proc proc);
+
+static inline struct pml_peer *pml_peer(opal_proc proc)
+{
+    return OPAL_LIKELY(pml_peers[proc]) ? pml_peers[proc] : pml_peer_connect(proc);
+}
+
+/* Ends the job, for a packet that no correct peer would send. */
+_Noreturn OPAL_COLD void pml_protocol_error(const struct pml_peer *peer, const char *what);
+
+static inline void pml_request_finish(struct pml_request *request)
+{
+    request->state = PML_DONE;
+    opal_wake_threads();
+    if (request->on_done)
+        request->on_done(request);
+}
+
+/* The part of a matched receive's message that fits its buffer. */
+static inline size_t pml_accepted_size(const struct pml_request *request)
+{
+    return OPAL_MIN(request->message_size, request->data.size);
+}
+
+/* ---- send.c ---- */
+
+/* Sends a packet with no payload, now or when there is room. */
+void pml_send_control(struct pml_peer *peer, const union wire_header *header);
+/* Sends the first `message_size` bytes of a request as DATA, and then finishes it. */
+void pml_send_stream(struct pml_request *request);
+void pml_send_drop_backlog(struct pml_peer *peer);
+
+/* ---- recv.c ---- */
+
+btl_deliver_fn pml_deliver;
+void pml_recv_drop_unexpected(void);
+
+/* ---- rendezvous.c ---- */
+
+/* Enters a send in the table of transfers, and writes its OFFER. */
+void pml_offer_make(struct pml_request *request, struct wire_message *offer);
+/* Whether the sender has not cancelled the offer; and the same, but making sure that it never will. */
+bool pml_offer_stands(const struct pml_peer *peer, const struct wire_message *offer);
+bool pml_offer_take(const struct pml_peer *peer, const struct wire_message *offer);
+/* Moves the data of a taken offer into a matched receive. */
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer);
+void pml_offer_cancel(struct pml_request *request);
+/* Handles PULL, DATA, HELP, HELPED, FINISH and CANCELLED. */
+void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
+                          size_t payload_size);
+/* Takes a request out of the table, and finishes it. */
+void pml_transfer_finish(struct pml_request *request);
+void pml_transfers_drop(void);

@@ -1,0 +1,98 @@
+/* The PML (point-to-point messaging layer): matching, the eager and rendezvous protocols and flow
+ * control, over whichever transport reaches each peer. It knows contexts, but no communicators.
+ *
+ * Messages from one process to another are matched in the order in which they were started. No call
+ * here waits, polls or drops the lock. A peer that cannot be reached ends the job. */
+#pragma once
+
+#include "datatype/convertor.h"
+#include "opal/progress.h"
+#include "opal/rte.h"
+
+/* A message's envelope or, with MPI_ANY_SOURCE or MPI_ANY_TAG, a pattern of envelopes. */
+struct pml_key {
+    uint32_t context; /* the receiver's */
+    int32_t source;   /* the sender's rank in the communicator */
+    int32_t tag;
+};
+
+struct pml_entry {
+    struct opal_list link;
+    struct pml_key key;
+};
+
+enum pml_send_flags {
+    PML_SYNCHRONOUS = 1, /* completes only once it is matched */
+    PML_CANCELLABLE = 2, /* pml_cancel may be called */
+};
+
+enum pml_state {
+    PML_DONE,
+    PML_POSTED,    /* a receive that is not matched */
+    PML_QUEUED,    /* a send of which nothing has left */
+    PML_OFFERED,   /* a send whose envelope has left, and whose data has not */
+    PML_SENDING,   /* past cancelling */
+    PML_RECEIVING, /* past cancelling */
+};
+
+/* A send or a receive. Its memory is the caller's, and must stay in place until it is done. */
+struct pml_request {
+    /* Set by the caller. `on_done` may be NULL. It may free the request, but must not call the PML;
+     * it can run before the call that starts the request returns. */
+    struct convertor data;
+    void (*on_done)(struct pml_request *request);
+
+    /* Results. A receive's `entry.key` becomes the envelope that it matched, and `message_size`
+     * exceeds `data.size` if the message was truncated. */
+    struct pml_entry entry;
+    size_t message_size;
+    enum pml_state state;
+    bool cancelled;
+
+    /* The PML's own. */
+    bool hashed, direct_failed;
+    uint8_t flags;
+    struct pml_peer *peer;
+    union {
+        uint64_t sequence; /* while it is posted */
+        size_t moved;      /* afterwards: the bytes that are dealt with */
+    };
+    uint32_t id, remote_id; /* of a rendezvous, here and at the peer */
+    uint32_t generation;    /* of a rendezvous's shared word, or 0 if it has none */
+};
+
+/* A message that has arrived and that no receive has taken. */
+struct pml_message;
+
+/* Opens the transports. A fence must follow before any message is sent. */
+int pml_init(void);
+/* Drops whatever is unmatched. No peer may be using this process any more. */
+void pml_finalize(void);
+
+/* Sends a block of host memory if that can be done at once, so that no request is needed. */
+bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size);
+void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags);
+void pml_recv_start(struct pml_request *request, struct pml_key pattern);
+/* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
+void pml_cancel(struct pml_request *request);
+
+struct pml_probe {
+    struct pml_key envelope;
+    size_t size;
+};
+
+/* Describes the message that a receive would match now, if there is one. */
+bool pml_probe(struct pml_key pattern, struct pml_probe *found);
+/* The same, but takes the message out of matching. NULL if there is none. */
+struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found);
+void pml_recv_claimed(struct pml_request *request, struct pml_message *message);
+
+bool pml_context_has_messages(uint32_t context);
+/* The doorbell of a peer whose route is shared memory, else NULL. */
+opal_doorbell *pml_peer_doorbell(opal_proc proc);
+
+static inline void pml_wait(const struct pml_request *request)
+{
+    for (struct opal_wait wait = {0}; request->state != PML_DONE;)
+        opal_wait_step(&wait);
+}

@@ -1,0 +1,271 @@
+/* Arrivals and receives: matching envelopes, placing eager data, and holding unexpected messages.
+ *
+ * Every packet is consumed when it arrives, so a full transport never blocks a message that a
+ * program is waiting for. Memory is bounded by credit instead: a sender spends it on each eager
+ * message, gets it back once that message is matched, and without it sends only an offer. */
+#include "mca/pml/match.h"
+#include "mca/pml/peer.h"
+#include "opal/copy.h"
+#include "opal/counter.h"
+
+OPAL_COUNTER(pml_unexpected_bytes, "Memory now held by messages that arrived before their receives");
+
+static_assert(sizeof(struct pml_message) + MATCH_CLASSES * sizeof(struct opal_list) <= PML_MESSAGE_OVERHEAD,
+              "credit pays for a message and its buckets");
+
+static OPAL_NOINLINE void return_credit(struct pml_peer *peer)
+{
+    pml_send_control(peer, &(union wire_header){.control = {.type = WIRE_CREDIT, .size = peer->credit_owed}});
+    peer->credit_owed = 0;
+}
+
+static void owe_credit(struct pml_peer *peer, size_t size)
+{
+    peer->credit_owed += size + PML_MESSAGE_OVERHEAD;
+    if (OPAL_UNLIKELY(peer->credit_owed > pml_credit_window / 4))
+        return_credit(peer);
+}
+
+/* ---- Matched receives ---- */
+
+static void bind_to_message(struct pml_request *request, struct pml_peer *peer, struct pml_key envelope,
+                            size_t size)
+{
+    request->entry.key = envelope;
+    request->message_size = size;
+    request->state = PML_RECEIVING;
+    request->peer = peer;
+    request->moved = 0;
+}
+
+/* Places the next piece of an eager message. What lies beyond the buffer is dropped. */
+static void fill_request(struct pml_request *request, const void *bytes, size_t size)
+{
+    if (request->moved < request->data.size)
+        convertor_unpack(&request->data, request->moved, OPAL_MIN(size, request->data.size - request->moved),
+                         bytes);
+    request->moved += size;
+    if (request->moved < request->message_size) {
+        request->peer->filling_request = request;
+    } else {
+        if (request->peer->filling_request == request)
+            request->peer->filling_request = NULL;
+        pml_request_finish(request);
+    }
+}
+
+/* `bytes` is as much of an eager message as has arrived. */
+static void receive(struct pml_request *request, struct pml_peer *peer, const struct wire_message *header,
+                    const void *bytes, size_t size)
+{
+    bind_to_message(request, peer, header->envelope, header->size);
+    if (header->type == WIRE_OFFER) {
+        pml_offer_accept(request, header);
+    } else {
+        fill_request(request, bytes, size);
+        owe_credit(peer, header->size);
+    }
+}
+
+/* ---- Unexpected messages ---- */
+
+static size_t footprint(const struct wire_message *header)
+{
+    return sizeof(struct pml_message) + (header->type == WIRE_EAGER ? header->size : 0);
+}
+
+static void fill_message(struct pml_message *message, const void *bytes, size_t size)
+{
+    opal_copy(message->data + message->arrived, bytes, size);
+    message->arrived += size;
+    message->peer->filling_message = message->arrived < message->header.size ? message : NULL;
+}
+
+static void hold(struct pml_peer *peer, const struct wire_message *header, const void *bytes, size_t size)
+{
+    struct pml_message *message = opal_alloc(footprint(header));
+    pml_unexpected_bytes.value += footprint(header);
+    message->peer = peer;
+    message->header = *header;
+    message->arrived = 0;
+    if (header->type == WIRE_EAGER)
+        fill_message(message, bytes, size);
+    match_add_unexpected(message);
+    opal_wake_threads();
+}
+
+static void message_free(struct pml_message *message)
+{
+    pml_unexpected_bytes.value -= footprint(&message->header);
+    free(message);
+}
+
+static void discard(struct pml_message *message)
+{
+    match_remove_unexpected(message);
+    message_free(message);
+}
+
+/* The oldest match that `confirm` accepts. Those that it rejects were cancelled, and are dropped. */
+static struct pml_message *find_live(struct pml_key pattern,
+                                     bool confirm(const struct pml_peer *, const struct wire_message *))
+{
+    struct pml_message *message;
+    while ((message = match_find_unexpected(pattern)) && message->header.type == WIRE_OFFER &&
+           !confirm(message->peer, &message->header))
+        discard(message);
+    return message;
+}
+
+bool pml_probe(struct pml_key pattern, struct pml_probe *found)
+{
+    const struct pml_message *message = find_live(pattern, pml_offer_stands);
+    if (message)
+        *found = (struct pml_probe){message->header.envelope, message->header.size};
+    return message;
+}
+
+struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
+{
+    struct pml_message *message = find_live(pattern, pml_offer_take);
+    if (message) {
+        match_remove_unexpected(message);
+        *found = (struct pml_probe){message->header.envelope, message->header.size};
+    }
+    return message;
+}
+
+void pml_recv_claimed(struct pml_request *request, struct pml_message *message)
+{
+    request->cancelled = false;
+    if (message->peer->filling_message == message)
+        message->peer->filling_message = NULL; /* the rest goes straight to the request */
+    receive(request, message->peer, &message->header, message->data, message->arrived);
+    message_free(message);
+}
+
+static OPAL_NOINLINE bool receive_unexpected(struct pml_request *request, struct pml_key pattern)
+{
+    struct pml_message *message = pml_claim(pattern, &(struct pml_probe){0});
+    if (message)
+        pml_recv_claimed(request, message);
+    return message;
+}
+
+void pml_recv_start(struct pml_request *request, struct pml_key pattern)
+{
+    if (!opal_list_empty(&match_unexpected) && receive_unexpected(request, pattern))
+        return;
+    request->entry.key = pattern;
+    request->state = PML_POSTED;
+    request->cancelled = false;
+    match_post(request);
+}
+
+bool pml_context_has_messages(uint32_t context)
+{
+    return pml_probe((struct pml_key){context, MPI_ANY_SOURCE, MPI_ANY_TAG}, &(struct pml_probe){0});
+}
+
+void pml_recv_drop_unexpected(void)
+{
+    OPAL_LIST_EACH (link, &match_unexpected)
+        discard(OPAL_CONTAINER_OF(link, struct pml_message, link));
+    match_reset();
+}
+
+/* ---- Arrivals ---- */
+
+static void on_envelope(struct pml_peer *peer, const struct wire_message *header, const void *payload,
+                        size_t size)
+{
+    if (peer->filling_request || peer->filling_message)
+        pml_protocol_error(peer, "a message inside another");
+    if (header->envelope.source < 0 || header->envelope.tag < 0 || size > header->size ||
+        (header->type == WIRE_EAGER && header->size > PML_LARGEST_EAGER))
+        pml_protocol_error(peer, "an impossible envelope");
+    struct pml_request *request = match_find_posted(header->envelope);
+    if (!request) {
+        hold(peer, header, payload, size);
+    } else if (header->type == WIRE_EAGER || pml_offer_take(peer, header)) {
+        match_remove_posted(request);
+        receive(request, peer, header, payload, size);
+    }
+}
+
+static void on_more(struct pml_peer *peer, const void *payload, size_t size)
+{
+    struct pml_request *request = peer->filling_request;
+    struct pml_message *message = peer->filling_message;
+    if (request && size <= request->message_size - request->moved)
+        fill_request(request, payload, size);
+    else if (message && size <= message->header.size - message->arrived)
+        fill_message(message, payload, size);
+    else
+        pml_protocol_error(peer, "more data than its message holds");
+}
+
+static void on_cancel(struct pml_peer *peer, const struct wire_message *cancel)
+{
+    struct pml_message *message = match_find_offer(peer, cancel);
+    if (!message)
+        return;
+    discard(message);
+    if (!cancel->generation)
+        pml_send_control(
+            peer, &(union wire_header){.control = {.type = WIRE_CANCELLED, .send_id = cancel->send_id}});
+}
+
+static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *header, size_t header_size,
+                                   const void *payload, size_t size)
+{
+    struct pml_peer *peer = pml_peer(from);
+    if (header->type >= WIRE_TYPES || header_size != wire_header_size(header->type))
+        pml_protocol_error(peer, "a malformed header");
+    switch (header->type) {
+    case WIRE_WHOLE:
+        on_envelope(
+            peer,
+            &(struct wire_message){.type = WIRE_EAGER, .envelope = header->whole.envelope, .size = size},
+            payload, size);
+        break;
+    case WIRE_EAGER:
+    case WIRE_OFFER:
+        on_envelope(peer, &header->message, payload, size);
+        break;
+    case WIRE_MORE:
+        on_more(peer, payload, size);
+        break;
+    case WIRE_CANCEL:
+        on_cancel(peer, &header->message);
+        break;
+    case WIRE_CREDIT:
+        peer->credit += header->control.size;
+        break;
+    default:
+        pml_transfer_deliver(peer, &header->control, payload, size);
+    }
+}
+
+/* A whole message that fits a posted block of host memory is handled here, and all else by dispatch. */
+void pml_deliver(opal_proc from, const void *header, size_t header_size, const void *payload,
+                 size_t payload_size)
+{
+    const struct wire_whole *whole = header;
+    struct pml_peer *peer = pml_peers[from];
+    if (OPAL_LIKELY(whole->type == WIRE_WHOLE && header_size == sizeof *whole && peer)) {
+        struct pml_key envelope = whole->envelope;
+        struct pml_request *request = match_find_posted(envelope);
+        if (OPAL_LIKELY(request && convertor_is_direct(&request->data) &&
+                        payload_size <= request->data.size)) {
+            opal_copy(request->data.base, payload, payload_size);
+            match_remove_posted(request);
+            request->entry.key = envelope;
+            request->message_size = payload_size;
+            pml_request_finish(request);
+            owe_credit(peer, payload_size);
+            return;
+        }
+    }
+    dispatch(from, header, header_size, payload, payload_size);
+}

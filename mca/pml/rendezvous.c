@@ -1,0 +1,310 @@
+/* The rendezvous protocols, from the offer to the last byte; wire.h draws them.
+ *
+ * Packets name requests by their index in a table, so a bad index is caught. Where the peers share
+ * memory, the sender's shared word of the same index settles two races without a round trip:
+ *
+ *   - Matching against cancelling. Each tries to change the word from its offered value.
+ *   - Who copies what. The receiver claims chunks from the front and the sender from the back, so both
+ *     cores work, and a sender that is busy elsewhere holds nothing up. */
+#include "mca/pml/peer.h"
+#include "opal/counter.h"
+#include "opal/param.h"
+
+enum large_protocol { LARGE_AUTO, LARGE_COPY, LARGE_DIRECT };
+static const char *const large_protocols[] = {"auto", "copy", "direct", NULL};
+
+OPAL_PARAM_CHOICE(
+    pml_large_protocol, LARGE_AUTO, large_protocols,
+    "How a matched message moves: copied through the transport, or by direct access to the peer's memory");
+OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read from or wrote to a peer's buffer directly");
+
+enum { SMALLEST_CHUNK = 64 << 10, MOST_CHUNKS = 8, SMALLEST_DIRECT = 128 << 10, PAGE = 4096 };
+
+/* A shared word, from the top: generation (31 bits), matched (1), chunks claimed from the front (16) and the
+ * back (16). */
+enum { GENERATION_SHIFT = 33, CLAIM_FRONT = 1 << 16, CLAIM_BACK = 1 };
+static const uint64_t word_matched = UINT64_C(1) << 32;
+
+static uint64_t word_offered(uint32_t generation)
+{
+    return (uint64_t)generation << GENERATION_SHIFT;
+}
+
+/* Relaxed order suffices for every access to a word: it only decides races, and the packets before
+ * and after it order the data. */
+static bool word_settle(_Atomic uint64_t *word, uint32_t generation, uint64_t outcome)
+{
+    uint64_t offered = word_offered(generation);
+    return atomic_compare_exchange_strong_explicit(word, &offered, outcome, memory_order_relaxed,
+                                                   memory_order_relaxed);
+}
+
+/* ---- The table of transfers ---- */
+
+static struct transfer {
+    struct pml_request *request;
+    uint32_t next_free;
+} * transfers;
+static uint32_t transfer_capacity, first_free;
+
+static void transfer_add(struct pml_request *request)
+{
+    if (first_free == transfer_capacity) {
+        transfer_capacity = transfer_capacity ? 2 * transfer_capacity : 64;
+        transfers = opal_resize(transfers, transfer_capacity, sizeof *transfers);
+        for (uint32_t id = first_free; id < transfer_capacity; id++)
+            transfers[id] = (struct transfer){.next_free = id + 1};
+    }
+    request->id = first_free;
+    first_free = transfers[request->id].next_free;
+    transfers[request->id].request = request;
+}
+
+static struct pml_request *transfer_find(const struct pml_peer *peer, uint32_t id, enum pml_state state)
+{
+    struct pml_request *request = id < transfer_capacity ? transfers[id].request : NULL;
+    if (!request || request->peer != peer || request->state != state)
+        pml_protocol_error(peer, "a packet for a transfer that does not exist");
+    return request;
+}
+
+void pml_transfer_finish(struct pml_request *request)
+{
+    transfers[request->id] = (struct transfer){.next_free = first_free};
+    first_free = request->id;
+    pml_request_finish(request);
+}
+
+void pml_transfers_drop(void)
+{
+    free(transfers);
+    transfers = NULL;
+    transfer_capacity = first_free = 0;
+}
+
+/* ---- Offers ---- */
+
+void pml_offer_make(struct pml_request *request, struct wire_message *offer)
+{
+    static uint32_t generation;
+    const struct pml_peer *peer = request->peer;
+    transfer_add(request);
+    request->state = PML_OFFERED;
+    request->generation = 0;
+    bool direct = peer->btl->get && convertor_is_direct(&request->data);
+    bool needs_word = request->flags & PML_CANCELLABLE || (direct && request->data.size > SMALLEST_CHUNK);
+    if (needs_word && peer->endpoint->own_words && request->id < BTL_SHARED_WORDS) {
+        generation = generation % INT32_MAX + 1;
+        request->generation = generation;
+        atomic_store_explicit(&peer->endpoint->own_words[request->id], word_offered(generation),
+                              memory_order_relaxed);
+    }
+    *offer = (struct wire_message){.type = WIRE_OFFER,
+                                   .envelope = request->entry.key,
+                                   .size = request->data.size,
+                                   .address = direct ? (uintptr_t)request->data.base : 0,
+                                   .send_id = request->id,
+                                   .generation = request->generation};
+}
+
+static _Atomic uint64_t *word_of_offer(const struct pml_peer *peer, const struct wire_message *offer)
+{
+    if (!peer->endpoint->peer_words || offer->send_id >= BTL_SHARED_WORDS)
+        pml_protocol_error(peer, "an offer with a shared word that does not exist");
+    return &peer->endpoint->peer_words[offer->send_id];
+}
+
+bool pml_offer_stands(const struct pml_peer *peer, const struct wire_message *offer)
+{
+    return !offer->generation || atomic_load_explicit(word_of_offer(peer, offer), memory_order_relaxed) ==
+                                     word_offered(offer->generation);
+}
+
+bool pml_offer_take(const struct pml_peer *peer, const struct wire_message *offer)
+{
+    return !offer->generation || word_settle(word_of_offer(peer, offer), offer->generation,
+                                             word_offered(offer->generation) | word_matched);
+}
+
+static void finish_cancelled(struct pml_request *request)
+{
+    request->cancelled = true;
+    pml_transfer_finish(request);
+}
+
+void pml_offer_cancel(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    if (request->generation && !word_settle(&peer->endpoint->own_words[request->id], request->generation, 0))
+        return;
+    /* With a word, the receiver only needs this to free the header. */
+    pml_send_control(peer, &(union wire_header){.message = {.type = WIRE_CANCEL,
+                                                            .envelope = request->entry.key,
+                                                            .send_id = request->id,
+                                                            .generation = request->generation}});
+    if (request->generation)
+        finish_cancelled(request);
+}
+
+/* ---- Direct access ---- */
+
+struct share {
+    size_t size; /* claimed, whether or not it was moved */
+    bool failed;
+};
+
+/* Claims and moves chunks until none is left. `from_end` is CLAIM_FRONT to get, or CLAIM_BACK to put. */
+static struct share move_chunks(struct pml_request *request, _Atomic uint64_t *word, uint64_t from_end,
+                                uint64_t remote, size_t size)
+{
+    const struct pml_peer *peer = request->peer;
+    size_t chunk = opal_round_up(OPAL_MAX((size + MOST_CHUNKS - 1) / MOST_CHUNKS, SMALLEST_CHUNK), PAGE);
+    size_t chunks = (size + chunk - 1) / chunk;
+    struct share share = {0};
+    for (;;) {
+        uint64_t claims = atomic_fetch_add_explicit(word, from_end, memory_order_relaxed);
+        size_t front = (uint16_t)(claims / CLAIM_FRONT), back = (uint16_t)claims;
+        if (front + back >= chunks)
+            return share;
+        size_t offset = (from_end == CLAIM_FRONT ? front : chunks - 1 - back) * chunk;
+        size_t length = OPAL_MIN(chunk, size - offset);
+        char *local = request->data.base + offset;
+        share.size += length;
+        share.failed =
+            share.failed ||
+            !(from_end == CLAIM_FRONT ? peer->btl->get(peer->endpoint, local, remote + offset, length)
+                                      : peer->btl->put(peer->endpoint, local, remote + offset, length));
+    }
+}
+
+static void tell_sender(const struct pml_request *request, enum wire_type type)
+{
+    pml_send_control(
+        request->peer,
+        &(union wire_header){.control = {.type = type,
+                                         .send_id = request->remote_id,
+                                         .recv_id = request->id,
+                                         .size = pml_accepted_size(request),
+                                         .address = type == WIRE_HELP ? (uintptr_t)request->data.base : 0}});
+}
+
+/* Accounts for one side's share of a receive. Once neither side is copying, a failure of either
+ * starts the message afresh through the transport. */
+static void add_share(struct pml_request *request, struct share share)
+{
+    request->moved += share.size;
+    request->direct_failed |= share.failed;
+    if (request->moved < pml_accepted_size(request))
+        return;
+    if (request->direct_failed) {
+        request->peer->direct_refused = true;
+        request->moved = 0;
+        tell_sender(request, WIRE_PULL);
+    } else {
+        tell_sender(request, WIRE_FINISH);
+        pml_transfer_finish(request);
+    }
+}
+
+static struct share counted(struct share share)
+{
+    pml_direct_bytes.value += share.failed ? 0 : share.size;
+    return share;
+}
+
+static void receive_directly(struct pml_request *request, const struct wire_message *offer)
+{
+    const struct pml_peer *peer = request->peer;
+    size_t size = pml_accepted_size(request);
+    struct share share;
+    if (offer->generation && size > SMALLEST_CHUNK) {
+        tell_sender(request, WIRE_HELP);
+        share = move_chunks(request, word_of_offer(peer, offer), CLAIM_FRONT, offer->address, size);
+    } else {
+        share =
+            (struct share){size, !peer->btl->get(peer->endpoint, request->data.base, offer->address, size)};
+    }
+    add_share(request, counted(share));
+}
+
+static void help_receiver(struct pml_request *request, const struct wire_control *help)
+{
+    struct pml_peer *peer = request->peer;
+    if (!request->generation || !convertor_is_direct(&request->data) || !peer->btl->put)
+        return;
+    struct share share = counted(
+        move_chunks(request, &peer->endpoint->own_words[request->id], CLAIM_BACK, help->address, help->size));
+    if (share.size)
+        pml_send_control(peer, &(union wire_header){.control = {.type = WIRE_HELPED,
+                                                                .recv_id = help->recv_id,
+                                                                .failed = share.failed,
+                                                                .size = share.size}});
+}
+
+/* ---- The protocols ---- */
+
+static bool goes_directly(const struct pml_request *request, const struct wire_message *offer)
+{
+    const struct pml_peer *peer = request->peer;
+    if (!offer->address || !peer->btl->get || peer->direct_refused || !convertor_is_direct(&request->data))
+        return false;
+    if (pml_large_protocol != LARGE_AUTO)
+        return pml_large_protocol == LARGE_DIRECT;
+    return pml_accepted_size(request) >= SMALLEST_DIRECT || peer->proc == opal_job.rank;
+}
+
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer)
+{
+    transfer_add(request);
+    request->remote_id = offer->send_id;
+    request->direct_failed = false;
+    if (pml_accepted_size(request) == 0)
+        add_share(request, (struct share){0});
+    else if (goes_directly(request, offer))
+        receive_directly(request, offer);
+    else
+        tell_sender(request, WIRE_PULL);
+}
+
+static void deliver_to_sender(struct pml_request *request, const struct wire_control *header)
+{
+    if (header->size > request->data.size)
+        pml_protocol_error(request->peer, "a request for more data than was offered");
+    switch (header->type) {
+    case WIRE_PULL:
+        request->remote_id = header->recv_id;
+        request->message_size = header->size;
+        pml_send_stream(request);
+        break;
+    case WIRE_HELP:
+        help_receiver(request, header);
+        break;
+    case WIRE_CANCELLED:
+        finish_cancelled(request);
+        break;
+    default:
+        pml_transfer_finish(request);
+    }
+}
+
+void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
+                          size_t payload_size)
+{
+    if (header->type != WIRE_DATA && header->type != WIRE_HELPED) {
+        deliver_to_sender(transfer_find(peer, header->send_id, PML_OFFERED), header);
+        return;
+    }
+    struct pml_request *request = transfer_find(peer, header->recv_id, PML_RECEIVING);
+    size_t accepted = pml_accepted_size(request);
+    size_t size = header->type == WIRE_DATA ? payload_size : header->size;
+    if (size > accepted - request->moved || header->address > accepted - size)
+        pml_protocol_error(peer, "data beyond the end of its message");
+    if (header->type == WIRE_HELPED) {
+        add_share(request, (struct share){size, header->failed});
+        return;
+    }
+    convertor_unpack(&request->data, header->address, size, payload);
+    request->moved += size;
+    if (request->moved == accepted)
+        pml_transfer_finish(request);
+}

@@ -1,0 +1,237 @@
+/* Everything that leaves for a peer: envelopes, eager data, control packets and pulled data, and
+ * the one place where they wait when the transport has no room. No send passes an earlier one. */
+#include "mca/pml/match.h"
+#include "mca/pml/peer.h"
+#include "opal/copy.h"
+#include "opal/counter.h"
+
+OPAL_COUNTER(pml_eager_sends, "Messages whose data was sent before they were matched");
+OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
+
+struct queued_control {
+    struct opal_list link;
+    union wire_header header;
+};
+
+static struct opal_list backlog = OPAL_LIST_INIT(backlog);
+static bool backlog_poll(void);
+static struct opal_poller backlog_poller = {.poll = backlog_poll, .silent = true};
+/* Lets the poller tell whether it got anywhere. */
+static uint64_t packets_pushed;
+
+static void wait_for_room(struct pml_peer *peer, struct opal_list *queue, struct opal_list *link)
+{
+    opal_list_append(queue, link);
+    if (opal_list_empty(&peer->backlog_link))
+        opal_list_append(&backlog, &peer->backlog_link);
+    opal_poller_enable(&backlog_poller);
+}
+
+static void commit(const struct pml_peer *peer)
+{
+    peer->btl->commit(peer->endpoint);
+    packets_pushed++;
+}
+
+static bool has_credit(const struct pml_peer *peer, size_t size)
+{
+    return size + PML_MESSAGE_OVERHEAD <= peer->credit;
+}
+
+static void spend_credit(struct pml_peer *peer, size_t size)
+{
+    peer->credit -= size + PML_MESSAGE_OVERHEAD;
+    pml_eager_sends.value++;
+}
+
+bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size)
+{
+    struct pml_peer *peer = pml_peer(to);
+    if (OPAL_UNLIKELY(size > peer->whole_limit || !has_credit(peer, size) || !opal_list_empty(&peer->sends)))
+        return false;
+    struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_whole), size);
+    if (OPAL_UNLIKELY(!space.header))
+        return false;
+    opal_copy(space.payload, bytes, size);
+    *(struct wire_whole *)space.header = (struct wire_whole){WIRE_WHOLE, envelope};
+    peer->btl->commit(peer->endpoint);
+    spend_credit(peer, size);
+    return true;
+}
+
+/* Each push_ function sends as much as there is room for, and says whether that was all. */
+
+/* Sends the next piece of a request's data behind `header`. */
+static bool push_fragment(struct pml_request *request, enum btl_lane lane, const union wire_header *header)
+{
+    const struct pml_peer *peer = request->peer;
+    size_t header_size = wire_header_size(header->type);
+    size_t size = OPAL_MIN(request->message_size - request->moved, peer->btl->fragment_size[lane]);
+    struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
+    if (!space.header)
+        return false;
+    convertor_pack(&request->data, request->moved, size, space.payload);
+    opal_copy(space.header, header, header_size);
+    commit(peer);
+    request->moved += size;
+    return true;
+}
+
+static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire_type type)
+{
+    while (request->moved < request->message_size) {
+        union wire_header header = {
+            .control = {.type = type, .recv_id = request->remote_id, .address = request->moved}};
+        if (!push_fragment(request, lane, &header))
+            return false;
+    }
+    return true;
+}
+
+static bool push_offer(struct pml_request *request)
+{
+    const struct pml_peer *peer = request->peer;
+    struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_message), 0);
+    if (!space.header)
+        return false;
+    pml_offer_make(request, space.header);
+    commit(peer);
+    pml_rendezvous_sends.value++;
+    return true;
+}
+
+static bool push_send(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    size_t size = request->message_size;
+    if (request->state == PML_QUEUED) {
+        if (request->flags & PML_SYNCHRONOUS || size > pml_eager_max || !has_credit(peer, size))
+            return push_offer(request);
+        union wire_header header = {.message = {.type = size <= peer->whole_limit ? WIRE_WHOLE : WIRE_EAGER,
+                                                .envelope = request->entry.key,
+                                                .size = size}};
+        if (!push_fragment(request, BTL_ORDERED, &header))
+            return false;
+        spend_credit(peer, size);
+        request->state = PML_SENDING;
+    }
+    return push_rest(request, BTL_ORDERED, WIRE_MORE);
+}
+
+static bool push_control(const struct pml_peer *peer, const union wire_header *header)
+{
+    size_t header_size = wire_header_size(header->type);
+    struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, header_size, 0);
+    if (!space.header)
+        return false;
+    opal_copy(space.header, header, header_size);
+    commit(peer);
+    return true;
+}
+
+void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags)
+{
+    struct pml_peer *peer = pml_peer(to);
+    request->entry.key = envelope;
+    request->message_size = request->data.size;
+    request->state = PML_QUEUED;
+    request->cancelled = false;
+    request->flags = (uint8_t)flags;
+    request->peer = peer;
+    request->moved = 0;
+    request->remote_id = 0;
+    if (!opal_list_empty(&peer->sends) || !push_send(request))
+        wait_for_room(peer, &peer->sends, &request->entry.link);
+    else if (request->state == PML_SENDING)
+        pml_request_finish(request);
+}
+
+void pml_send_control(struct pml_peer *peer, const union wire_header *header)
+{
+    if (opal_list_empty(&peer->controls) && push_control(peer, header))
+        return;
+    struct queued_control *control = opal_alloc(sizeof *control);
+    control->header = *header;
+    wait_for_room(peer, &peer->controls, &control->link);
+}
+
+void pml_send_stream(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    request->state = PML_SENDING;
+    if (opal_list_empty(&peer->streams) && push_rest(request, BTL_BULK, WIRE_DATA))
+        pml_transfer_finish(request);
+    else
+        wait_for_room(peer, &peer->streams, &request->entry.link);
+}
+
+static void push_backlog(struct pml_peer *peer)
+{
+    OPAL_LIST_EACH (link, &peer->controls) {
+        struct queued_control *control = OPAL_CONTAINER_OF(link, struct queued_control, link);
+        if (!push_control(peer, &control->header))
+            break;
+        opal_list_remove(link);
+        free(control);
+    }
+    OPAL_LIST_EACH (link, &peer->sends) {
+        struct pml_request *request = OPAL_CONTAINER_OF(link, struct pml_request, entry.link);
+        if (!push_send(request))
+            break;
+        opal_list_remove(link);
+        if (request->state == PML_SENDING)
+            pml_request_finish(request);
+    }
+    OPAL_LIST_EACH (link, &peer->streams) {
+        struct pml_request *request = OPAL_CONTAINER_OF(link, struct pml_request, entry.link);
+        if (!push_rest(request, BTL_BULK, WIRE_DATA))
+            break;
+        opal_list_remove(link);
+        pml_transfer_finish(request);
+    }
+}
+
+static void leave_backlog(struct pml_peer *peer)
+{
+    opal_list_remove(&peer->backlog_link);
+    opal_list_init(&peer->backlog_link);
+    if (opal_list_empty(&backlog))
+        opal_poller_disable(&backlog_poller);
+}
+
+static bool backlog_poll(void)
+{
+    uint64_t before = packets_pushed;
+    OPAL_LIST_EACH (link, &backlog) {
+        struct pml_peer *peer = OPAL_CONTAINER_OF(link, struct pml_peer, backlog_link);
+        push_backlog(peer);
+        if (opal_list_empty(&peer->controls) && opal_list_empty(&peer->sends) &&
+            opal_list_empty(&peer->streams))
+            leave_backlog(peer);
+    }
+    return packets_pushed != before;
+}
+
+void pml_send_drop_backlog(struct pml_peer *peer)
+{
+    OPAL_LIST_EACH (link, &peer->controls)
+        free(OPAL_CONTAINER_OF(link, struct queued_control, link));
+    leave_backlog(peer);
+}
+
+void pml_cancel(struct pml_request *request)
+{
+    if (request->state == PML_OFFERED) {
+        pml_offer_cancel(request);
+        return;
+    }
+    if (request->state == PML_POSTED)
+        match_remove_posted(request);
+    else if (request->state == PML_QUEUED)
+        opal_list_remove(&request->entry.link);
+    else
+        return;
+    request->cancelled = true;
+    request->message_size = 0;
+    pml_request_finish(request);
+}

@@ -1,0 +1,72 @@
+/* The headers of the PML's packets. All but DATA travel in the ordered lane.
+ *
+ * Eager, if the sender has credit:   EAGER ->  MORE ->  MORE ->         later  <- CREDIT
+ * Rendezvous by copy:                OFFER ->  <- PULL   DATA ->  DATA ->
+ * Rendezvous by direct access:       OFFER ->  <- HELP   (get and put)  HELPED ->  <- FINISH
+ * Cancelling an offer:               CANCEL ->           and, if it has no shared word,  <- CANCELLED
+ *
+ * HELP is sent only for messages worth sharing, and HELPED only if the sender took a share. If the
+ * system refuses a get or a put, PULL takes the place of FINISH. */
+#pragma once
+
+#include "mca/btl/btl.h"
+#include "mca/pml/pml.h"
+
+enum wire_type {
+    WIRE_WHOLE, /* an EAGER that is the whole message; its size is the payload's */
+    WIRE_EAGER,
+    WIRE_MORE,
+    WIRE_OFFER,
+    WIRE_CANCEL,
+    WIRE_CREDIT,
+    WIRE_PULL,
+    WIRE_DATA,
+    WIRE_HELP,
+    WIRE_HELPED,
+    WIRE_FINISH,
+    WIRE_CANCELLED,
+    WIRE_TYPES
+};
+
+struct wire_whole {
+    uint32_t type;
+    struct pml_key envelope;
+};
+
+/* EAGER, OFFER and CANCEL. */
+struct wire_message {
+    uint32_t type;
+    struct pml_key envelope;
+    uint64_t size;
+    uint64_t address; /* of the data, or 0 if it cannot be accessed directly */
+    uint32_t send_id;
+    uint32_t generation; /* of the sender's shared word `send_id`, or 0 */
+};
+
+/* All the others. */
+struct wire_control {
+    uint32_t type;
+    uint32_t send_id, recv_id;
+    uint32_t failed;  /* HELPED: a put was refused */
+    uint64_t size;    /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share */
+    uint64_t address; /* HELP: of the receive buffer; DATA: the payload's offset in the message */
+};
+
+static_assert(sizeof(struct wire_whole) == 16 && sizeof(struct wire_message) == 40 &&
+                  sizeof(struct wire_control) == 32,
+              "the wire format is fixed");
+
+union wire_header {
+    uint32_t type;
+    struct wire_whole whole;
+    struct wire_message message;
+    struct wire_control control;
+};
+
+static inline size_t wire_header_size(uint32_t type)
+{
+    if (type == WIRE_WHOLE)
+        return sizeof(struct wire_whole);
+    bool has_envelope = type == WIRE_EAGER || type == WIRE_OFFER || type == WIRE_CANCEL;
+    return has_envelope ? sizeof(struct wire_message) : sizeof(struct wire_control);
+}

@@ -1,0 +1,209 @@
+/* The run-time environment, as a PMIx client. A process that no launcher started never calls PMIx. */
+#include "opal/rte.h"
+
+#include "opal/error.h"
+#include "opal/progress.h"
+
+#include <limits.h>
+#include <pmix.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
+
+static bool connected;
+static pmix_proc_t self;
+static uint32_t own_node;
+
+static long variable_number(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+/* The variable which shows that this process is one of several, or NULL. */
+static const char *sign_of_other_launcher(void)
+{
+    static const char *const sizes[] = {"PMI_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE",
+                                        "MPI_LOCALNRANKS", "FLUX_JOB_SIZE"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(sizes); i++)
+        if (variable_number(sizes[i]) > 1)
+            return sizes[i];
+    /* A batch script sees SLURM_NTASKS too, but is no step; an interactive shell's step id is huge. */
+    if (variable_number("SLURM_NTASKS") > 1 && !getenv("SLURM_STEP_NUM_TASKS") && getenv("SLURM_STEP_ID") &&
+        variable_number("SLURM_STEP_ID") < INT_MAX)
+        return "SLURM_NTASKS";
+    return NULL;
+}
+
+static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
+{
+    pmix_proc_t proc = self;
+    proc.rank = rank;
+    /* Everything is published before a fence, so what the server lacks will never come. */
+    pmix_info_t limit;
+    PMIx_Info_load(&limit, PMIX_TIMEOUT, &(int){10}, PMIX_INT);
+    pmix_status_t status = PMIx_Get(&proc, key, &limit, 1, value);
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "the launcher has no value for %s: %s", key,
+                          PMIx_Error_string(status));
+    if ((*value)->type == type)
+        return MPI_SUCCESS;
+    PMIX_VALUE_RELEASE(*value);
+    return OPAL_ERROR(MPI_ERR_OTHER, "the launcher's value for %s has the wrong type", key);
+}
+
+static int get_number(pmix_rank_t rank, const char *key, int *number)
+{
+    pmix_value_t *value;
+    OPAL_TRY(get(rank, key, PMIX_UINT32, &value));
+    *number = (int)value->data.uint32;
+    PMIX_VALUE_RELEASE(value);
+    return MPI_SUCCESS;
+}
+
+/* Runs in PMIx's thread. Nobody is left to end this process or to read its output. */
+static void on_launcher_lost(size_t id, pmix_status_t status, const pmix_proc_t *source, pmix_info_t info[],
+                             size_t info_count, pmix_info_t *results, size_t result_count,
+                             pmix_event_notification_cbfunc_fn_t done, void *done_argument)
+{
+    (void)id, (void)status, (void)source, (void)info, (void)info_count;
+    (void)results, (void)result_count, (void)done, (void)done_argument;
+    opal_warn("lost the connection to the launcher");
+    _exit(EXIT_FAILURE);
+}
+
+static int join_job(void)
+{
+    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER,
+                          "PMIX_NAMESPACE is set, but the launcher's PMIx server cannot be reached: %s",
+                          PMIx_Error_string(status));
+    connected = true;
+    PMIx_Register_event_handler(&(pmix_status_t){PMIX_ERR_LOST_CONNECTION}, 1, NULL, 0, on_launcher_lost,
+                                NULL, NULL);
+
+    static char speaker[32];
+    opal_job.rank = (int)self.rank;
+    snprintf(speaker, sizeof speaker, "tern: rank %d", opal_job.rank);
+    opal_speaker = speaker;
+    OPAL_TRY(get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, &opal_job.size));
+    OPAL_TRY(get_number(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE, &opal_job.local_size));
+    /* Not every launcher gives these two. */
+    opal_job.universe_size = opal_job.size;
+    get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, &opal_job.universe_size);
+    get_number(self.rank, PMIX_APPNUM, &opal_job.app);
+    own_node = opal_proc_node(opal_job.rank);
+    return MPI_SUCCESS;
+}
+
+int opal_rte_init(void)
+{
+    opal_fatal_hook = opal_rte_abort;
+    if (getenv("PMIX_NAMESPACE"))
+        return join_job();
+    const char *sign = sign_of_other_launcher();
+    if (sign)
+        return OPAL_ERROR(
+            MPI_ERR_OTHER,
+            "this is one of several processes (%s=%.20s), but their launcher does not offer PMIx; "
+            "start the job with Tern's mpirun or with srun --mpi=pmix",
+            sign, getenv(sign));
+    return MPI_SUCCESS;
+}
+
+void opal_rte_finalize(void)
+{
+    if (connected)
+        PMIx_Finalize(NULL, 0);
+    connected = false;
+}
+
+void opal_rte_abort(int status, const char *reason)
+{
+    fflush(NULL);
+    if (!connected || PMIx_Abort(status, reason, NULL, 0) != PMIX_SUCCESS)
+        opal_warn("%s", reason);
+    _exit(status & 255 ? status & 255 : EXIT_FAILURE);
+}
+
+uint32_t opal_proc_node(opal_proc proc)
+{
+    int node = 0;
+    if (opal_job.local_size < opal_job.size &&
+        get_number((pmix_rank_t)proc, PMIX_NODEID, &node) != MPI_SUCCESS)
+        opal_fatal("cannot locate rank %d: %s", proc, opal_error_text());
+    return (uint32_t)node;
+}
+
+bool opal_proc_is_local(opal_proc proc)
+{
+    return opal_proc_node(proc) == own_node;
+}
+
+char *opal_proc_host(opal_proc proc)
+{
+    pmix_value_t *value;
+    if (connected && get((pmix_rank_t)proc, PMIX_HOSTNAME, PMIX_STRING, &value) == MPI_SUCCESS) {
+        char *host = opal_strdup(value->data.string);
+        PMIX_VALUE_RELEASE(value);
+        return host;
+    }
+    char host[HOST_NAME_MAX + 1] = "an unknown host";
+    if (proc == opal_job.rank)
+        gethostname(host, sizeof host);
+    return opal_strdup(host);
+}
+
+int opal_rte_publish(const char *key, const void *value, size_t size)
+{
+    if (!connected)
+        return MPI_SUCCESS;
+    pmix_value_t bytes = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)value, .size = size}};
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &bytes);
+    if (status == PMIX_SUCCESS)
+        status = PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish %s: %s", key, PMIx_Error_string(status));
+    return MPI_SUCCESS;
+}
+
+int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value)
+{
+    pmix_value_t *bytes;
+    OPAL_TRY(get((pmix_rank_t)proc, key, PMIX_BYTE_OBJECT, &bytes));
+    size_t found = bytes->data.bo.size;
+    if (found == size)
+        memcpy(value, bytes->data.bo.bytes, size);
+    PMIX_VALUE_RELEASE(bytes);
+    if (found != size)
+        return OPAL_ERROR(MPI_ERR_OTHER, "rank %d's %s has %zu bytes, not %zu", proc, key, found, size);
+    return MPI_SUCCESS;
+}
+
+enum { FENCE_PENDING = 1 }; /* PMIx's statuses are zero or negative */
+
+/* Runs in PMIx's thread. */
+static void on_fence(pmix_status_t status, void *outcome)
+{
+    /* Partner: the load in opal_rte_fence. */
+    atomic_store_explicit((_Atomic pmix_status_t *)outcome, status, memory_order_seq_cst);
+    opal_doorbell_ring(opal_own_doorbell);
+}
+
+int opal_rte_fence(void)
+{
+    if (opal_job.size == 1)
+        return MPI_SUCCESS;
+    _Atomic pmix_status_t outcome = FENCE_PENDING;
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence, (void *)&outcome);
+    if (status == PMIX_SUCCESS)
+        for (struct opal_wait wait = {0};
+             (status = atomic_load_explicit(&outcome, memory_order_acquire)) == FENCE_PENDING;)
+            opal_wait_step(&wait);
+    if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED)
+        return OPAL_ERROR(MPI_ERR_OTHER, "the processes of the job could not meet: %s",
+                          PMIx_Error_string(status));
+    return MPI_SUCCESS;
+}
