@@ -1,0 +1,54 @@
+bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
+
+tools_mpirun_mpirun_SOURCES = \
+	tools/mpirun/job.h \
+	tools/mpirun/launch.c \
+	tools/mpirun/main.c \
+	tools/mpirun/options.c tools/mpirun/options.h \
+	tools/mpirun/output.c tools/mpirun/output.h \
+	tools/mpirun/placement.c \
+	tools/mpirun/server.c \
+	tools/mpirun/supervise.c
+tools_mpirun_mpirun_LDADD = libopal.la
+
+wrapper_cppflags = $(AM_CPPFLAGS) -DWRAPPER_BINDIR='"$(bindir)"' -DWRAPPER_INCLUDEDIR='"$(includedir)"' \
+	-DWRAPPER_LIBDIR='"$(libdir)"'
+tools_mpicc_SOURCES = tools/wrapper.c
+tools_mpicc_CPPFLAGS = $(wrapper_cppflags) \
+	-DWRAPPER_NAME='"mpicc"' -DWRAPPER_COMPILER='"$(CC)"' -DWRAPPER_VARIABLE='"TERN_CC"'
+tools_mpicc_LDADD = libopal.la
+tools_mpicxx_SOURCES = tools/wrapper.c
+tools_mpicxx_CPPFLAGS = $(wrapper_cppflags) \
+	-DWRAPPER_NAME='"mpicxx"' -DWRAPPER_COMPILER='"$(CXX)"' -DWRAPPER_VARIABLE='"TERN_CXX"'
+tools_mpicxx_LDADD = libopal.la
+
+# The wrappers hold the configured folders and compilers, which the Makefile knows.
+$(tools_mpicc_OBJECTS) $(tools_mpicxx_OBJECTS): Makefile
+
+tools_tern_info_SOURCES = tools/tern_info.c
+tools_tern_info_LDADD = libmpi_abi.la
+tools_tern_info_LDFLAGS = -Wl,-rpath,'$$ORIGIN/'"$$($(relative_path) '$(bindir)' '$(libdir)')"
+
+# Takes two folders, and prints the way from the first to the second.
+relative_path = realpath --canonicalize-missing --no-symlinks --relative-to
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = tools/tern.pc
+EXTRA_DIST += tools/tern.pc.in
+CLEANFILES += tools/tern.pc
+tools/tern.pc: tools/tern.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) tools && sed -e 's|@version[@]|$(VERSION)|' \
+		-e "s|@include_from_lib[@]|$$($(relative_path) '$(libdir)' '$(includedir)')|" $< >$@
+
+install-exec-hook:
+	ln -sf mpirun '$(DESTDIR)$(bindir)/mpiexec'
+	ln -sf mpicxx '$(DESTDIR)$(bindir)/mpic++'
+
+# The names under which Debian's MPIs are known to pkg-config.
+pkgconfig_aliases = mpi.pc mpi-c.pc mpi-cxx.pc
+install-data-hook:
+	for name in $(pkgconfig_aliases); do ln -sf tern.pc '$(DESTDIR)$(pkgconfigdir)'/$$name; done
+
+uninstall-hook:
+	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'
+	for name in $(pkgconfig_aliases); do rm -f '$(DESTDIR)$(pkgconfigdir)'/$$name; done

@@ -1,0 +1,253 @@
+/* Starts the ranks, and makes sure that none outlives mpirun.
+ *
+ * Each rank leads a process group, so a signal also reaches what a wrapper script has started.
+ * Ended ranks stay uncollected until the job is over, so that no group's number can be reused. If
+ * mpirun is killed, the kernel kills the ranks, and a guard process kills the rest of their groups. */
+#include "opal/error.h"
+#include "tools/mpirun/job.h"
+#include "tools/mpirun/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+/* Per rank, in memory shared with the guard and with ranks that have yet to run their program. */
+static struct record {
+    pid_t group;                     /* written by mpirun */
+    int directory_error, exec_error; /* written by the rank */
+} * records;
+
+static pid_t guard;
+/* As mpirun found them, for the ranks to inherit. */
+static struct rlimit original_files;
+static sigset_t original_mask;
+
+static int system_error(const char *action)
+{
+    return OPAL_ERROR(MPI_ERR_OTHER, "cannot %s: %s", action, strerror(errno));
+}
+
+/* Sleeps until all write ends of a pipe, apart from the caller's own, are closed. */
+static void await_closing(const int ends[2])
+{
+    char byte;
+    close(ends[1]);
+    while (read(ends[0], &byte, 1) < 0 && errno == EINTR)
+        continue;
+}
+
+static _Noreturn void run_guard(int ranks, const int lifeline[2])
+{
+    setpgid(0, 0); /* survives a signal to mpirun's group */
+    prctl(PR_SET_NAME, "tern-guard");
+    await_closing(lifeline);
+    for (int rank = 0; rank < ranks && records[rank].group; rank++)
+        kill(-records[rank].group, SIGKILL);
+    _exit(0);
+}
+
+static int raise_file_limit(int ranks)
+{
+    enum { FILES_PER_RANK = 3, OTHER_FILES = 32 }; /* output, error and the PMIx connection */
+    getrlimit(RLIMIT_NOFILE, &original_files);
+    rlim_t needed = (rlim_t)ranks * FILES_PER_RANK + OTHER_FILES, allowed = original_files.rlim_max;
+    if (needed > allowed)
+        return OPAL_ERROR(MPI_ERR_OTHER, "%d ranks need %ju open files, but the limit (ulimit -Hn) is %ju",
+                          ranks, (uintmax_t)needed, (uintmax_t)allowed);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){allowed, allowed});
+    return MPI_SUCCESS;
+}
+
+int launch_prepare(const struct job *job)
+{
+    pthread_sigmask(SIG_SETMASK, NULL, &original_mask);
+    OPAL_TRY(raise_file_limit(job->size));
+    records =
+        mmap(NULL, job->size * sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int lifeline[2];
+    if (records == MAP_FAILED || pipe2(lifeline, O_CLOEXEC) != 0 || (guard = fork()) < 0)
+        return system_error("start a process");
+    if (guard == 0)
+        run_guard(job->size, lifeline);
+    close(lifeline[0]);
+    return MPI_SUCCESS;
+}
+
+/* Takes ownership of `entry`, which is "NAME=VALUE". */
+static void put(char ***environment, char *entry)
+{
+    size_t name_size = strcspn(entry, "=") + 1, i = 0;
+    while ((*environment)[i] && strncmp((*environment)[i], entry, name_size) != 0)
+        i++;
+    if (!(*environment)[i]) {
+        *environment = opal_resize(*environment, i + 2, sizeof **environment);
+        (*environment)[i + 1] = NULL;
+    }
+    free((*environment)[i]);
+    (*environment)[i] = entry;
+}
+
+static void put_settings(char ***environment, const struct settings *settings)
+{
+    for (int i = 0; i < settings->count; i++)
+        put(environment, opal_strdup(settings->entries[i]));
+}
+
+static char **make_environment(const struct job *job, int rank)
+{
+    static const char *const rank_names[] = {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                             "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID"};
+    static const char *const size_names[] = {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                             "MPI_LOCALNRANKS"};
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **environment = opal_alloc_zeroed(count + 1, sizeof *environment);
+    for (size_t i = 0; i < count; i++)
+        environment[i] = opal_strdup(environ[i]);
+    const struct app *app = &job->options.apps[job->ranks[rank].app];
+    char *directory = app->directory ? realpath(app->directory, NULL) : NULL;
+    if (directory)
+        put(&environment, opal_format("PWD=%s", directory));
+    free(directory);
+    put_settings(&environment, &job->options.environment);
+    put_settings(&environment, &app->environment);
+    for (size_t i = 0; i < OPAL_COUNT_OF(rank_names); i++)
+        put(&environment, opal_format("%s=%d", rank_names[i], rank));
+    for (size_t i = 0; i < OPAL_COUNT_OF(size_names); i++)
+        put(&environment, opal_format("%s=%d", size_names[i], job->size));
+    return environment;
+}
+
+/* What a forked rank needs. It is made beforehand, because the child of a process with threads
+ * may not allocate. */
+struct start {
+    const struct app *app;
+    char **environment;
+    char *fallbacks[2]; /* where the program may be if the shell's rules do not find it */
+    int files[3];       /* its standard input, output and error */
+    const int *gate;
+    pid_t launcher;
+};
+
+static _Noreturn void run_rank(const struct start *start, struct record *record)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    await_closing(start->gate);
+    if (getppid() != start->launcher)
+        _exit(EXIT_FAILURE);
+    for (int fd = 0; fd < 3; fd++)
+        dup2(start->files[fd], fd);
+    /* Outside the foreground group, a process may read a terminal only if it is not its own. */
+    if (isatty(STDIN_FILENO) && tcgetsid(STDIN_FILENO) >= 0)
+        ioctl(STDIN_FILENO, TIOCNOTTY);
+    setrlimit(RLIMIT_NOFILE, &original_files);
+    pthread_sigmask(SIG_SETMASK, &original_mask, NULL);
+    if (start->app->directory && chdir(start->app->directory) != 0) {
+        record->directory_error = errno;
+        _exit(EXIT_FAILURE);
+    }
+    environ = start->environment;
+    execvp(start->app->argv[0], start->app->argv);
+    for (size_t i = 0; i < OPAL_COUNT_OF(start->fallbacks) && errno == ENOENT; i++)
+        if (start->fallbacks[i])
+            execvp(start->fallbacks[i], start->app->argv);
+    record->exec_error = errno;
+    _exit(errno == ENOENT ? 127 : 126); /* as a shell would */
+}
+
+static int fork_rank(struct job *job, int rank, struct start *start)
+{
+    OPAL_TRY(server_add_environment(rank, &start->environment));
+    OPAL_TRY(output_open(rank, STDOUT_FILENO, &start->files[STDOUT_FILENO]));
+    OPAL_TRY(output_open(rank, STDERR_FILENO, &start->files[STDERR_FILENO]));
+    pid_t pid = fork();
+    if (pid < 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot start rank %d: %s", rank, strerror(errno));
+    if (pid == 0)
+        run_rank(start, &records[rank]);
+    setpgid(pid, pid);
+    records[rank].group = job->ranks[rank].pid = pid;
+    close(start->files[STDOUT_FILENO]);
+    close(start->files[STDERR_FILENO]);
+    hwloc_const_cpuset_t cpus = job->ranks[rank].cpus;
+    if (cpus && hwloc_set_proc_cpubind(job->topology, pid, cpus, HWLOC_CPUBIND_THREAD) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot bind rank %d: %s; --bind-to none does without", rank,
+                          strerror(errno));
+    return MPI_SUCCESS;
+}
+
+static int start_rank(struct job *job, int rank, int input, const int gate[2])
+{
+    const struct app *app = &job->options.apps[job->ranks[rank].app];
+    const char *program = app->argv[0];
+    struct start start = {
+        .app = app,
+        .environment = make_environment(job, rank),
+        .fallbacks = {strchr(program, '/') ? NULL : opal_format("./%s", program),
+                      app->directory ? realpath(program, NULL) : NULL},
+        .files = {input},
+        .gate = gate,
+        .launcher = getpid(),
+    };
+    int result = fork_rank(job, rank, &start);
+    for (char **entry = start.environment; *entry; entry++)
+        free(*entry);
+    free(start.environment);
+    free(start.fallbacks[0]);
+    free(start.fallbacks[1]);
+    return result;
+}
+
+/* The ranks wait at a gate until all exist. So a job starts whole or not at all, and no rank
+ * inherits the server's end of an earlier one's connection. Rank 0 reads mpirun's input itself. */
+int launch_ranks(struct job *job)
+{
+    int gate[2], no_input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (no_input < 0 || pipe2(gate, O_CLOEXEC) != 0)
+        return system_error("open the ranks' input");
+    output_init(job->size, job->options.tag_output);
+    for (int rank = 0; rank < job->size; rank++)
+        OPAL_TRY(start_rank(job, rank, rank == 0 ? STDIN_FILENO : no_input, gate));
+    OPAL_TRY(output_start());
+    close(gate[1]);
+    close(gate[0]);
+    close(no_input);
+    return MPI_SUCCESS;
+}
+
+char *launch_failure(const struct job *job, int rank)
+{
+    const struct app *app = &job->options.apps[job->ranks[rank].app];
+    if (records[rank].directory_error)
+        return opal_format("cannot enter %s: %s", app->directory, strerror(records[rank].directory_error));
+    if (records[rank].exec_error)
+        return opal_format("cannot run %s: %s", app->argv[0], strerror(records[rank].exec_error));
+    return NULL;
+}
+
+void launch_signal(const struct job *job, int signal)
+{
+    for (int rank = 0; rank < job->size && job->ranks[rank].pid; rank++) {
+        pid_t pid = job->ranks[rank].pid;
+        kill(-pid, signal);
+        if (getpgid(pid) != pid)
+            kill(pid, signal);
+    }
+}
+
+void launch_clean_up(const struct job *job)
+{
+    launch_signal(job, SIGKILL);
+    kill(guard, SIGKILL);
+    waitpid(guard, NULL, 0);
+    for (int rank = 0; rank < job->size && job->ranks[rank].pid; rank++)
+        waitpid(job->ranks[rank].pid, NULL, 0);
+}

@@ -1,0 +1,60 @@
+/* What the command line asks for. Parsing checks only the syntax and looks at no hardware, so the
+ * result describes a job for any machine. Strings point into argv or live as long as the process. */
+#pragma once
+
+#include "opal/base.h"
+
+#include <hwloc.h>
+
+/* PMIx numbers the ranks of a node with 16 bits. */
+enum { MAX_RANKS = UINT16_MAX };
+
+/* "NAME=VALUE" texts; a later one overrides an earlier one. */
+struct settings {
+    char **entries;
+    int count;
+};
+
+/* One part of "a : b". */
+struct app {
+    int ranks;             /* 0 if not given */
+    const char *directory; /* NULL for mpirun's own */
+    struct settings environment;
+    char **argv;
+};
+
+struct host {
+    char *name;
+    int slots; /* 0 if not given */
+};
+
+/* --map-by: ranks are dealt to the objects of one level. */
+struct mapping {
+    hwloc_obj_type_t level;
+    int ranks_per_object; /* ppr:N; 0 deals one at a time, round after round */
+    int cpus_per_rank;    /* PE=N; 0 if not given */
+};
+
+/* --bind-to */
+struct binding {
+    enum { BIND_SHARE, BIND_NONE, BIND_LEVEL } policy;
+    hwloc_obj_type_t level;
+};
+
+struct options {
+    struct app *apps;
+    int app_count;
+    struct settings environment; /* for every app, before its own; holds --mca too */
+    struct host *hosts;
+    int host_count;
+    int ranks_per_node; /* 0 if not given */
+    struct mapping mapping;
+    struct binding binding;
+    double timeout; /* seconds; 0 for none */
+    bool tag_output, report_bindings;
+    bool help, version; /* with either, there may be no app */
+};
+
+/* Replaces each ":" in `argv` with NULL. */
+int options_parse(char **argv, struct options *options);
+void options_print_help(void);

@@ -1,0 +1,168 @@
+/* The embedded PMIx server. PMIx itself stores the ranks' keys and runs their fences; this file
+ * describes the job to it, and records what it tells of each rank. The callbacks run in PMIx's
+ * thread. The server keeps nothing outside the process, so it is never shut down. */
+#include "opal/error.h"
+#include "tools/mpirun/job.h"
+
+#include <limits.h>
+#include <pmix.h>
+#include <pmix_server.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static struct job *served;
+static pmix_nspace_t job_name;
+
+static int check(pmix_status_t status, const char *action)
+{
+    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
+        return MPI_SUCCESS;
+    return OPAL_ERROR(MPI_ERR_OTHER, "cannot %s: %s", action, PMIx_Error_string(status));
+}
+
+static pmix_status_t reach_stage(struct rank *rank, enum stage stage)
+{
+    rank->stage = stage;
+    kill(getpid(), SERVER_SIGNAL);
+    return PMIX_OPERATION_SUCCEEDED;
+}
+
+#define UNUSED __attribute__((unused))
+
+static pmix_status_t on_init(UNUSED const pmix_proc_t *proc, void *rank, UNUSED pmix_op_cbfunc_t done,
+                             UNUSED void *context)
+{
+    return reach_stage(rank, STAGE_INITIALIZED);
+}
+
+static pmix_status_t on_finalize(UNUSED const pmix_proc_t *proc, void *rank, UNUSED pmix_op_cbfunc_t done,
+                                 UNUSED void *context)
+{
+    return reach_stage(rank, STAGE_FINALIZED);
+}
+
+static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int status, const char *reason,
+                              UNUSED pmix_proc_t *victims, UNUSED size_t victim_count, pmix_op_cbfunc_t done,
+                              void *context)
+{
+    if (!served->first_abort) {
+        struct abort_request *request = opal_alloc(sizeof *request);
+        *request = (struct abort_request){(int)proc->rank, status, opal_strdup(reason ? reason : "aborted")};
+        served->first_abort = request;
+        kill(getpid(), SERVER_SIGNAL);
+    }
+    done(PMIX_SUCCESS, context);
+    return PMIX_SUCCESS;
+}
+
+/* The only sign of an MPI program's death when a wrapper script outlives it. It also puts a death
+ * before the aborts that it causes; after an abort, deaths are to be expected. */
+static void on_lost_connection(UNUSED size_t handler, UNUSED pmix_status_t event, const pmix_proc_t *source,
+                               UNUSED pmix_info_t *info, UNUSED size_t info_count,
+                               UNUSED pmix_info_t *results, UNUSED size_t result_count,
+                               pmix_event_notification_cbfunc_fn_t done, void *context)
+{
+    if (PMIX_CHECK_NSPACE(source->nspace, job_name) && source->rank < (pmix_rank_t)served->size &&
+        served->ranks[source->rank].stage == STAGE_INITIALIZED && !served->first_abort)
+        reach_stage(&served->ranks[source->rank], STAGE_LOST);
+    done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+}
+
+/* The ranks inherit these settings, and so start as leanly as the server. */
+static void configure_pmix(void)
+{
+    /* What an enclosing job left describes another server. */
+    static const char *const stale[] = {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_NAMESPACE",
+                                        "PMIX_SECURITY_MODE", "PMIX_GDS_MODULE"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(stale); i++)
+        unsetenv(stale[i]);
+    setenv("PMIX_MCA_gds", "hash", true);    /* the other stores are slower, and leave files behind */
+    setenv("PMIX_MCA_psec", "native", true); /* does not look for a MUNGE daemon */
+    setenv("PMIX_MCA_pmix_event_caching_window", "0", true); /* tells of a lost connection at once */
+}
+
+/* Frees `list`. */
+static pmix_data_array_t to_array(void *list)
+{
+    pmix_data_array_t array = {0};
+    PMIx_Info_list_convert(list, &array);
+    PMIx_Info_list_release(list);
+    return array;
+}
+
+static void add_number(void *list, const char *key, uint32_t number)
+{
+    PMIx_Info_list_add(list, key, &number, PMIX_UINT32);
+}
+
+static int init_server(const char *host)
+{
+    static pmix_server_module_t callbacks = {
+        .client_connected = on_init, .client_finalized = on_finalize, .abort = on_abort};
+    pmix_topology_t topology = {.source = "hwloc", .topology = served->topology};
+    void *list = PMIx_Info_list_start();
+    PMIx_Info_list_add(list, PMIX_TOPOLOGY2, &topology, PMIX_TOPO);
+    PMIx_Info_list_add(list, PMIX_HOSTNAME, host, PMIX_STRING);
+    pmix_data_array_t info = to_array(list);
+    pmix_status_t status = PMIx_server_init(&callbacks, info.array, info.size);
+    PMIX_DATA_ARRAY_DESTRUCT(&info);
+    OPAL_TRY(check(status, "start the PMIx server, which needs the loopback interface"));
+    pmix_status_t event = PMIX_ERR_LOST_CONNECTION;
+    status = PMIx_Register_event_handler(&event, 1, NULL, 0, on_lost_connection, NULL, NULL);
+    return check(OPAL_MIN(status, PMIX_SUCCESS), "watch the ranks' connections");
+}
+
+static void describe_rank(void *job_list, pmix_rank_t rank, const char *host)
+{
+    uint16_t local_rank = (uint16_t)rank;
+    void *list = PMIx_Info_list_start();
+    PMIx_Info_list_add(list, PMIX_RANK, &rank, PMIX_PROC_RANK);
+    PMIx_Info_list_add(list, PMIX_LOCAL_RANK, &local_rank, PMIX_UINT16);
+    PMIx_Info_list_add(list, PMIX_HOSTNAME, host, PMIX_STRING);
+    add_number(list, PMIX_NODEID, 0);
+    add_number(list, PMIX_APPNUM, served->ranks[rank].app);
+    pmix_data_array_t info = to_array(list);
+    PMIx_Info_list_add(job_list, PMIX_PROC_DATA, &info, PMIX_DATA_ARRAY);
+    PMIX_DATA_ARRAY_DESTRUCT(&info);
+}
+
+static int register_job(const char *host)
+{
+    void *list = PMIx_Info_list_start();
+    add_number(list, PMIX_JOB_SIZE, served->size);
+    add_number(list, PMIX_LOCAL_SIZE, served->size);
+    add_number(list, PMIX_UNIV_SIZE, served->universe_size);
+    for (int rank = 0; rank < served->size; rank++)
+        describe_rank(list, rank, host);
+    pmix_data_array_t info = to_array(list);
+    pmix_status_t status =
+        PMIx_server_register_nspace(job_name, served->size, info.array, info.size, NULL, NULL);
+    PMIX_DATA_ARRAY_DESTRUCT(&info);
+    return check(status, "describe the job to PMIx");
+}
+
+int server_start(struct job *job)
+{
+    served = job;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host);
+    snprintf(job_name, sizeof job_name, "tern-%s-%d", host, (int)getpid());
+    configure_pmix();
+    OPAL_TRY(init_server(host));
+    OPAL_TRY(register_job(host));
+    for (int rank = 0; rank < job->size; rank++) {
+        pmix_proc_t proc;
+        PMIX_LOAD_PROCID(&proc, job_name, rank);
+        OPAL_TRY(
+            check(PMIx_server_register_client(&proc, geteuid(), getegid(), &job->ranks[rank], NULL, NULL),
+                  "describe a rank to PMIx"));
+    }
+    return MPI_SUCCESS;
+}
+
+int server_add_environment(int rank, char ***environment)
+{
+    pmix_proc_t proc;
+    PMIX_LOAD_PROCID(&proc, job_name, rank);
+    return check(PMIx_server_setup_fork(&proc, environment), "get a rank's environment from PMIx");
+}

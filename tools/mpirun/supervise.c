@@ -1,0 +1,193 @@
+/* Watches a running job, and decides when and why it ends. The main thread sleeps here until a
+ * signal comes: from the user, from the kernel for an ended rank, or from the PMIx server. Only the
+ * first cause of failure is reported, since the later ones are mostly its effects. */
+#include "tools/mpirun/job.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND (1000 * MILLISECOND)
+#define NEVER UINT64_MAX
+
+/* How long ranks get to obey a signal before they are killed. */
+#define FAILURE_GRACE (250 * MILLISECOND)
+#define INTERRUPT_GRACE (2 * SECOND)
+/* A dying process loses its connection first. Its exit status, which says more, is worth this wait. */
+#define STATUS_PATIENCE (250 * MILLISECOND)
+
+enum { TIMEOUT_STATUS = 124 }; /* as timeout(1) */
+
+struct watch {
+    struct job *job;
+    struct outcome outcome;
+    int running;
+    int lost_rank;     /* the first that lost its connection, or -1 */
+    bool ending;       /* the ranks have been told to stop */
+    uint64_t timeout;  /* this and the next are times on opal_now's clock */
+    uint64_t deadline; /* for the lost rank's status or, when ending, for all ranks */
+};
+
+static sigset_t watched;
+
+void supervise_block_signals(void)
+{
+    static const int signals[] = {SIGCHLD, SERVER_SIGNAL, SIGINT,  SIGTERM, SIGQUIT,
+                                  SIGUSR1, SIGUSR2,       SIGTSTP, SIGPIPE};
+    sigemptyset(&watched);
+    for (size_t i = 0; i < OPAL_COUNT_OF(signals); i++)
+        sigaddset(&watched, signals[i]);
+    struct sigaction hangup;
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaddset(&watched, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &watched, NULL);
+    signal(SIGCHLD, SIG_DFL); /* if ignored, it would discard the ranks' statuses */
+    signal(SIGINT, SIG_DFL);  /* a script's background jobs ignore it, and the ranks would too */
+}
+
+/* Takes ownership of `message`. */
+static void set_outcome(struct watch *watch, int status, char *message)
+{
+    free(watch->outcome.message);
+    watch->outcome.message = message;
+    watch->outcome.status = status & 255 ? status & 255 : EXIT_FAILURE;
+}
+
+static void stop_ranks(struct watch *watch, int signal, uint64_t grace)
+{
+    watch->ending = true;
+    watch->deadline = opal_now() + grace;
+    launch_signal(watch->job, signal);
+    launch_signal(watch->job, SIGCONT);
+}
+
+static void fail(struct watch *watch, int status, char *message)
+{
+    set_outcome(watch, status, message);
+    stop_ranks(watch, SIGTERM, FAILURE_GRACE);
+}
+
+static void collect_ends(struct watch *watch)
+{
+    for (int i = 0; i < watch->job->size; i++) {
+        struct rank *rank = &watch->job->ranks[i];
+        if (rank->end.si_pid)
+            continue;
+        waitid(P_PID, rank->pid, &rank->end, WEXITED | WNOHANG | WNOWAIT);
+        watch->running -= rank->end.si_pid != 0;
+    }
+}
+
+/* Looks at a rank whose process has ended. */
+static void judge_end(struct watch *watch, int rank, bool job_uses_mpi)
+{
+    const siginfo_t *end = &watch->job->ranks[rank].end;
+    enum stage stage = watch->job->ranks[rank].stage;
+    int status = end->si_status;
+    char *never_ran = launch_failure(watch->job, rank);
+    if (never_ran)
+        fail(watch, status, never_ran);
+    else if (end->si_code != CLD_EXITED)
+        fail(watch, 128 + status,
+             opal_format("rank %d was killed by signal %d (%s)", rank, status, strsignal(status)));
+    else if (stage == STAGE_INITIALIZED || stage == STAGE_LOST)
+        fail(watch, status,
+             opal_format("rank %d exited with status %d without calling MPI_Finalize", rank, status));
+    else if (stage == STAGE_STARTED && job_uses_mpi)
+        fail(watch, status,
+             opal_format(
+                 "rank %d exited with status %d without calling MPI_Init, where other ranks wait for it",
+                 rank, status));
+    else if (status != 0 && stage == STAGE_STARTED)
+        fail(watch, status, opal_format("rank %d exited with status %d", rank, status));
+    else if (status != 0 && !watch->outcome.message) /* nobody waits for it, so the others may finish */
+        set_outcome(watch, status, opal_format("rank %d exited with status %d", rank, status));
+}
+
+static void judge(struct watch *watch)
+{
+    const struct job *job = watch->job;
+    /* An aborting rank exits only after its request is here, so its end is never misread. */
+    const struct abort_request *request = job->first_abort;
+    bool job_uses_mpi = false;
+    for (int rank = 0; rank < job->size; rank++) {
+        enum stage stage = job->ranks[rank].stage;
+        job_uses_mpi |= stage != STAGE_STARTED;
+        if (stage == STAGE_LOST && watch->lost_rank < 0) {
+            watch->lost_rank = rank;
+            watch->deadline = opal_now() + STATUS_PATIENCE;
+        }
+    }
+    if (watch->lost_rank >= 0) {
+        if (job->ranks[watch->lost_rank].end.si_pid)
+            judge_end(watch, watch->lost_rank, true);
+        else if (opal_now() >= watch->deadline)
+            fail(watch, EXIT_FAILURE,
+                 opal_format("rank %d left without calling MPI_Finalize", watch->lost_rank));
+        return;
+    }
+    if (request)
+        fail(watch, request->status, opal_format("rank %d: %s", request->rank, request->reason));
+    for (int rank = 0; rank < job->size && !watch->ending; rank++)
+        if (job->ranks[rank].end.si_pid)
+            judge_end(watch, rank, job_uses_mpi);
+    if (!watch->ending && watch->running && opal_now() >= watch->timeout)
+        fail(watch, TIMEOUT_STATUS,
+             opal_format("the job ran past its --timeout of %g s", job->options.timeout));
+}
+
+static void handle(struct watch *watch, int signal)
+{
+    switch (signal) {
+    case SIGCHLD:
+        collect_ends(watch);
+        break;
+    case SIGUSR1:
+    case SIGUSR2:
+        launch_signal(watch->job, signal);
+        break;
+    case SIGTSTP:
+        launch_signal(watch->job, SIGSTOP);
+        raise(SIGSTOP);
+        launch_signal(watch->job, SIGCONT);
+        break;
+    case SIGINT:
+    case SIGTERM:
+    case SIGQUIT:
+    case SIGHUP:
+        if (watch->ending) {
+            watch->deadline = 0;
+            break;
+        }
+        watch->outcome.signal = signal;
+        set_outcome(watch, 128 + signal,
+                    opal_format("ended the job on signal %d (%s)", signal, strsignal(signal)));
+        stop_ranks(watch, signal, INTERRUPT_GRACE);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Returns -1 if the time comes first. */
+static int await_signal(uint64_t until)
+{
+    uint64_t now = opal_now(), left = until > now ? until - now : 0;
+    struct timespec wait = {.tv_sec = (time_t)(left / SECOND), .tv_nsec = (long)(left % SECOND)};
+    return sigtimedwait(&watched, NULL, until == NEVER ? NULL : &wait);
+}
+
+struct outcome supervise_job(struct job *job)
+{
+    struct watch watch = {
+        .job = job, .running = job->size, .lost_rank = -1, .timeout = NEVER, .deadline = NEVER};
+    if (job->options.timeout > 0)
+        watch.timeout = opal_now() + (uint64_t)(job->options.timeout * SECOND);
+    while (watch.running && !(watch.ending && opal_now() >= watch.deadline)) {
+        handle(&watch, await_signal(watch.deadline == NEVER ? watch.timeout : watch.deadline));
+        if (!watch.ending)
+            judge(&watch);
+    }
+    return watch.outcome;
+}
