@@ -1,0 +1,4 @@
+libtern_la_SOURCES += \
+	datatype/convertor.c datatype/convertor.h \
+	datatype/datatype.c datatype/datatype.h \
+	datatype/walk.c

@@ -34,7 +34,7 @@ static inline struct convertor convertor_of_bytes(const void *bytes, size_t size
 static inline struct convertor convertor_of(const void *buffer, int64_t count, const struct datatype *type)
 {
     struct convertor data = convertor_of_bytes(buffer, (size_t)(count * type->size));
-    if (type->contiguous)
+    if (OPAL_LIKELY(type->contiguous) || (count == 1 && type->one_block))
         data.base = (char *)((uintptr_t)buffer + (uintptr_t)type->true_lb);
     else
         data.type = type;
@@ -58,6 +58,27 @@ static inline bool convertor_is_direct(const struct convertor *data)
 {
     return !data->type && !data->needs_staging;
 }
+
+/* `count` blocks of `length` bytes, at least one of each. Block i is at address + i * stride in the
+ * buffer, and at position + i * pitch in the stretch of the stream that is being walked. */
+struct convertor_piece {
+    char *address;
+    size_t length, count;
+    ptrdiff_t stride;
+    size_t position, pitch;
+};
+
+enum convertor_order {
+    CONVERTOR_IN_ORDER, /* each piece starts where the last ended, and its pitch is its length */
+    CONVERTOR_ANY_ORDER /* allows longer pieces: an array of structs comes field by field */
+};
+
+typedef void convertor_consumer_fn(const struct convertor_piece *piece, void *context);
+
+/* The one iterator: hands `consume` the pieces that make up `size` bytes at `offset` of the stream,
+ * each byte once. It does not touch the buffer, and finds `offset` in O(depth * log runs). */
+void convertor_walk(const struct convertor *data, size_t offset, size_t size, enum convertor_order order,
+                    convertor_consumer_fn *consume, void *context);
 
 /* These move `size` bytes at `offset` of the stream, which must lie within it. `packed` is host
  * memory. Gaps in the buffer are neither read nor written. */

@@ -1,8 +1,22 @@
 /* A datatype as the library moves it: its bounds and its compiled layout. A datatype owns all of
- * its description and points to no other, so it outlives the types that it was built from. */
+ * its description and points to no other, so it outlives the types that it was built from.
+ *
+ * The layout is a tree of runs in packed order. A run repeats an item at a fixed stride; the item is
+ * a block of bytes, or a body: a stretch of `runs` that any number of runs may share. */
 #pragma once
 
 #include "opal/error.h"
+
+/* Positions are those of an item's first packed byte, which need not be its lowest. So every offset
+ * and stride within a type is a distance between two of its bytes, and cannot overflow. */
+struct datatype_run {
+    int64_t offset;           /* of the first item, from the start of the body that the run is in */
+    int64_t count, stride;    /* count is at least 1 */
+    int64_t size;             /* packed bytes of one item, at least 1 */
+    int64_t before;           /* packed bytes of the body's earlier runs: the key for seeking */
+    uint32_t body, body_runs; /* index and length in `runs`; a block has no body_runs */
+    uint64_t body_id;         /* the same in every type that has a copy of this body; 0 for a block */
+};
 
 struct datatype {
     int64_t size; /* bytes of data in one element */
@@ -10,4 +24,53 @@ struct datatype {
     int64_t true_lb, true_extent;
     /* Any number of elements is one block of memory, in packed order, that starts at true_lb. */
     bool contiguous;
+    bool one_block; /* the same holds for a single element */
+    bool resized;   /* the bounds are the standard's lb and ub markers, not derived from the data */
+    int alignment;  /* the largest that any of its scalars needs */
+    int depth;      /* no path from the root crosses more bodies; at most DATATYPE_MAX_DEPTH */
+    uint32_t run_count;
+    struct datatype_run *runs;
+    struct datatype_run root; /* one element, from the buffer's origin; unused if size is 0 */
+    uint64_t root_id;         /* the body_id of a body that consists of `root` */
 };
+
+/* Not a limit on how types nest: the builder keeps any type within it. */
+enum { DATATYPE_MAX_DEPTH = 128 };
+
+struct datatype datatype_scalar(int size, int alignment);
+void datatype_destroy(struct datatype *type);
+/* Replaces the bounds by markers. lb + extent must not overflow. */
+void datatype_resize(struct datatype *type, int64_t lb, int64_t extent);
+
+struct datatype_runs {
+    struct datatype_run *at;
+    size_t count, capacity;
+};
+
+struct datatype_range {
+    int64_t low, high;
+};
+
+/* Makes a type from parts, in time and memory linear in their descriptions. It starts as zeros.
+ * After a failure it ignores further parts, and datatype_builder_finish reports the failure. */
+struct datatype_builder {
+    int error;
+    int64_t size;
+    struct datatype_range data, markers; /* valid if size > 0, and if resized */
+    bool resized;
+    int alignment, depth;
+    struct datatype_runs top, bodies;
+    void *placed; /* search tree of the bodies that have been copied */
+};
+
+/* Returns count * unit. Overflow fails the builder. */
+int64_t datatype_builder_scale(struct datatype_builder *builder, int64_t count, int64_t unit);
+/* Appends `count` copies of `part`, whose origins are `stride` bytes apart from `displacement` on. */
+void datatype_builder_add(struct datatype_builder *builder, const struct datatype *part, int64_t displacement,
+                          int64_t count, int64_t stride);
+/* The same, where each copy is a row of `length` parts that are `step` bytes apart. */
+void datatype_builder_add_rows(struct datatype_builder *builder, const struct datatype *part,
+                               int64_t displacement, int64_t count, int64_t stride, int64_t length,
+                               int64_t step);
+/* Releases the builder. On failure `type` is empty. */
+int datatype_builder_finish(struct datatype_builder *builder, struct datatype *type);

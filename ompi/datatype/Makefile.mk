@@ -1,0 +1,7 @@
+libtern_la_SOURCES += \
+	ompi/datatype/array.c \
+	ompi/datatype/construct.c \
+	ompi/datatype/predefined.c \
+	ompi/datatype/recipe.c ompi/datatype/recipe.h \
+	ompi/datatype/signature.c ompi/datatype/signature.h \
+	ompi/datatype/type.c ompi/datatype/type.h

@@ -4,6 +4,7 @@
 #include "datatype/convertor.h"
 #include "ompi/api.h"
 #include "ompi/attr/attr.h"
+#include "ompi/datatype/signature.h"
 
 struct ompi_type {
     struct ompi_object object;
@@ -14,6 +15,14 @@ struct ompi_type {
      * MPI_DOUBLE_INT counts as one type. */
     MPI_Datatype element;
     struct ompi_attrs attrs;
+
+    /* The rest is private to this folder. */
+    struct ompi_signature signature;
+    struct ompi_recipe *recipe; /* NULL for a named type */
+    int64_t handles;            /* that the user holds; 0 for a predefined type, which is never freed */
+    const char *default_name;
+    char *name;             /* NULL until the user sets one */
+    struct ompi_type *next; /* among the types that are being destroyed */
 };
 
 enum { OMPI_FIRST_TYPE = 0x200, OMPI_PREDEFINED_TYPES = 0x100 };

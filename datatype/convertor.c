@@ -1,0 +1,162 @@
+/* Pack, unpack and copy: the consumers of the iterator that move bytes. The CPU's loops never touch
+ * a byte outside a block, not even to write it back, because a gap may belong to another thread. */
+#include "datatype/convertor.h"
+
+enum {
+    SMALL_BLOCK = 256,   /* longer blocks are worth a call to memcpy */
+    BOUNCE_BYTES = 8192, /* between two scattered buffers; it stays in the L1 cache */
+};
+
+/* Equally spaced blocks. The address is an integer, since it steps past the last one. */
+struct blocks {
+    uintptr_t address, stride;
+};
+
+/* Copies `length` bytes in moves of the constant size `unit`, of which the last may overlap the one
+ * before. `moves` is their number if that is a constant, else 0. */
+OPAL_INLINE void copy_block(uintptr_t to, uintptr_t from, size_t length, size_t unit, int moves)
+{
+    if (moves == 2)
+        memcpy((void *)to, (const void *)from, unit);
+    for (size_t at = 0; moves == 0 && at + unit < length; at += unit)
+        memcpy((void *)(to + at), (const void *)(from + at), unit);
+    size_t last = moves == 1 ? 0 : length - unit;
+    memcpy((void *)(to + last), (const void *)(from + last), unit);
+}
+
+OPAL_INLINE void copy_loop(struct blocks to, struct blocks from, size_t count, size_t length, size_t unit,
+                           int moves)
+{
+#pragma GCC unroll 4
+    for (; count > 0; count--, to.address += to.stride, from.address += from.stride)
+        copy_block(to.address, from.address, length, unit, moves);
+}
+
+OPAL_INLINE void copy_blocks(struct blocks to, struct blocks from, size_t count, size_t length)
+{
+    switch (length) {
+    case 1:
+        copy_loop(to, from, count, length, 1, 1);
+        break;
+    case 2:
+        copy_loop(to, from, count, length, 2, 1);
+        break;
+    case 3:
+        copy_loop(to, from, count, length, 3, 1);
+        break;
+    case 4:
+        copy_loop(to, from, count, length, 4, 1);
+        break;
+    case 5 ... 7:
+        copy_loop(to, from, count, length, 4, 2);
+        break;
+    case 8:
+        copy_loop(to, from, count, length, 8, 1);
+        break;
+    case 9 ... 15:
+        copy_loop(to, from, count, length, 8, 2);
+        break;
+    case 16:
+        copy_loop(to, from, count, length, 16, 1);
+        break;
+    case 17 ... 32:
+        copy_loop(to, from, count, length, 16, 2);
+        break;
+    case 33 ... 64:
+        copy_loop(to, from, count, length, 32, 2);
+        break;
+    default:
+        if (length <= SMALL_BLOCK)
+            copy_loop(to, from, count, length, 32, 0);
+        else
+            copy_loop(to, from, count, length, length, 1);
+    }
+}
+
+static struct blocks in_buffer(const struct convertor_piece *piece)
+{
+    return (struct blocks){(uintptr_t)piece->address, (uintptr_t)piece->stride};
+}
+
+static struct blocks in_stream(const struct convertor_piece *piece, const void *packed)
+{
+    return (struct blocks){(uintptr_t)packed + piece->position, piece->pitch};
+}
+
+static void pack_piece(const struct convertor_piece *piece, void *packed)
+{
+    copy_blocks(in_stream(piece, packed), in_buffer(piece), piece->count, piece->length);
+}
+
+static void unpack_piece(const struct convertor_piece *piece, void *packed)
+{
+    copy_blocks(in_buffer(piece), in_stream(piece, packed), piece->count, piece->length);
+}
+
+/* For a buffer that only its copy function may touch. */
+struct staging {
+    convertor_copy_fn *copy;
+    const void *packed;
+    bool packing;
+};
+
+static void stage_piece(const struct convertor_piece *piece, void *context)
+{
+    const struct staging *staging = context;
+    struct blocks buffer = in_buffer(piece), stream = in_stream(piece, staging->packed);
+    struct blocks to = staging->packing ? stream : buffer, from = staging->packing ? buffer : stream;
+    for (size_t i = 0; i < piece->count; i++)
+        staging->copy((void *)(to.address + i * to.stride), (const void *)(from.address + i * from.stride),
+                      piece->length);
+}
+
+static bool is_plain_memory(const struct convertor *data)
+{
+    return data->copy == memcpy && !data->needs_staging;
+}
+
+OPAL_INLINE void move(const struct convertor *data, size_t offset, size_t size, void *packed, bool packing)
+{
+    if (size == 0)
+        return;
+    if (!data->type) {
+        char *block = (char *)((uintptr_t)data->base + offset);
+        data->copy(packing ? packed : block, packing ? block : packed, size);
+    } else if (is_plain_memory(data)) {
+        convertor_walk(data, offset, size, CONVERTOR_ANY_ORDER, packing ? pack_piece : unpack_piece, packed);
+    } else {
+        struct staging staging = {data->copy, packed, packing};
+        convertor_walk(data, offset, size, CONVERTOR_IN_ORDER, stage_piece, &staging);
+    }
+}
+
+void convertor_pack(const struct convertor *data, size_t offset, size_t size, void *packed)
+{
+    move(data, offset, size, packed, true);
+}
+
+void convertor_unpack(const struct convertor *data, size_t offset, size_t size, const void *packed)
+{
+    move(data, offset, size, (void *)packed, false);
+}
+
+OPAL_NOINLINE static void copy_through_bounce(const struct convertor *from, const struct convertor *to)
+{
+    char bounce[BOUNCE_BYTES];
+    for (size_t offset = 0; offset < from->size; offset += sizeof bounce) {
+        size_t size = OPAL_MIN(sizeof bounce, from->size - offset);
+        convertor_pack(from, offset, size, bounce);
+        convertor_unpack(to, offset, size, bounce);
+    }
+}
+
+void convertor_copy(const struct convertor *from, const struct convertor *to)
+{
+    assert(from->size <= to->size);
+    if (!to->type && is_plain_memory(to))
+        convertor_pack(from, 0, from->size, to->base);
+    else if (!from->type && is_plain_memory(from))
+        convertor_unpack(to, 0, from->size, from->base);
+    else
+        copy_through_bounce(from, to);
+}

@@ -1,0 +1,144 @@
+/* Builds and searches signatures, and answers the calls that count a message's elements. */
+#include "ompi/datatype/recipe.h"
+#include "ompi/request/status.h"
+
+void ompi_signature_append(struct ompi_type *type, struct ompi_type *member, int64_t count)
+{
+    struct ompi_signature *signature = &type->signature;
+    const struct ompi_signature *added = &member->signature;
+    if (signature->length[OMPI_BYTES] == 0) {
+        signature->only = added->only;
+        type->element = member->element;
+    } else if (count > 0 && added->length[OMPI_BYTES] > 0) {
+        if (signature->only != added->only)
+            signature->only = NULL;
+        if (type->element != member->element)
+            type->element = MPI_DATATYPE_NULL;
+    }
+    struct ompi_member *entry = &signature->members[signature->member_count++];
+    entry->type = ompi_type_retain(member);
+    for (int unit = 0; unit < OMPI_UNITS; unit++) {
+        entry->before[unit] = signature->length[unit];
+        signature->length[unit] += count * added->length[unit];
+    }
+    signature->external_size += count * added->external_size;
+}
+
+/* The last member that starts at or before `offset`, which is never an empty one. */
+static const struct ompi_member *member_at(const struct ompi_signature *signature, enum ompi_unit unit,
+                                           int64_t offset)
+{
+    const struct ompi_member *member = signature->members;
+    for (int64_t count = signature->member_count; count > 1; count -= count / 2)
+        if (member[count / 2].before[unit] <= offset)
+            member += count / 2;
+    return member;
+}
+
+struct ompi_place ompi_signature_seek(const struct ompi_type *type, enum ompi_unit unit, int64_t offset)
+{
+    const struct ompi_signature *signature = &type->signature;
+    int64_t bytes = 0, scalars = 0;
+    int64_t member_scalars = INT64_MAX; /* in the member that the search has narrowed to */
+    while (!signature->only) {
+        int64_t elements = offset / signature->length[unit];
+        offset %= signature->length[unit];
+        const struct ompi_member *member = member_at(signature, unit, offset);
+        bool is_last = member == &signature->members[signature->member_count - 1];
+        member_scalars =
+            (is_last ? signature->length : member[1].before)[OMPI_SCALARS] - member->before[OMPI_SCALARS];
+        bytes += elements * signature->length[OMPI_BYTES] + member->before[OMPI_BYTES];
+        scalars += elements * signature->length[OMPI_SCALARS] + member->before[OMPI_SCALARS];
+        offset -= member->before[unit];
+        signature = &member->type->signature;
+    }
+    int64_t size = (int64_t)signature->only->size * signature->only->parts;
+    int64_t index = unit == OMPI_BYTES ? offset / size : offset;
+    return (struct ompi_place){
+        signature->only, {bytes + index * size, scalars + index}, member_scalars - index};
+}
+
+/* ---- Counts in a status ---- */
+
+static int check_status(const MPI_Status *status, MPI_Datatype datatype, struct ompi_type **type)
+{
+    OPAL_TRY(ompi_check_pointer("status", status));
+    return ompi_type_get("datatype", datatype, type);
+}
+
+static int get_count(const MPI_Status *status, MPI_Datatype datatype, struct ompi_output count)
+{
+    struct ompi_type *type;
+    OPAL_TRY(check_status(status, datatype, &type));
+    int64_t bytes = ompi_status_bytes(status), size = type->layout.size;
+    if (size == 0)
+        return ompi_output_set(count, bytes == 0 ? 0 : MPI_UNDEFINED);
+    return ompi_output_set(count, bytes % size == 0 ? bytes / size : MPI_UNDEFINED);
+}
+
+static int get_elements(const MPI_Status *status, MPI_Datatype datatype, struct ompi_output count)
+{
+    struct ompi_type *type;
+    OPAL_TRY(check_status(status, datatype, &type));
+    int64_t bytes = ompi_status_bytes(status);
+    struct ompi_place end = {0};
+    if (type->layout.size > 0)
+        end = ompi_signature_seek(type, OMPI_BYTES, bytes);
+    return ompi_output_set(count, end.before[OMPI_BYTES] == bytes ? end.before[OMPI_SCALARS] : MPI_UNDEFINED);
+}
+
+static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
+{
+    struct ompi_type *type;
+    OPAL_TRY(check_status(status, datatype, &type));
+    OPAL_TRY(ompi_check_count("count", count));
+    int64_t scalars = type->signature.length[OMPI_SCALARS], bytes = 0;
+    if (scalars > 0) {
+        int64_t rest = ompi_signature_seek(type, OMPI_SCALARS, count % scalars).before[OMPI_BYTES];
+        if (__builtin_mul_overflow(count / scalars, type->layout.size, &bytes) ||
+            __builtin_add_overflow(bytes, rest, &bytes))
+            return OPAL_ERROR(MPI_ERR_COUNT, "count is %" PRId64 ", which makes more than 2^63 bytes", count);
+    }
+    ompi_status_set_bytes(status, bytes);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Get_count, const MPI_Status *status, MPI_Datatype datatype, int *count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_count(status, datatype, OMPI_OUTPUT(count)));
+}
+
+OMPI_API(Get_count_c, const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_count(status, datatype, OMPI_OUTPUT(count)));
+}
+
+OMPI_API(Get_elements, const MPI_Status *status, MPI_Datatype datatype, int *count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_elements(status, datatype, OMPI_OUTPUT(count)));
+}
+
+OMPI_API(Get_elements_c, const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_elements(status, datatype, OMPI_OUTPUT(count)));
+}
+
+OMPI_API(Get_elements_x, const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_elements(status, datatype, OMPI_OUTPUT(count)));
+}
+
+OMPI_API(Status_set_elements, MPI_Status *status, MPI_Datatype datatype, int count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, set_elements(status, datatype, count));
+}
+
+OMPI_API(Status_set_elements_c, MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, set_elements(status, datatype, count));
+}
+
+OMPI_API(Status_set_elements_x, MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
+{
+    return OMPI_CALL(MPI_COMM_SELF, set_elements(status, datatype, count));
+}
