@@ -1,0 +1,1 @@
+libtern_la_SOURCES += ompi/attr/attr.c ompi/attr/attr.h
