@@ -6,6 +6,11 @@
 struct ompi_op {
     struct ompi_object object;
     bool commutative;
+    uint8_t function;   /* of a predefined operation: its enum op_function */
+    uint8_t categories; /* of a predefined operation: the types that it applies to; 0 for a user's */
+    /* A user's operation has one of these. */
+    MPI_User_function *user_fn;
+    MPI_User_function_c *user_fn_c;
 };
 
 /* Also checks that the operation may reduce `type`. */

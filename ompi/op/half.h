@@ -1,0 +1,50 @@
+/* IEEE binary16, which MPI_REAL2 is and not every compiler has. A float holds enough digits that a sum
+ * or product rounded to it and then to binary16 is rounded correctly. */
+#pragma once
+
+#include "opal/base.h"
+
+union float_bits {
+    float value;
+    uint32_t bits;
+};
+
+/* A float's exponent is biased by 112 more than a half's, and its fraction has 13 more bits. */
+enum {
+    HALF_REBIAS = 112 << 23,
+    HALF_SHIFT = 13,
+    HALF_INFINITY = 0x7c00,
+    HALF_SIGN = 0x8000,
+    FLOAT_INFINITY = 0x7f800000
+};
+
+static inline float half_to_float(uint16_t half)
+{
+    uint32_t magnitude = half & (HALF_SIGN - 1);
+    union float_bits wide = {.bits = (magnitude << HALF_SHIFT) + HALF_REBIAS};
+    if (magnitude >= HALF_INFINITY)
+        wide.bits |= FLOAT_INFINITY;
+    else if (magnitude < 0x400) /* subnormal */
+        wide.value = (float)magnitude * 0x1p-24F;
+    wide.bits |= (uint32_t)(half & HALF_SIGN) << 16;
+    return wide.value;
+}
+
+/* Rounds to nearest, ties to even. */
+static inline uint16_t half_from_float(float value)
+{
+    union float_bits wide = {value}, one_half = {0.5F};
+    uint32_t sign = wide.bits >> 16 & HALF_SIGN, magnitude;
+    wide.bits &= INT32_MAX;
+    if (wide.bits > FLOAT_INFINITY) { /* a NaN, made quiet */
+        magnitude = 0x7e00 | (wide.bits >> HALF_SHIFT & 0x1ff);
+    } else if (wide.value >= 0x1p16F) {
+        magnitude = HALF_INFINITY;
+    } else if (wide.value < 0x1p-14F) { /* the last place of 0.5F is that of a subnormal half */
+        wide.value += one_half.value;
+        magnitude = wide.bits - one_half.bits;
+    } else {
+        magnitude = (wide.bits - HALF_REBIAS + 0xfff + (wide.bits >> HALF_SHIFT & 1)) >> HALF_SHIFT;
+    }
+    return (uint16_t)(sign | magnitude);
+}

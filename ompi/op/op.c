@@ -1,0 +1,350 @@
+/* Reduction operations: which predefined one applies to which type, the user's own, and their use on
+ * buffers of any layout. */
+#include "ompi/op/op.h"
+
+#include "ompi/op/kernel.h"
+#include "opal/pool.h"
+
+#include <limits.h>
+
+/* The standard's groups of types. MPI_AINT and its kin allow what Fortran's integers do. */
+enum category {
+    C_INTEGER = 1 << 0,
+    OTHER_INTEGER = 1 << 1,
+    FLOATING = 1 << 2,
+    COMPLEX = 1 << 3,
+    LOGICAL = 1 << 4,
+    BYTE = 1 << 5,
+    PAIR = 1 << 6,
+    INTEGER = C_INTEGER | OTHER_INTEGER,
+};
+
+static_assert(sizeof(long) == 8 && sizeof(bool) == 1, "the formats below are those of LP64");
+
+/* Predefined handles are not integer constant expressions, but gcc and clang fold them. */
+#define TYPE(handle) [(uintptr_t)(handle)-OMPI_FIRST_TYPE]
+
+static const struct element {
+    uint8_t category, format;
+} elements[OMPI_PREDEFINED_TYPES] = {
+    TYPE(MPI_CHAR) = {C_INTEGER, CHAR_MIN < 0 ? OP_I8 : OP_U8},
+    TYPE(MPI_SIGNED_CHAR) = {C_INTEGER, OP_I8},
+    TYPE(MPI_SHORT) = {C_INTEGER, OP_I16},
+    TYPE(MPI_INT) = {C_INTEGER, OP_I32},
+    TYPE(MPI_LONG) = {C_INTEGER, OP_I64},
+    TYPE(MPI_LONG_LONG) = {C_INTEGER, OP_I64},
+    TYPE(MPI_UNSIGNED_CHAR) = {C_INTEGER, OP_U8},
+    TYPE(MPI_UNSIGNED_SHORT) = {C_INTEGER, OP_U16},
+    TYPE(MPI_UNSIGNED) = {C_INTEGER, OP_U32},
+    TYPE(MPI_UNSIGNED_LONG) = {C_INTEGER, OP_U64},
+    TYPE(MPI_UNSIGNED_LONG_LONG) = {C_INTEGER, OP_U64},
+    TYPE(MPI_INT8_T) = {C_INTEGER, OP_I8},
+    TYPE(MPI_INT16_T) = {C_INTEGER, OP_I16},
+    TYPE(MPI_INT32_T) = {C_INTEGER, OP_I32},
+    TYPE(MPI_INT64_T) = {C_INTEGER, OP_I64},
+    TYPE(MPI_UINT8_T) = {C_INTEGER, OP_U8},
+    TYPE(MPI_UINT16_T) = {C_INTEGER, OP_U16},
+    TYPE(MPI_UINT32_T) = {C_INTEGER, OP_U32},
+    TYPE(MPI_UINT64_T) = {C_INTEGER, OP_U64},
+    TYPE(MPI_AINT) = {OTHER_INTEGER, OP_I64},
+    TYPE(MPI_COUNT) = {OTHER_INTEGER, OP_I64},
+    TYPE(MPI_OFFSET) = {OTHER_INTEGER, OP_I64},
+    TYPE(MPI_INTEGER) = {OTHER_INTEGER, OP_I32},
+    TYPE(MPI_INTEGER1) = {OTHER_INTEGER, OP_I8},
+    TYPE(MPI_INTEGER2) = {OTHER_INTEGER, OP_I16},
+    TYPE(MPI_INTEGER4) = {OTHER_INTEGER, OP_I32},
+    TYPE(MPI_INTEGER8) = {OTHER_INTEGER, OP_I64},
+    TYPE(MPI_INTEGER16) = {OTHER_INTEGER, OP_I128},
+    TYPE(MPI_FLOAT) = {FLOATING, OP_FLOAT},
+    TYPE(MPI_DOUBLE) = {FLOATING, OP_DOUBLE},
+    TYPE(MPI_LONG_DOUBLE) = {FLOATING, OP_LONG_DOUBLE},
+    TYPE(MPI_REAL) = {FLOATING, OP_FLOAT},
+    TYPE(MPI_DOUBLE_PRECISION) = {FLOATING, OP_DOUBLE},
+    TYPE(MPI_REAL2) = {FLOATING, OP_HALF},
+    TYPE(MPI_REAL4) = {FLOATING, OP_FLOAT},
+    TYPE(MPI_REAL8) = {FLOATING, OP_DOUBLE},
+    TYPE(MPI_REAL16) = {FLOATING, OP_QUAD},
+    TYPE(MPI_C_FLOAT_COMPLEX) = {COMPLEX, OP_COMPLEX_FLOAT},
+    TYPE(MPI_C_DOUBLE_COMPLEX) = {COMPLEX, OP_COMPLEX_DOUBLE},
+    TYPE(MPI_C_LONG_DOUBLE_COMPLEX) = {COMPLEX, OP_COMPLEX_LONG_DOUBLE},
+    TYPE(MPI_CXX_FLOAT_COMPLEX) = {COMPLEX, OP_COMPLEX_FLOAT},
+    TYPE(MPI_CXX_DOUBLE_COMPLEX) = {COMPLEX, OP_COMPLEX_DOUBLE},
+    TYPE(MPI_CXX_LONG_DOUBLE_COMPLEX) = {COMPLEX, OP_COMPLEX_LONG_DOUBLE},
+    TYPE(MPI_COMPLEX) = {COMPLEX, OP_COMPLEX_FLOAT},
+    TYPE(MPI_DOUBLE_COMPLEX) = {COMPLEX, OP_COMPLEX_DOUBLE},
+    TYPE(MPI_COMPLEX4) = {COMPLEX, OP_COMPLEX_HALF},
+    TYPE(MPI_COMPLEX8) = {COMPLEX, OP_COMPLEX_FLOAT},
+    TYPE(MPI_COMPLEX16) = {COMPLEX, OP_COMPLEX_DOUBLE},
+    TYPE(MPI_COMPLEX32) = {COMPLEX, OP_COMPLEX_QUAD},
+    TYPE(MPI_C_BOOL) = {LOGICAL, OP_I8},
+    TYPE(MPI_CXX_BOOL) = {LOGICAL, OP_I8},
+    TYPE(MPI_LOGICAL) = {LOGICAL, OP_I32},
+    TYPE(MPI_LOGICAL1) = {LOGICAL, OP_I8},
+    TYPE(MPI_LOGICAL2) = {LOGICAL, OP_I16},
+    TYPE(MPI_LOGICAL4) = {LOGICAL, OP_I32},
+    TYPE(MPI_LOGICAL8) = {LOGICAL, OP_I64},
+    TYPE(MPI_LOGICAL16) = {LOGICAL, OP_I128},
+    TYPE(MPI_BYTE) = {BYTE, OP_U8},
+    TYPE(MPI_SHORT_INT) = {PAIR, OP_SHORT_INT},
+    TYPE(MPI_2INT) = {PAIR, OP_INT_INT},
+    TYPE(MPI_LONG_INT) = {PAIR, OP_LONG_INT},
+    TYPE(MPI_FLOAT_INT) = {PAIR, OP_FLOAT_INT},
+    TYPE(MPI_DOUBLE_INT) = {PAIR, OP_DOUBLE_INT},
+    TYPE(MPI_LONG_DOUBLE_INT) = {PAIR, OP_LONG_DOUBLE_INT},
+    TYPE(MPI_2INTEGER) = {PAIR, OP_INT_INT},
+    TYPE(MPI_2REAL) = {PAIR, OP_FLOAT_FLOAT},
+    TYPE(MPI_2DOUBLE_PRECISION) = {PAIR, OP_DOUBLE_DOUBLE},
+};
+
+enum { FIRST_OP = 0x20, PREDEFINED_OPS = 0x20 };
+
+#define OP(name, types) \
+    [(uintptr_t)MPI_##name - \
+        FIRST_OP] = {{OMPI_OP, 1}, .commutative = true, .function = OP_##name, .categories = (types)}
+
+/* Indexed by handle less FIRST_OP. */
+static struct ompi_op predefined[PREDEFINED_OPS] = {
+    OP(SUM, INTEGER | FLOATING | COMPLEX),
+    OP(PROD, INTEGER | FLOATING | COMPLEX),
+    OP(MIN, INTEGER | FLOATING),
+    OP(MAX, INTEGER | FLOATING),
+    OP(BAND, INTEGER | BYTE),
+    OP(BOR, INTEGER | BYTE),
+    OP(BXOR, INTEGER | BYTE),
+    OP(LAND, C_INTEGER | LOGICAL),
+    OP(LOR, C_INTEGER | LOGICAL),
+    OP(LXOR, C_INTEGER | LOGICAL),
+    OP(MINLOC, PAIR),
+    OP(MAXLOC, PAIR),
+};
+
+static const char function_names[OP_FUNCTIONS][8] = {"SUM",  "PROD", "MIN", "MAX",  "BAND",   "BOR",
+                                                     "BXOR", "LAND", "LOR", "LXOR", "MINLOC", "MAXLOC"};
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_op);
+
+static const struct element *element_of(const struct ompi_type *type)
+{
+    return &elements[(uintptr_t)type->element - OMPI_FIRST_TYPE];
+}
+
+static bool is_one_sided(MPI_Op handle)
+{
+    return handle == MPI_REPLACE || handle == MPI_NO_OP;
+}
+
+static OPAL_COLD int refuse_handle(const char *argument, MPI_Op handle)
+{
+    if (is_one_sided(handle))
+        return OPAL_ERROR(MPI_ERR_OP, "%s is %s, which is only for one-sided communication", argument,
+                          handle == MPI_REPLACE ? "MPI_REPLACE" : "MPI_NO_OP");
+    ompi_describe_bad_handle(argument, handle, "operation");
+    return MPI_ERR_OP;
+}
+
+/* NULL if the handle is not an operation that can reduce. */
+static struct ompi_op *find(MPI_Op handle)
+{
+    uintptr_t index = (uintptr_t)handle - FIRST_OP;
+    if (OPAL_LIKELY(index < PREDEFINED_OPS))
+        return predefined[index].categories ? &predefined[index] : NULL;
+    return ompi_is_object(handle, OMPI_OP) ? (struct ompi_op *)handle : NULL;
+}
+
+static OPAL_COLD int refuse_type(const char *argument, const struct ompi_op *op, const struct ompi_type *type)
+{
+    const char *name = function_names[op->function];
+    if (type->element == MPI_DATATYPE_NULL)
+        return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to a datatype of mixed elements",
+                          argument, name);
+    return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to %p", argument, name,
+                      (void *)type->element);
+}
+
+int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *type, struct ompi_op **op)
+{
+    struct ompi_op *found = *op = find(handle);
+    if (OPAL_UNLIKELY(!found))
+        return refuse_handle(argument, handle);
+    if (OPAL_LIKELY(found->categories & element_of(type)->category) || !found->categories ||
+        type->layout.size == 0)
+        return MPI_SUCCESS;
+    return refuse_type(argument, found, type);
+}
+
+struct ompi_op *ompi_op_retain(struct ompi_op *op)
+{
+    op->object.references++;
+    return op;
+}
+
+void ompi_op_release(struct ompi_op *op)
+{
+    if (--op->object.references == 0)
+        opal_pool_give(&pool, op);
+}
+
+/* ---- Reducing ---- */
+
+/* In integers, because `buffer` may be MPI_BOTTOM. */
+static void *displace(const void *buffer, int64_t bytes)
+{
+    return (void *)((uintptr_t)buffer + (uintptr_t)bytes);
+}
+
+static OPAL_NOINLINE void reduce_by_user(const struct ompi_op *op, const struct ompi_type *type,
+                                         MPI_Count count, const void *left, const void *right, void *result)
+{
+    if (result != right) {
+        struct convertor from = convertor_of(right, count, &type->layout),
+                         to = convertor_of(result, count, &type->layout);
+        convertor_copy(&from, &to);
+    }
+    /* Another thread may free the operation and the type once the lock is dropped. */
+    MPI_User_function *user_fn = op->user_fn;
+    MPI_User_function_c *user_fn_c = op->user_fn_c;
+    MPI_Datatype handle = type->handle;
+    int64_t extent = type->layout.extent;
+    opal_unlock();
+    for (MPI_Count done = 0, piece; done < count; done += piece) {
+        piece = user_fn ? OPAL_MIN(count - done, INT_MAX) : count;
+        void *in = displace(left, done * extent), *inout = displace(result, done * extent);
+        if (user_fn)
+            user_fn(in, inout, &(int){(int)piece}, &(MPI_Datatype){handle});
+        else
+            user_fn_c(in, inout, &(MPI_Count){piece}, &(MPI_Datatype){handle});
+    }
+    opal_lock();
+}
+
+/* Scattered elements are gathered into arrays that fit the first-level cache, a piece at a time. That also
+ * serves pairs, whose two parts a derived type's runs do not keep together. */
+static OPAL_NOINLINE void reduce_derived(op_kernel *kernel, const struct ompi_type *type, MPI_Count count,
+                                         const void *left, const void *right, void *result)
+{
+    const struct datatype *layout = &type->layout;
+    if (count == 0 || layout->size == 0)
+        return;
+    const struct datatype *element = &ompi_type_find(type->element)->layout;
+    const struct convertor operands[] = {convertor_of(left, count, layout),
+                                         convertor_of(right, count, layout)},
+                           output = convertor_of(result, count, layout);
+    int64_t total = count * layout->size / element->size;
+    if (layout->contiguous && element->contiguous) {
+        kernel(operands[0].base, operands[1].base, output.base, (size_t)total);
+        return;
+    }
+    _Alignas(OPAL_CACHE_LINE) char arrays[2][4096];
+    int64_t capacity = (int64_t)sizeof arrays[0] / element->extent;
+    for (int64_t done = 0; done < total; done += capacity) {
+        int64_t piece = OPAL_MIN(total - done, capacity);
+        size_t offset = (size_t)(done * element->size);
+        struct convertor array, slice;
+        for (int side = 0; side < 2; side++) {
+            array = convertor_of(arrays[side], piece, element);
+            slice = convertor_slice(&operands[side], offset, array.size);
+            convertor_copy(&slice, &array);
+        }
+        kernel(arrays[0], arrays[1], arrays[1], (size_t)piece);
+        slice = convertor_slice(&output, offset, array.size);
+        convertor_copy(&array, &slice);
+    }
+}
+
+void ompi_op_reduce(const struct ompi_op *op, const struct ompi_type *type, MPI_Count count, const void *left,
+                    const void *right, void *result)
+{
+    if (OPAL_UNLIKELY(!op->categories)) {
+        reduce_by_user(op, type, count, left, right, result);
+        return;
+    }
+    op_kernel *kernel = op_kernels[element_of(type)->format][op->function];
+    if (OPAL_LIKELY(type->handle == type->element))
+        kernel(left, right, result, (size_t)count);
+    else
+        reduce_derived(kernel, type, count, left, right, result);
+}
+
+/* ---- Entry points ---- */
+
+static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
+                        MPI_Op handle)
+{
+    static const struct ompi_buffer_names in = {"inbuf", "count", "datatype"},
+                                          inout = {"inoutbuf", "count", "datatype"};
+    struct ompi_type *type;
+    struct ompi_op *op;
+    OPAL_TRY(ompi_buffer_check(&in, inbuf, count, datatype, &type));
+    OPAL_TRY(ompi_buffer_check(&inout, inoutbuf, count, datatype, &type));
+    OPAL_TRY(ompi_op_get("op", handle, type, &op));
+    if (inbuf == inoutbuf && count > 0 && type->layout.size > 0)
+        return OPAL_ERROR(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", inbuf);
+    ompi_op_reduce(op, type, count, inbuf, inoutbuf, inoutbuf);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Reduce_local, const void *inbuf, void *inoutbuf, int count, MPI_Datatype datatype, MPI_Op op)
+{
+    return OMPI_CALL(MPI_COMM_SELF, reduce_local(inbuf, inoutbuf, count, datatype, op));
+}
+
+OMPI_API(Reduce_local_c, const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype, MPI_Op op)
+{
+    return OMPI_CALL(MPI_COMM_SELF, reduce_local(inbuf, inoutbuf, count, datatype, op));
+}
+
+static int op_create(MPI_User_function *user_fn, MPI_User_function_c *user_fn_c, int commute, MPI_Op *handle)
+{
+    if (!user_fn && !user_fn_c)
+        return OPAL_ERROR(MPI_ERR_ARG, "user_fn is NULL");
+    OPAL_TRY(ompi_check_pointer("op", handle));
+    struct ompi_op *op = opal_pool_take(&pool);
+    *op = (struct ompi_op){{OMPI_OP, 1}, .commutative = commute, .user_fn = user_fn, .user_fn_c = user_fn_c};
+    *handle = (MPI_Op)op;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Op_create, MPI_User_function *user_fn, int commute, MPI_Op *op)
+{
+    return OMPI_CALL(MPI_COMM_SELF, op_create(user_fn, NULL, commute, op));
+}
+
+OMPI_API(Op_create_c, MPI_User_function_c *user_fn, int commute, MPI_Op *op)
+{
+    return OMPI_CALL(MPI_COMM_SELF, op_create(NULL, user_fn, commute, op));
+}
+
+static int op_free(MPI_Op *handle)
+{
+    OPAL_TRY(ompi_check_pointer("op", handle));
+    struct ompi_op *op = find(*handle);
+    if (!op)
+        return refuse_handle("op", *handle);
+    if (op->categories)
+        return OPAL_ERROR(MPI_ERR_OP, "op is MPI_%s, which is predefined and cannot be freed",
+                          function_names[op->function]);
+    op->object.kind = OMPI_FREED;
+    ompi_op_release(op);
+    *handle = MPI_OP_NULL;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Op_free, MPI_Op *op)
+{
+    return OMPI_CALL(MPI_COMM_SELF, op_free(op));
+}
+
+static int op_commutative(MPI_Op handle, int *commute)
+{
+    const struct ompi_op *op = find(handle);
+    if (!op && !is_one_sided(handle))
+        return refuse_handle("op", handle);
+    OPAL_TRY(ompi_check_pointer("commute", commute));
+    *commute = op && op->commutative;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Op_commutative, MPI_Op op, int *commute)
+{
+    return OMPI_CALL(MPI_COMM_SELF, op_commutative(op, commute));
+}
