@@ -19,3 +19,14 @@ int opal_segment_create(const char *label, size_t size, struct opal_segment_name
 int opal_segment_attach(const struct opal_segment_name *name, void **base);
 void opal_segment_detach(void *base, size_t size);
 void opal_segment_destroy(const struct opal_segment_name *name, void *base);
+
+/* ---- A heap in segments, behind MPI_Alloc_mem. Its segments last as long as the process, so a peer may
+ * keep them attached. ---- */
+
+/* `alignment` is a power of two. Blocks are aligned to a cache line at least, and to a page if they fill one.
+ */
+int opal_mappable_alloc(size_t size, size_t alignment, void **address);
+/* False if `address` is not a block that is in use. */
+bool opal_mappable_free(void *address);
+/* Whether the `size` bytes at `address` lie in one segment of the heap; if so, which and where. */
+bool opal_mappable_locate(const void *address, size_t size, struct opal_segment_name *name, size_t *offset);

@@ -1,0 +1,1 @@
+libtern_la_SOURCES += ompi/runtime/inquiry.c ompi/runtime/memory.c

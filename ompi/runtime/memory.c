@@ -1,0 +1,52 @@
+/* MPI_Alloc_mem: memory that the other ranks of the node can map. */
+#include "ompi/info/info.h"
+#include "opal/mappable.h"
+
+static int read_alignment(MPI_Info handle, size_t *alignment)
+{
+    static const char key[] = "mpi_minimum_memory_alignment";
+    struct ompi_info *info;
+    OPAL_TRY(ompi_info_get_hints("info", handle, &info));
+    const char *text = ompi_info_lookup(info, key);
+    *alignment = 1;
+    if (!text)
+        return MPI_SUCCESS;
+    char *end;
+    long long value = strtoll(text, &end, 10);
+    if (end[strspn(end, " ")] || value <= 0 || (value & (value - 1)))
+        return OPAL_ERROR(MPI_ERR_INFO_VALUE, "%s in info is \"%.40s\", but must be a power of two", key,
+                          text);
+    *alignment = (size_t)value;
+    return MPI_SUCCESS;
+}
+
+static int alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
+{
+    if (size < 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "size is %" PRIdPTR ", but must not be negative", size);
+    OPAL_TRY(ompi_check_pointer("baseptr", baseptr));
+    size_t alignment;
+    void *base;
+    OPAL_TRY(read_alignment(info, &alignment));
+    OPAL_TRY(opal_mappable_alloc((size_t)size, alignment, &base));
+    memcpy(baseptr, &base, sizeof base);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Alloc_mem, MPI_Aint size, MPI_Info info, void *baseptr)
+{
+    return OMPI_CALL(MPI_COMM_SELF, alloc_mem(size, info, baseptr));
+}
+
+static int free_mem(void *base)
+{
+    if (base && !opal_mappable_free(base))
+        return OPAL_ERROR(MPI_ERR_BASE, "base is %p, which is not from MPI_Alloc_mem or has been freed",
+                          base);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Free_mem, void *base)
+{
+    return OMPI_CALL(MPI_COMM_SELF, free_mem(base));
+}
