@@ -12,9 +12,50 @@ struct ompi_group {
     opal_proc first;
     int stride;
     opal_proc *table;
+    int *ranks_by_proc; /* a table's ranks in order of process, made by the first search */
+    int handles;        /* how many of the references are the user's */
 };
 
 static inline opal_proc ompi_group_proc(const struct ompi_group *group, int rank)
 {
     return group->table ? group->table[rank] : group->first + rank * group->stride;
 }
+
+/* These return a new reference. Every empty group is the same object. */
+struct ompi_group *ompi_group_regular(opal_proc first, int stride, int size);
+/* Takes over `table`, which is from malloc, and keeps it only if the group is not regular. */
+struct ompi_group *ompi_group_adopt(opal_proc *table, int size);
+/* The members of `first`, then those of `second` that are not among them. */
+struct ompi_group *ompi_group_union(struct ompi_group *first, struct ompi_group *second);
+
+static inline struct ompi_group *ompi_group_retain(struct ompi_group *group)
+{
+    group->object.references++;
+    return group;
+}
+
+void ompi_group_release(struct ompi_group *group);
+
+int ompi_group_get(const char *argument, MPI_Group handle, struct ompi_group **group);
+/* Hands one of the caller's references to the user. */
+MPI_Group ompi_group_handle(struct ompi_group *group);
+
+/* MPI_UNDEFINED if `proc` is not a member. Takes constant time in a regular group, else logarithmic. */
+int ompi_group_find(struct ompi_group *group, opal_proc proc);
+/* The first rank of `group` that is not in `other`, or MPI_UNDEFINED. */
+int ompi_group_first_outside(const struct ompi_group *group, struct ompi_group *other);
+/* The first rank of `group` that is also in `other`, or MPI_UNDEFINED. */
+int ompi_group_first_inside(const struct ompi_group *group, struct ompi_group *other);
+/* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
+int ompi_group_compare(struct ompi_group *first, struct ompi_group *second);
+
+/* The only form in which a group travels to another process. The caller frees the bytes. */
+void *ompi_group_encode(const struct ompi_group *group, size_t *size);
+struct ompi_group *ompi_group_decode(const void *bytes, size_t size);
+
+/* Checks that an argument is one of `size` ranks. */
+int ompi_check_rank(const char *argument, int rank, int size);
+/* The same for each of `count` elements of an array, which may be NULL if there are none. */
+int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
+/* Checks the length of an array, and that the array exists unless it is empty. */
+int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);
