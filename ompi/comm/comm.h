@@ -33,7 +33,9 @@ struct ompi_comm {
     MPI_Comm handle;
     struct ompi_errhandler *errhandler;
     struct ompi_attrs attrs;
-    struct ompi_topo *topo; /* or NULL */
+    struct ompi_topo *topo;  /* or NULL */
+    struct ompi_info *hints; /* those that have been set, or NULL */
+    char *name;              /* or NULL */
 
     /* Owned by ompi/coll and ompi/p2p. They start as zero, and are not inherited. */
     uint32_t collectives_started;
@@ -81,6 +83,10 @@ static inline int ompi_comm_get(const char *argument, MPI_Comm handle, struct om
     ompi_describe_bad_handle(argument, handle, "communicator");
     return MPI_ERR_COMM;
 }
+
+/* These also check the kind of communicator. */
+int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
+int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
 
 /* The context on which this process receives. */
 static inline uint32_t ompi_comm_context(const struct ompi_comm *comm, enum ompi_channel channel)

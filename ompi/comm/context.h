@@ -1,0 +1,8 @@
+/* This process's context ids. The lowest free one is taken first, so the members of a communicator
+ * usually choose the same. */
+#pragma once
+
+#include "opal/base.h"
+
+uint32_t ompi_context_reserve(void);
+void ompi_context_release(uint32_t id);

@@ -1,0 +1,50 @@
+/* The one way in which communicators are made:
+ *
+ *   1. Each future member takes a blank communicator, which reserves a context id.
+ *   2. The processes exchange offers, in one allgather on a schedule.
+ *   3. Each works out the groups, copies the members' ids from their offers, and opens its communicator.
+ *
+ * Nothing is negotiated, so any number of creations can be under way at once. A member that has
+ * finished may send to one that has not; the message waits under an id that is already reserved. */
+#pragma once
+
+#include "ompi/coll/coll.h"
+
+/* What a process tells the others. */
+struct ompi_offer {
+    int64_t color; /* MPI_UNDEFINED if the process will not be a member */
+    int32_t key;
+    uint32_t context_id;
+};
+_Static_assert(sizeof(struct ompi_offer) == 16, "offers travel as bytes, so they have no padding");
+
+/* Has no groups yet, and is not a valid handle until it is opened. ompi_comm_release discards it. */
+struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent);
+/* Call once `local` is filled in, and for an intercommunicator `remote`. */
+void ompi_comm_open(struct ompi_comm *comm);
+
+/* Takes over a reference to `group`, whose members made `offers`, in order. */
+void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const struct ompi_offer *offers);
+
+/* Emits the allgather among `team`, into `offers`. */
+void ompi_offers_gather(struct sched *sched, const struct sched_team *team, struct ompi_offer own,
+                        struct ompi_offer *offers);
+/* Exchanges offers among all processes of `comm`: the local group's by rank, then any remote group's.
+ * The caller frees them, also after a failure. */
+int ompi_offers_exchange(struct ompi_comm *comm, struct ompi_offer own, struct ompi_offer **offers);
+
+/* MPI_Comm_split, with wider colours. `created` is NULL where the process is not a member. */
+int ompi_comm_split(struct ompi_comm *parent, int64_t color, int key, struct ompi_comm **created);
+
+static inline MPI_Comm ompi_comm_handle(const struct ompi_comm *comm)
+{
+    return comm ? comm->handle : MPI_COMM_NULL;
+}
+
+/* Keeps those entries of `info`, which may be NULL, that are the standard's hints with legal values. */
+void ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info);
+void ompi_comm_set_hint(struct ompi_comm *comm, const char *key, const char *value);
+/* MPI_Comm_free, after its checks. */
+int ompi_comm_free(struct ompi_comm *comm);
+/* For the tag of a creation. */
+int ompi_comm_check_tag(int tag);

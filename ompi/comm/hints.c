@@ -1,0 +1,116 @@
+/* What a user can say about a communicator: its name and its hints. Neither is inherited. */
+#include "ompi/comm/create.h"
+#include "ompi/info/info.h"
+
+static int comm_set_name(MPI_Comm handle, const char *name)
+{
+    struct ompi_comm *comm;
+    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_check_pointer("comm_name", name));
+    size_t length = strnlen(name, MPI_MAX_OBJECT_NAME - 1);
+    while (length > 0 && name[length - 1] == ' ')
+        length--;
+    free(comm->name);
+    comm->name = opal_format("%.*s", (int)length, name);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Comm_set_name, MPI_Comm comm, const char *comm_name)
+{
+    return OMPI_CALL(comm, comm_set_name(comm, comm_name));
+}
+
+static int comm_get_name(MPI_Comm handle, char *name, int *length)
+{
+    struct ompi_comm *comm;
+    const char *text = "MPI_COMM_NULL";
+    if (handle != MPI_COMM_NULL) {
+        OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+        text = comm->name ? comm->name : "";
+    }
+    OPAL_TRY(ompi_check_pointer("comm_name", name));
+    OPAL_TRY(ompi_check_pointer("resultlen", length));
+    *length = (int)strlen(text);
+    memcpy(name, text, *length + 1);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Comm_get_name, MPI_Comm comm, char *comm_name, int *resultlen)
+{
+    return OMPI_CALL(comm, comm_get_name(comm, comm_name, resultlen));
+}
+
+static const char *const assertions[] = {
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+};
+
+void ompi_comm_set_hint(struct ompi_comm *comm, const char *key, const char *value)
+{
+    if (!comm->hints)
+        comm->hints = ompi_info_copy(NULL);
+    ompi_info_set(comm->hints, key, value);
+}
+
+/* Whether a comma-separated list has only the kinds "mpi" and "system", with any restrictors. */
+static bool are_supported_kinds(const char *list)
+{
+    for (const char *kind = list;; kind++) {
+        size_t length = strcspn(kind, ":,");
+        if (!(length == 3 && strncmp(kind, "mpi", 3) == 0) &&
+            !(length == 6 && strncmp(kind, "system", 6) == 0))
+            return false;
+        kind = strchr(kind, ',');
+        if (!kind)
+            return true;
+    }
+}
+
+void ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info)
+{
+    for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++) {
+        const char *value = ompi_info_lookup(info, assertions[i]);
+        if (value && (strcmp(value, "true") == 0 || strcmp(value, "false") == 0))
+            ompi_comm_set_hint(comm, assertions[i], value);
+    }
+    const char *kinds = ompi_info_lookup(info, "mpi_assert_memory_alloc_kinds");
+    if (kinds && are_supported_kinds(kinds))
+        ompi_comm_set_hint(comm, "mpi_assert_memory_alloc_kinds", kinds);
+}
+
+static int comm_set_info(MPI_Comm handle, MPI_Info info_handle)
+{
+    struct ompi_comm *comm;
+    struct ompi_info *info;
+    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_info_get_hints("info", info_handle, &info));
+    ompi_comm_set_hints(comm, info);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Comm_set_info, MPI_Comm comm, MPI_Info info)
+{
+    return OMPI_CALL(comm, comm_set_info(comm, info));
+}
+
+static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
+{
+    struct ompi_comm *comm;
+    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_check_pointer("info_used", info_used));
+    struct ompi_info *info = ompi_info_copy(comm->hints);
+    for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++)
+        if (!ompi_info_lookup(info, assertions[i]))
+            ompi_info_set(info, assertions[i], "false");
+    ompi_info_set(info, "mpi_memory_alloc_kinds", "mpi,system");
+    *info_used = ompi_info_handle(info);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Comm_get_info, MPI_Comm comm, MPI_Info *info_used)
+{
+    return OMPI_CALL(comm, comm_get_info(comm, info_used));
+}
