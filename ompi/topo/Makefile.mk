@@ -1,0 +1,7 @@
+libtern_la_SOURCES += \
+	ompi/topo/cart.c \
+	ompi/topo/dims.c \
+	ompi/topo/dist_graph.c \
+	ompi/topo/graph.c \
+	ompi/topo/topo.c \
+	ompi/topo/topo.h

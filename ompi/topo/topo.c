@@ -1,0 +1,85 @@
+/* What the three kinds of topology share. */
+#include "ompi/topo/topo.h"
+
+#include "ompi/comm/create.h"
+
+struct ompi_topo *ompi_topo_new(int kind, size_t storage_count)
+{
+    struct ompi_topo *topo = opal_alloc_zeroed(1, sizeof *topo + storage_count * sizeof(int));
+    topo->references = 1;
+    topo->kind = kind;
+    return topo;
+}
+
+struct ompi_topo *ompi_topo_retain(struct ompi_topo *topo)
+{
+    if (topo)
+        topo->references++;
+    return topo;
+}
+
+void ompi_topo_release(struct ompi_topo *topo)
+{
+    if (topo && --topo->references == 0)
+        free(topo);
+}
+
+int ompi_topo_neighbors(const struct ompi_comm *comm, const struct ompi_neighbors **neighbors)
+{
+    if (!comm->topo)
+        return OPAL_ERROR(MPI_ERR_TOPOLOGY, "comm has no topology");
+    *neighbors = &comm->topo->neighbors;
+    return MPI_SUCCESS;
+}
+
+static const char *kind_name(int kind)
+{
+    return kind == MPI_CART ? "Cartesian" : kind == MPI_GRAPH ? "graph" : "distributed graph";
+}
+
+int ompi_topo_get(MPI_Comm handle, int kind, struct ompi_comm **comm)
+{
+    OPAL_TRY(ompi_comm_get("comm", handle, comm));
+    const struct ompi_topo *topo = (*comm)->topo;
+    if (!topo)
+        return OPAL_ERROR(MPI_ERR_TOPOLOGY, "comm has no topology, but needs a %s one", kind_name(kind));
+    if (topo->kind != kind)
+        return OPAL_ERROR(MPI_ERR_TOPOLOGY, "comm has a %s topology, but needs a %s one",
+                          kind_name(topo->kind), kind_name(kind));
+    return MPI_SUCCESS;
+}
+
+int ompi_topo_map(const struct ompi_comm *comm, int nnodes)
+{
+    return comm->rank < nnodes ? comm->rank : MPI_UNDEFINED;
+}
+
+int ompi_topo_split(struct ompi_comm *comm, int nnodes, struct ompi_comm **created)
+{
+    int rank = ompi_topo_map(comm, nnodes);
+    return ompi_comm_split(comm, rank == MPI_UNDEFINED ? MPI_UNDEFINED : 0, rank, created);
+}
+
+int ompi_topo_copy_out(const int *values, int count, const char *length_argument, int length,
+                       const char *argument, int *array)
+{
+    count = OPAL_MIN(count, length);
+    OPAL_TRY(ompi_check_array(argument, array, length_argument, count));
+    for (int i = 0; i < count; i++)
+        array[i] = values[i];
+    return MPI_SUCCESS;
+}
+
+static int topo_test(MPI_Comm handle, int *status)
+{
+    struct ompi_comm *comm;
+    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_check_pointer("status", status));
+    *status = comm->topo ? comm->topo->kind : MPI_UNDEFINED;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Topo_test, MPI_Comm comm, int *status)
+{
+    return OMPI_CALL(comm, topo_test(comm, status));
+}
