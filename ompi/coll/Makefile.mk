@@ -1,0 +1,22 @@
+libtern_la_SOURCES += \
+	ompi/coll/allgather.c \
+	ompi/coll/alltoall.c \
+	ompi/coll/api_move.c \
+	ompi/coll/api_reduce.c \
+	ompi/coll/barrier.c \
+	ompi/coll/bcast.c \
+	ompi/coll/blocks.c \
+	ompi/coll/blocks.h \
+	ompi/coll/call.h \
+	ompi/coll/gather.c \
+	ompi/coll/inter.c \
+	ompi/coll/inter.h \
+	ompi/coll/move.h \
+	ompi/coll/nodes.c \
+	ompi/coll/nodes.h \
+	ompi/coll/reduce.c \
+	ompi/coll/reduce.h \
+	ompi/coll/reducer.c \
+	ompi/coll/reducer.h \
+	ompi/coll/scan.c \
+	ompi/coll/coll.h

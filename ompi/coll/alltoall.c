@@ -1,0 +1,182 @@
+/* All-to-all and neighbourhood exchanges: their algorithms and the choice among them. */
+#include "ompi/coll/move.h"
+#include "ompi/topo/topo.h"
+#include "opal/param.h"
+
+enum { AUTO, BRUCK, PAIRWISE };
+static const char *const algorithms[] = {"auto", "bruck", "pairwise", NULL};
+OPAL_PARAM_CHOICE(coll_alltoall_algorithm, AUTO, algorithms, "Algorithm of MPI_Alltoall");
+
+/* From the cost model, not measured: Bruck's algorithm saves messages, but forwards each block about
+ * log2(size) / 2 times and waits in every round. */
+enum { BRUCK_UP_TO_BLOCK = 256, BRUCK_FROM_RANKS = 16 };
+
+void coll_alltoallv(struct sched *sched, const struct sched_team *team, const struct sched_team *peers,
+                    const struct coll_blocks *send, const struct coll_blocks *recv)
+{
+    /* Both groups of an intercommunicator go round a circle as large as the larger. */
+    int circle = OPAL_MAX(team->size, peers->size), window = coll_window_peers();
+    int distance = peers->remote ? 0 : 1;
+    do {
+        int end = OPAL_MIN(distance + window, circle);
+        for (int i = distance; i < end; i++) {
+            int from = coll_shift(team->rank, -i, circle);
+            if (from < peers->size)
+                coll_transfer_block(sched_recv, sched, peers, from, recv, from);
+        }
+        for (; distance < end; distance++) {
+            int to = coll_shift(team->rank, distance, circle);
+            if (to < peers->size)
+                coll_transfer_block(sched_send, sched, peers, to, send, to);
+        }
+        if (end == circle && !peers->remote) {
+            struct convertor from = coll_block(send, team->rank), to = coll_block(recv, team->rank);
+            sched_copy(sched, &from, &to);
+        }
+        sched_wait(sched);
+    } while (distance < circle);
+}
+
+/* In round r the members whose ranks add up to r swap their blocks, a segment at a time. */
+void coll_alltoallv_in_place(struct sched *sched, const struct sched_team *team,
+                             const struct coll_blocks *data)
+{
+    size_t segment = coll_segment_bytes(), largest = 0;
+    for (int member = 0; member < team->size; member++)
+        largest = OPAL_MAX(largest, coll_block(data, member).size);
+    struct convertor saved = coll_scratch(sched, OPAL_MIN(largest, segment));
+    for (int round = 0; round < team->size; round++) {
+        int peer = coll_shift(round, -team->rank, team->size);
+        struct convertor block = coll_block(data, peer);
+        for (size_t done = 0; peer != team->rank && done < block.size; done += segment) {
+            struct convertor piece = convertor_slice(&block, done, OPAL_MIN(segment, block.size - done));
+            saved.size = piece.size;
+            sched_copy(sched, &piece, &saved);
+            sched_recv(sched, team, peer, &piece);
+            sched_send(sched, team, peer, &saved);
+            sched_wait(sched);
+        }
+    }
+}
+
+/* A pass of Bruck's algorithm over its scratch memory. One step for each block would make the
+ * schedule far larger than the data. Slot i holds a block whose journey is i members long. */
+struct shuffle {
+    char *slots, *packed;
+    size_t block;
+    int size;
+    int bit; /* the slots whose number has this bit travel in this round */
+    bool unpack;
+};
+
+static int shuffle_travellers(void *argument)
+{
+    const struct shuffle *shuffle = argument;
+    char *packed = shuffle->packed;
+    for (int slot = shuffle->bit; slot < shuffle->size; slot += 2 * shuffle->bit) {
+        char *run = shuffle->slots + (size_t)slot * shuffle->block;
+        size_t bytes = (size_t)OPAL_MIN(shuffle->bit, shuffle->size - slot) * shuffle->block;
+        memcpy(shuffle->unpack ? run : packed, shuffle->unpack ? packed : run, bytes);
+        packed += bytes;
+    }
+    return MPI_SUCCESS;
+}
+
+/* Orders the slots by source; `bit` holds this member's rank. */
+static int shuffle_arrivals(void *argument)
+{
+    const struct shuffle *shuffle = argument;
+    for (int slot = 0; slot < shuffle->size; slot++) {
+        size_t source = (size_t)coll_shift(shuffle->bit, -slot, shuffle->size);
+        memcpy(shuffle->packed + source * shuffle->block, shuffle->slots + (size_t)slot * shuffle->block,
+               shuffle->block);
+    }
+    return MPI_SUCCESS;
+}
+
+static void emit_shuffle(struct sched *sched, sched_call_fn *function, struct shuffle shuffle, char *packed)
+{
+    shuffle.packed = packed;
+    sched_call(sched, function, memcpy(sched_scratch(sched, sizeof shuffle), &shuffle, sizeof shuffle));
+}
+
+/* `send` may be `recv`. */
+static void alltoall_bruck(struct sched *sched, const struct sched_team *team, const struct convertor *send,
+                           const struct convertor *recv)
+{
+    size_t total = send->size, block = total / (size_t)team->size, before = (size_t)team->rank * block;
+    struct convertor slots = coll_scratch(sched, total), spare = coll_scratch(sched, total);
+    struct convertor later = convertor_slice(send, before, total - before),
+                     earlier = convertor_slice(send, 0, before);
+    struct convertor last_slots = convertor_slice(&slots, total - before, before);
+    sched_copy(sched, &later, &slots);
+    sched_copy(sched, &earlier, &last_slots);
+
+    struct shuffle shuffle = {.slots = slots.base, .block = block, .size = team->size};
+    for (int bit = 1; bit < team->size; bit *= 2) {
+        /* At most half of the slots travel. */
+        int count = team->size / (2 * bit) * bit + OPAL_MAX(team->size % (2 * bit) - bit, 0);
+        size_t bytes = (size_t)count * block;
+        struct convertor out = convertor_slice(&spare, 0, bytes), in = convertor_slice(&spare, bytes, bytes);
+        shuffle.bit = bit;
+        shuffle.unpack = false;
+        emit_shuffle(sched, shuffle_travellers, shuffle, out.base);
+        sched_recv(sched, team, coll_shift(team->rank, -bit, team->size), &in);
+        sched_send(sched, team, coll_shift(team->rank, bit, team->size), &out);
+        sched_wait(sched);
+        shuffle.unpack = true;
+        emit_shuffle(sched, shuffle_travellers, shuffle, in.base);
+    }
+    shuffle.bit = team->rank;
+    emit_shuffle(sched, shuffle_arrivals, shuffle, spare.base);
+    sched_copy(sched, &spare, recv);
+}
+
+static bool use_bruck(int size, size_t total)
+{
+    if (coll_alltoall_algorithm == AUTO)
+        return size >= BRUCK_FROM_RANKS && total <= (size_t)size * BRUCK_UP_TO_BLOCK;
+    return coll_alltoall_algorithm == BRUCK;
+}
+
+void coll_alltoall(struct sched *sched, const struct sched_team *team, const struct convertor *send,
+                   const struct convertor *recv)
+{
+    if (send->size == 0)
+        return;
+    if (use_bruck(team->size, send->size)) {
+        alltoall_bruck(sched, team, send, recv);
+        return;
+    }
+    struct coll_blocks out = coll_blocks_even(send, team->size, 1),
+                       in = coll_blocks_even(recv, team->size, 1);
+    coll_alltoallv(sched, team, team, &out, &in);
+}
+
+void coll_alltoall_in_place(struct sched *sched, const struct sched_team *team, const struct convertor *data)
+{
+    if (data->size <= coll_segment_bytes() || use_bruck(team->size, data->size)) {
+        struct convertor saved = coll_scratch(sched, data->size);
+        sched_copy(sched, data, &saved);
+        coll_alltoall(sched, team, &saved, data);
+        return;
+    }
+    struct coll_blocks blocks = coll_blocks_even(data, team->size, 1);
+    coll_alltoallv_in_place(sched, team, &blocks);
+}
+
+void coll_neighbor_exchange(struct sched *sched, const struct sched_team *team,
+                            const struct ompi_neighbors *neighbors, const struct coll_blocks *send,
+                            const struct coll_blocks *recv)
+{
+    for (int i = 0; i < neighbors->in_degree; i++)
+        if (neighbors->sources[i] != MPI_PROC_NULL)
+            coll_transfer_block(sched_recv, sched, team, neighbors->sources[i], recv, i);
+    /* Messages match in order, so they are sent in the order of the blocks that they arrive as. */
+    for (int arrival = 0; arrival < neighbors->out_degree; arrival++) {
+        int i = neighbors->cartesian ? arrival ^ 1 : arrival;
+        if (neighbors->destinations[i] != MPI_PROC_NULL)
+            coll_transfer_block(sched_send, sched, team, neighbors->destinations[i], send, i);
+    }
+    sched_wait(sched);
+}

@@ -1,0 +1,92 @@
+/* Scratch memory for operands, and the segmented exchange that reductions are made of. */
+#include "ompi/coll/reducer.h"
+
+void *coll_scratch_elements(struct sched *sched, const struct coll_reduction *reduction, MPI_Count count)
+{
+    const struct datatype *layout = &reduction->type->layout;
+    int64_t last = OPAL_MAX(count - 1, 0) * layout->extent;
+    /* The origin stays aligned, and a user's function may assign whole structures, padding included. */
+    int64_t low = (layout->true_lb + OPAL_MIN(last, 0)) & -(int64_t) _Alignof(max_align_t);
+    int64_t high = layout->true_lb + OPAL_MAX(last, 0) + OPAL_MAX(layout->true_extent, layout->extent);
+    return (void *)((uintptr_t)sched_scratch(sched, (size_t)(high - low)) - (uintptr_t)low);
+}
+
+void coll_copy_elements(struct sched *sched, const struct coll_reduction *reduction, const void *from,
+                        void *to, MPI_Count count)
+{
+    if (from == to)
+        return;
+    struct convertor source = coll_elements(reduction, from, count),
+                     target = coll_elements(reduction, to, count);
+    sched_copy(sched, &source, &target);
+}
+
+struct reducer reducer_of(struct sched *sched, const struct sched_team *team,
+                          const struct coll_reduction *reduction)
+{
+    MPI_Count segment = reduction->count;
+    if (coll_reduction_bytes(reduction) > coll_segment_bytes())
+        segment = OPAL_MAX((MPI_Count)coll_segment_bytes() / reduction->type->layout.size, 1);
+    return (struct reducer){.sched = sched, .team = team, .reduction = reduction, .segment = segment};
+}
+
+static void *incoming_scratch(struct reducer *reducer)
+{
+    if (!reducer->has_incoming)
+        reducer->incoming = coll_scratch_elements(reducer->sched, reducer->reduction, reducer->segment);
+    reducer->has_incoming = true;
+    return reducer->incoming;
+}
+
+/* An operation can overwrite only its right operand. So where it may choose, it puts on the right
+ * whichever operand is in the result's place. */
+static bool theirs_is_right(const struct reducer *reducer, const struct reducer_intake *intake)
+{
+    return reducer->reduction->op->commutative ? intake->result != intake->mine
+                                               : intake->from > reducer->team->rank;
+}
+
+static void exchange_segment(struct reducer *reducer, int to, const struct convertor *out,
+                             const struct reducer_intake *intake)
+{
+    struct sched *sched = reducer->sched;
+    const struct coll_reduction *reduction = reducer->reduction;
+    bool right = theirs_is_right(reducer, intake);
+    void *theirs = NULL;
+    if (intake->count > 0) {
+        theirs = right && intake->result != intake->mine ? intake->result : incoming_scratch(reducer);
+        struct convertor in = coll_elements(reduction, theirs, intake->count);
+        sched_recv(sched, reducer->team, intake->from, &in);
+    }
+    if (out->size > 0)
+        sched_send(sched, reducer->team, to, out);
+    sched_wait(sched);
+    if (intake->count <= 0)
+        return;
+    if (right) {
+        sched_reduce(sched, reduction->op, reduction->type, intake->count, intake->mine, theirs, theirs);
+        coll_copy_elements(sched, reduction, theirs, intake->result, intake->count);
+    } else {
+        sched_reduce(sched, reduction->op, reduction->type, intake->count, theirs, intake->mine,
+                     intake->result);
+    }
+}
+
+void reducer_exchange(struct reducer *reducer, int to, const struct convertor *out,
+                      const struct reducer_intake *intake)
+{
+    const struct coll_reduction *reduction = reducer->reduction;
+    size_t segment_bytes = (size_t)(reducer->segment * reduction->type->layout.size);
+    struct convertor unsent = out ? *out : convertor_of_bytes(NULL, 0);
+    struct reducer_intake rest = intake ? *intake : (struct reducer_intake){0};
+    while (unsent.size > 0 || rest.count > 0) {
+        struct convertor piece = convertor_slice(&unsent, 0, OPAL_MIN(unsent.size, segment_bytes));
+        struct reducer_intake part = rest;
+        part.count = OPAL_MIN(rest.count, reducer->segment);
+        exchange_segment(reducer, to, &piece, &part);
+        unsent = convertor_slice(&unsent, piece.size, unsent.size - piece.size);
+        rest.count -= part.count;
+        rest.mine = coll_element_at(reduction, rest.mine, part.count);
+        rest.result = coll_element_at(reduction, rest.result, part.count);
+    }
+}

@@ -1,0 +1,50 @@
+/* The step that reducing algorithms are made of: send something to one member, and combine what
+ * another sends with this member's operand. Both ends cut the data into the same segments, which
+ * bounds the scratch memory and keeps a segment in the cache between arriving and being combined. */
+#pragma once
+
+#include "ompi/coll/move.h"
+#include "ompi/coll/reduce.h"
+
+struct reducer {
+    struct sched *sched;
+    const struct sched_team *team;
+    const struct coll_reduction *reduction; /* not empty */
+    MPI_Count segment;                      /* in elements */
+    bool has_incoming;
+    void *incoming; /* scratch for one segment, made on first use */
+};
+
+struct reducer reducer_of(struct sched *sched, const struct sched_team *team,
+                          const struct coll_reduction *reduction);
+
+/* result = mine op theirs, or theirs op mine if `from` is the lower rank. */
+struct reducer_intake {
+    int from;
+    MPI_Count count;
+    const void *mine;
+    void *result; /* `mine`, or apart from it */
+};
+
+/* Either `out` or `intake` may be NULL. `out` may be the intake's own operand. Nothing stays pending. */
+void reducer_exchange(struct reducer *reducer, int to, const struct convertor *out,
+                      const struct reducer_intake *intake);
+
+/* Copies elements, unless they are already there. */
+void coll_copy_elements(struct sched *sched, const struct coll_reduction *reduction, const void *from,
+                        void *to, MPI_Count count);
+
+static inline void *coll_element_at(const struct coll_reduction *reduction, const void *buffer,
+                                    MPI_Count index)
+{
+    return (void *)((uintptr_t)buffer + (uintptr_t)(index * reduction->type->layout.extent));
+}
+
+/* The part of a reduction that starts at element `first`, and has up to `limit` elements. */
+static inline struct coll_reduction coll_reduction_part(const struct coll_reduction *whole, MPI_Count first,
+                                                        MPI_Count limit)
+{
+    return (struct coll_reduction){whole->op, whole->type, OPAL_MIN(limit, whole->count - first),
+                                   coll_element_at(whole, whole->send, first),
+                                   coll_element_at(whole, whole->recv, first)};
+}
