@@ -17,7 +17,7 @@ include_HEADERS = ompi/include/mpi.h ompi/include/mpi-ext.h
 noinst_LTLIBRARIES = libopal.la libtern.la
 libopal_la_SOURCES =
 libopal_la_LIBADD = $(PMIX_LIBS) $(HWLOC_LIBS)
-libtern_la_SOURCES =
+libtern_la_SOURCES = ompi/api.c ompi/api.h
 libtern_la_LIBADD = libopal.la
 
 lib_LTLIBRARIES = libmpi_abi.la

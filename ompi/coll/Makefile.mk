@@ -19,4 +19,6 @@ libtern_la_SOURCES += \
 	ompi/coll/reducer.c \
 	ompi/coll/reducer.h \
 	ompi/coll/scan.c \
+	ompi/coll/sched.c \
+	ompi/coll/sched.h \
 	ompi/coll/coll.h

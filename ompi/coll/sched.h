@@ -85,6 +85,7 @@ struct sched {
     bool bootstrap;
     int tag;
     int error;
+    char *error_text;
     int pending; /* sends and receives that have started and not finished */
     struct sched_resource *resources;
     /* What a schedule that is not blocking has recorded. */

@@ -1,1 +1,1 @@
-libtern_la_SOURCES += ompi/runtime/inquiry.c ompi/runtime/memory.c
+libtern_la_SOURCES += ompi/runtime/init.c ompi/runtime/runtime.h ompi/runtime/inquiry.c ompi/runtime/memory.c

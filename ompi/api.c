@@ -1,0 +1,76 @@
+/* The slow paths of the API boundary: threads, calls at the wrong time, and failures. */
+#include "ompi/api.h"
+
+#include "ompi/comm/comm.h"
+#include "ompi/error/errhandler.h"
+#include "ompi/runtime/runtime.h"
+
+bool ompi_unguarded;
+
+/* Per thread, because the lock may be dropped between the blame and the exit. It holds a reference. */
+static _Thread_local struct ompi_comm *blamed;
+
+void ompi_enter_guarded(const char *call)
+{
+    enum ompi_phase phase = atomic_load(&ompi_phase);
+    if (phase != OMPI_RUNNING)
+        opal_fatal("%s was called %s", call,
+                   phase == OMPI_BEFORE_INIT ? "before MPI_Init" : "after MPI_Finalize");
+    opal_lock();
+}
+
+void ompi_blame(struct ompi_comm *comm)
+{
+    if (comm && !blamed)
+        blamed = ompi_comm_retain(comm);
+}
+
+static OPAL_COLD int raise_error(int error, MPI_Comm handle, const char *call)
+{
+    if (atomic_load(&ompi_phase) != OMPI_RUNNING)
+        return ompi_error_raise(NULL, error, call);
+    ompi_blame(ompi_comm_find(handle));
+    ompi_blame(&ompi_comm_self);
+    struct ompi_comm *comm = blamed;
+    blamed = NULL;
+    error = ompi_error_raise(comm, error, call);
+    ompi_comm_release(comm);
+    return error;
+}
+
+int ompi_leave_guarded(int error, MPI_Comm comm, const char *call)
+{
+    if (error)
+        error = raise_error(error, comm, call);
+    opal_unlock();
+    return error;
+}
+
+int ompi_leave_anytime(int error, const char *call)
+{
+    /* A handler may call MPI, and only a lock taken by opal_lock is dropped around it. */
+    opal_unlock_threaded();
+    if (!error)
+        return MPI_SUCCESS;
+    opal_lock();
+    return ompi_leave_guarded(error, MPI_COMM_SELF, call);
+}
+
+void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what)
+{
+    static const void *const null_handles[] = {MPI_COMM_NULL,  MPI_DATATYPE_NULL, MPI_ERRHANDLER_NULL,
+                                               MPI_GROUP_NULL, MPI_INFO_NULL,     MPI_MESSAGE_NULL,
+                                               MPI_OP_NULL,    MPI_REQUEST_NULL};
+    static const char *const null_names[] = {"COMM", "DATATYPE", "ERRHANDLER", "GROUP",
+                                             "INFO", "MESSAGE",  "OP",         "REQUEST"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(null_handles); i++)
+        if (handle == null_handles[i]) {
+            opal_error_describe("%s is MPI_%s_NULL, which is not a valid %s", argument, null_names[i], what);
+            return;
+        }
+    if (ompi_is_object(handle, OMPI_FREED))
+        opal_error_describe("%s is %p, a %s that has been freed", argument, handle, what);
+    else
+        opal_error_describe("%s is %#" PRIxPTR ", which is not a valid %s", argument, (uintptr_t)handle,
+                            what);
+}

@@ -1,0 +1,85 @@
+/* The request behind a nonblocking or persistent send or receive. */
+#include "ompi/p2p/operation.h"
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct p2p_request);
+
+static void on_transfer_done(struct pml_request *transfer)
+{
+    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request);
+}
+
+/* The buffer is left out: the request's convertor describes it. */
+static struct p2p_operation addressing_of(const struct p2p_request *p2p)
+{
+    return (struct p2p_operation){.comm = p2p->request.comm, .peer = p2p->peer, .tag = p2p->tag};
+}
+
+void p2p_request_launch(struct p2p_request *p2p)
+{
+    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL)) {
+        ompi_request_complete(&p2p->request);
+    } else if (p2p->mode == P2P_RECEIVE) {
+        pml_recv_start(&p2p->transfer, p2p_pattern(p2p->request.comm, p2p->peer, p2p->tag));
+    } else {
+        struct p2p_operation send = addressing_of(p2p);
+        pml_send_start(&p2p->transfer, p2p_destination(&send), p2p_envelope(&send),
+                       PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
+    }
+}
+
+static int p2p_start(struct ompi_request *request)
+{
+    struct p2p_request *p2p = (struct p2p_request *)request;
+    if (p2p->mode != P2P_BUFFERED || p2p->peer == MPI_PROC_NULL) {
+        p2p_request_launch(p2p);
+        return MPI_SUCCESS;
+    }
+    struct p2p_operation send = addressing_of(p2p);
+    OPAL_TRY(p2p_send_buffered(&send, &p2p->transfer.data));
+    p2p->transfer.cancelled = false;
+    return ompi_request_complete(request);
+}
+
+static int p2p_outcome(struct ompi_request *request, MPI_Status *status)
+{
+    const struct p2p_request *p2p = (struct p2p_request *)request;
+    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL))
+        ompi_status_set_proc_null(status);
+    else if (p2p->mode == P2P_RECEIVE)
+        return p2p_receive_outcome(&p2p->transfer, status);
+    else
+        ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, p2p->transfer.cancelled);
+    return MPI_SUCCESS;
+}
+
+static int p2p_cancel(struct ompi_request *request)
+{
+    if (request->state == OMPI_REQUEST_RUNNING)
+        pml_cancel(&((struct p2p_request *)request)->transfer);
+    return MPI_SUCCESS;
+}
+
+static int p2p_destroy(struct ompi_request *request)
+{
+    ompi_type_release(((struct p2p_request *)request)->type);
+    ompi_request_retire(request);
+    opal_pool_give(&pool, request);
+    return MPI_SUCCESS;
+}
+
+static const struct ompi_request_kind p2p_kind = {
+    .outcome = p2p_outcome, .destroy = p2p_destroy, .start = p2p_start, .cancel = p2p_cancel};
+
+struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
+                                    bool persistent)
+{
+    struct p2p_request *p2p = opal_pool_take(&pool);
+    ompi_request_init(&p2p->request, &p2p_kind, operation->comm, persistent);
+    p2p->type = ompi_type_retain(operation->type);
+    p2p->peer = operation->peer;
+    p2p->tag = operation->tag;
+    p2p->mode = mode;
+    p2p->transfer.data = p2p_data(operation);
+    p2p->transfer.on_done = on_transfer_done;
+    return p2p;
+}

@@ -1,0 +1,117 @@
+/* What the point-to-point calls share: their checked arguments, and the request that carries them out. */
+#pragma once
+
+#include "mca/pml/pml.h"
+#include "ompi/datatype/type.h"
+#include "ompi/p2p/p2p.h"
+#include "ompi/request/request.h"
+#include "opal/pool.h"
+
+/* A ready send is a standard one. */
+enum p2p_mode { P2P_RECEIVE, P2P_STANDARD, P2P_SYNCHRONOUS, P2P_BUFFERED };
+
+/* One direction of a call. */
+struct p2p_operation {
+    struct ompi_comm *comm;
+    struct ompi_type *type;
+    const void *buffer;
+    MPI_Count count;
+    int peer, tag;
+};
+
+/* What a call's signature names those arguments. */
+struct p2p_names {
+    struct ompi_buffer_names data;
+    const char *peer, *tag;
+    bool wildcards;
+};
+
+static const struct p2p_names p2p_send_names = {{"buf", "count", "datatype"}, "dest", "tag", false};
+static const struct p2p_names p2p_recv_names = {{"buf", "count", "datatype"}, "source", "tag", true};
+
+OPAL_INLINE int p2p_check_envelope(const struct p2p_names *names, const struct ompi_comm *comm, int peer,
+                                   int tag)
+{
+    int size = comm->remote.group->size;
+    if (OPAL_UNLIKELY((unsigned)peer >= (unsigned)size) && peer != MPI_PROC_NULL &&
+        !(names->wildcards && peer == MPI_ANY_SOURCE))
+        return OPAL_ERROR(MPI_ERR_RANK, "%s is %d, but the %s has %d rank%s", names->peer, peer,
+                          comm->inter ? "remote group" : "communicator", size, size == 1 ? "" : "s");
+    if (OPAL_UNLIKELY(tag < 0) && !(names->wildcards && tag == MPI_ANY_TAG))
+        return OPAL_ERROR(MPI_ERR_TAG, "%s is %d, but must be from 0 to %d", names->tag, tag, OMPI_TAG_UB);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI_Count count,
+                          MPI_Datatype type, int peer, int tag, MPI_Comm comm,
+                          struct p2p_operation *operation)
+{
+    *operation = (struct p2p_operation){.buffer = buffer, .count = count, .peer = peer, .tag = tag};
+    OPAL_TRY(ompi_comm_get("comm", comm, &operation->comm));
+    OPAL_TRY(ompi_buffer_check(&names->data, buffer, count, type, &operation->type));
+    return p2p_check_envelope(names, operation->comm, peer, tag);
+}
+
+OPAL_INLINE struct convertor p2p_data(const struct p2p_operation *operation)
+{
+    return convertor_of(operation->buffer, operation->count, &operation->type->layout);
+}
+
+OPAL_INLINE struct pml_key p2p_pattern(const struct ompi_comm *comm, int source, int tag)
+{
+    return (struct pml_key){ompi_comm_context(comm, OMPI_CHANNEL_USER), source, tag};
+}
+
+/* The next three are for sends whose peer is not MPI_PROC_NULL. */
+
+OPAL_INLINE opal_proc p2p_destination(const struct p2p_operation *send)
+{
+    return ompi_group_proc(send->comm->remote.group, send->peer);
+}
+
+OPAL_INLINE struct pml_key p2p_envelope(const struct p2p_operation *send)
+{
+    return (struct pml_key){ompi_side_context(&send->comm->remote, send->peer, OMPI_CHANNEL_USER),
+                            send->comm->rank, send->tag};
+}
+
+/* Tries a standard send with neither a request nor a convertor. */
+OPAL_INLINE bool p2p_send_now(const struct p2p_operation *send)
+{
+    const struct datatype *layout = &send->type->layout;
+    const void *bytes = (const void *)((uintptr_t)send->buffer + (uintptr_t)layout->true_lb);
+    return OPAL_LIKELY(layout->contiguous && convertor_is_host(bytes)) &&
+           pml_send_now(p2p_destination(send), p2p_envelope(send), bytes,
+                        (size_t)(send->count * layout->size));
+}
+
+/* The status and the error of a receive that is done. */
+OPAL_INLINE int p2p_receive_outcome(const struct pml_request *receive, MPI_Status *status)
+{
+    struct pml_key envelope = receive->entry.key;
+    ompi_status_set(status, envelope.source, envelope.tag,
+                    OPAL_MIN(receive->message_size, receive->data.size), receive->cancelled);
+    if (OPAL_UNLIKELY(receive->message_size > receive->data.size))
+        return OPAL_ERROR(MPI_ERR_TRUNCATE,
+                          "the message from rank %d with tag %d has %zu bytes, but the buffer holds %zu",
+                          envelope.source, envelope.tag, receive->message_size, receive->data.size);
+    return MPI_SUCCESS;
+}
+
+/* A nonblocking or persistent send or receive. */
+struct p2p_request {
+    struct ompi_request request;
+    struct ompi_type *type;
+    int peer, tag;
+    enum p2p_mode mode;
+    struct pml_request transfer;
+};
+
+/* Holds references to the operation's communicator and datatype. It is not started. */
+struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
+                                    bool persistent);
+/* Starts a request that is not a buffered send. */
+void p2p_request_launch(struct p2p_request *request);
+
+/* Sends a copy of `data`, for which the attached buffer must have room. */
+int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *data);

@@ -1,0 +1,139 @@
+/* Probes, matched probes, and the receives that go with those. */
+#include "ompi/p2p/operation.h"
+
+/* The object behind an MPI_Message. */
+struct claimed {
+    struct ompi_object object;
+    struct ompi_comm *comm;
+    struct pml_message *message;
+};
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct claimed);
+
+enum probe_form { POLLING = 0, WAITING = 1, CLAIMING = 2 };
+
+static bool look(struct ompi_comm *comm, struct pml_key pattern, unsigned form, MPI_Message *handle,
+                 struct pml_probe *found)
+{
+    if (!(form & CLAIMING))
+        return pml_probe(pattern, found);
+    struct pml_message *message = pml_claim(pattern, found);
+    if (message) {
+        struct claimed *claimed = opal_pool_take(&pool);
+        *claimed = (struct claimed){{OMPI_MESSAGE, 1}, ompi_comm_retain(comm), message};
+        *handle = (MPI_Message)claimed;
+    }
+    return message;
+}
+
+static int probe(unsigned form, int source, int tag, MPI_Comm comm_handle, int *flag, MPI_Message *message,
+                 MPI_Status *status)
+{
+    struct ompi_comm *comm;
+    OPAL_TRY(ompi_comm_get("comm", comm_handle, &comm));
+    OPAL_TRY(p2p_check_envelope(&p2p_recv_names, comm, source, tag));
+    OPAL_TRY(ompi_check_pointer("flag", flag));
+    if (form & CLAIMING) {
+        OPAL_TRY(ompi_check_pointer("message", message));
+        *message = source == MPI_PROC_NULL ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
+    }
+    if (source == MPI_PROC_NULL) {
+        *flag = true;
+        ompi_status_set_proc_null(status);
+        return MPI_SUCCESS;
+    }
+    struct pml_key pattern = p2p_pattern(ompi_comm_retain(comm), source, tag);
+    struct pml_probe found;
+    bool seen = look(comm, pattern, form, message, &found);
+    if (!seen && !(form & WAITING)) {
+        opal_progress_politely();
+        seen = look(comm, pattern, form, message, &found);
+    }
+    for (struct opal_wait wait = {0}; !seen && form & WAITING;
+         seen = look(comm, pattern, form, message, &found))
+        opal_wait_step(&wait);
+    ompi_comm_release(comm);
+    *flag = seen;
+    if (seen)
+        ompi_status_set(status, found.envelope.source, found.envelope.tag, found.size, false);
+    return MPI_SUCCESS;
+}
+
+static int start_claimed(void *buffer, MPI_Count count, MPI_Datatype type, MPI_Message *message,
+                         MPI_Request *request)
+{
+    OPAL_TRY(ompi_check_pointer("message", message));
+    OPAL_TRY(ompi_check_pointer("request", request));
+    struct claimed *claimed = ompi_is_object(*message, OMPI_MESSAGE) ? (struct claimed *)*message : NULL;
+    if (!claimed && *message != MPI_MESSAGE_NO_PROC) {
+        ompi_describe_bad_handle("message", *message, "message");
+        return MPI_ERR_ARG;
+    }
+    struct p2p_operation receive = {.comm = claimed ? claimed->comm : NULL, .buffer = buffer, .count = count};
+    int error = ompi_buffer_check(&p2p_recv_names.data, buffer, count, type, &receive.type);
+    if (error) {
+        ompi_blame(receive.comm);
+        return error;
+    }
+    *message = MPI_MESSAGE_NULL;
+    if (!claimed) {
+        *request = ompi_request_handle(&ompi_request_proc_null);
+        return MPI_SUCCESS;
+    }
+    struct p2p_request *p2p = p2p_request_new(&receive, P2P_RECEIVE, false);
+    *request = ompi_request_handle(&p2p->request);
+    pml_recv_claimed(&p2p->transfer, claimed->message);
+    ompi_comm_release(claimed->comm);
+    claimed->object.kind = OMPI_FREED;
+    opal_pool_give(&pool, claimed);
+    return MPI_SUCCESS;
+}
+
+static int receive_claimed(void *buffer, MPI_Count count, MPI_Datatype type, MPI_Message *message,
+                           MPI_Status *status)
+{
+    MPI_Request request;
+    OPAL_TRY(start_claimed(buffer, count, type, message, &request));
+    return ompi_request_wait(request, status);
+}
+
+OMPI_API(Probe, int source, int tag, MPI_Comm comm, MPI_Status *status)
+{
+    return OMPI_CALL(comm, probe(WAITING, source, tag, comm, &(int){0}, NULL, status));
+}
+
+OMPI_API(Iprobe, int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
+{
+    return OMPI_CALL(comm, probe(POLLING, source, tag, comm, flag, NULL, status));
+}
+
+OMPI_API(Mprobe, int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
+{
+    return OMPI_CALL(comm, probe(WAITING | CLAIMING, source, tag, comm, &(int){0}, message, status));
+}
+
+OMPI_API(Improbe, int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status)
+{
+    return OMPI_CALL(comm, probe(POLLING | CLAIMING, source, tag, comm, flag, message, status));
+}
+
+OMPI_API(Mrecv, void *buf, int count, MPI_Datatype datatype, MPI_Message *message, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, receive_claimed(buf, count, datatype, message, status));
+}
+
+OMPI_API(Mrecv_c, void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, receive_claimed(buf, count, datatype, message, status));
+}
+
+OMPI_API(Imrecv, void *buf, int count, MPI_Datatype datatype, MPI_Message *message, MPI_Request *request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, start_claimed(buf, count, datatype, message, request));
+}
+
+OMPI_API(Imrecv_c, void *buf, MPI_Count count, MPI_Datatype datatype, MPI_Message *message,
+         MPI_Request *request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, start_claimed(buf, count, datatype, message, request));
+}

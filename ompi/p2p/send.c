@@ -1,0 +1,201 @@
+/* Sends, in the four modes and the three forms. */
+#include "ompi/p2p/operation.h"
+
+static OPAL_NOINLINE int send_and_wait(struct p2p_operation send, enum p2p_mode mode)
+{
+    struct pml_request transfer;
+    transfer.data = p2p_data(&send);
+    if (mode == P2P_BUFFERED)
+        return p2p_send_buffered(&send, &transfer.data);
+    transfer.on_done = NULL;
+    pml_send_start(&transfer, p2p_destination(&send), p2p_envelope(&send),
+                   mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0);
+    /* Another thread may free the datatype meanwhile. */
+    ompi_type_retain(send.type);
+    pml_wait(&transfer);
+    ompi_type_release(send.type);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int send_blocking(enum p2p_mode mode, const void *buffer, MPI_Count count, MPI_Datatype type,
+                              int dest, int tag, MPI_Comm comm)
+{
+    struct p2p_operation send;
+    OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
+    if (OPAL_UNLIKELY(dest == MPI_PROC_NULL) || OPAL_LIKELY(mode == P2P_STANDARD && p2p_send_now(&send)))
+        return MPI_SUCCESS;
+    return send_and_wait(send, mode);
+}
+
+static OPAL_NOINLINE int start_with_request(struct p2p_operation send, enum p2p_mode mode,
+                                            MPI_Request *request)
+{
+    if (mode == P2P_BUFFERED && send.peer != MPI_PROC_NULL) {
+        struct convertor data = p2p_data(&send);
+        OPAL_TRY(p2p_send_buffered(&send, &data));
+        *request = ompi_request_handle(&ompi_request_sent);
+        return MPI_SUCCESS;
+    }
+    struct p2p_request *p2p = p2p_request_new(&send, mode, false);
+    *request = ompi_request_handle(&p2p->request);
+    p2p_request_launch(p2p);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int send_nonblocking(enum p2p_mode mode, const void *buffer, MPI_Count count, MPI_Datatype type,
+                                 int dest, int tag, MPI_Comm comm, MPI_Request *request)
+{
+    struct p2p_operation send;
+    OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
+    OPAL_TRY(ompi_check_pointer("request", request));
+    if (OPAL_UNLIKELY(dest == MPI_PROC_NULL || mode != P2P_STANDARD || !p2p_send_now(&send)))
+        return start_with_request(send, mode, request);
+    *request = ompi_request_handle(&ompi_request_sent);
+    return MPI_SUCCESS;
+}
+
+static int send_persistent(enum p2p_mode mode, const void *buffer, MPI_Count count, MPI_Datatype type,
+                           int dest, int tag, MPI_Comm comm, MPI_Request *request)
+{
+    struct p2p_operation send;
+    OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
+    OPAL_TRY(ompi_check_pointer("request", request));
+    *request = ompi_request_handle(&p2p_request_new(&send, mode, true)->request);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Send, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Send_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Rsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Rsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Ssend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Ssend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Bsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Bsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+{
+    return OMPI_CALL(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
+}
+
+OMPI_API(Isend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Isend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Irsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Irsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Issend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Issend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Ibsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Ibsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Send_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Send_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+         MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Rsend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Rsend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+         MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Ssend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Ssend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+         MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Bsend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+}
+
+OMPI_API(Bsend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+         MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+}

@@ -1,0 +1,179 @@
+/* A send and a receive in one call. */
+#include "ompi/p2p/operation.h"
+
+static const struct p2p_names separate_names[] = {
+    {{"sendbuf", "sendcount", "sendtype"}, "dest", "sendtag", false},
+    {{"recvbuf", "recvcount", "recvtype"}, "source", "recvtag", true}};
+static const struct p2p_names replace_names[] = {{{"buf", "count", "datatype"}, "dest", "sendtag", false},
+                                                 {{"buf", "count", "datatype"}, "source", "recvtag", true}};
+
+struct exchange {
+    struct ompi_request request;
+    struct ompi_type *send_type, *recv_type;
+    void *copy; /* of the data to send, if the receive replaces it */
+    bool receives;
+    int unfinished;
+    struct half {
+        struct pml_request transfer;
+        struct exchange *exchange;
+    } send, receive;
+};
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct exchange);
+
+static void count_finished(struct exchange *exchange)
+{
+    if (--exchange->unfinished == 0)
+        ompi_request_complete(&exchange->request);
+}
+
+static void on_half_done(struct pml_request *transfer)
+{
+    count_finished(OPAL_CONTAINER_OF(transfer, struct half, transfer)->exchange);
+}
+
+static struct pml_request *half_prepare(struct exchange *exchange, struct half *half, struct convertor data)
+{
+    half->exchange = exchange;
+    half->transfer.data = data;
+    half->transfer.on_done = on_half_done;
+    exchange->unfinished++;
+    return &half->transfer;
+}
+
+static int exchange_outcome(struct ompi_request *request, MPI_Status *status)
+{
+    const struct exchange *exchange = (struct exchange *)request;
+    if (exchange->receives)
+        return p2p_receive_outcome(&exchange->receive.transfer, status);
+    ompi_status_set_proc_null(status);
+    return MPI_SUCCESS;
+}
+
+static int exchange_destroy(struct ompi_request *request)
+{
+    struct exchange *exchange = (struct exchange *)request;
+    free(exchange->copy);
+    ompi_type_release(exchange->send_type);
+    ompi_type_release(exchange->recv_type);
+    ompi_request_retire(request);
+    opal_pool_give(&pool, exchange);
+    return MPI_SUCCESS;
+}
+
+static const struct ompi_request_kind exchange_kind = {.outcome = exchange_outcome,
+                                                       .destroy = exchange_destroy};
+
+static int exchange_start(const struct p2p_operation *send, const struct p2p_operation *receive, bool replace,
+                          struct exchange **result)
+{
+    bool receives = receive->peer != MPI_PROC_NULL;
+    bool sends = send->peer != MPI_PROC_NULL && !p2p_send_now(send);
+    struct convertor data = p2p_data(send);
+    void *copy = NULL;
+    if (replace && sends && receives && data.size > 0) {
+        copy = malloc(data.size);
+        if (!copy)
+            return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory for a copy of the %zu bytes to send", data.size);
+        convertor_pack(&data, 0, data.size, copy);
+        data = convertor_of_bytes(copy, data.size);
+    }
+    struct exchange *exchange = opal_pool_take(&pool);
+    ompi_request_init(&exchange->request, &exchange_kind, send->comm, false);
+    exchange->send_type = ompi_type_retain(send->type);
+    exchange->recv_type = ompi_type_retain(receive->type);
+    exchange->copy = copy;
+    exchange->receives = receives;
+    exchange->unfinished = 1; /* until both halves have started */
+    if (sends)
+        pml_send_start(half_prepare(exchange, &exchange->send, data), p2p_destination(send),
+                       p2p_envelope(send), 0);
+    if (receives)
+        pml_recv_start(half_prepare(exchange, &exchange->receive, p2p_data(receive)),
+                       p2p_pattern(receive->comm, receive->peer, receive->tag));
+    count_finished(exchange);
+    *result = exchange;
+    return MPI_SUCCESS;
+}
+
+enum form { BLOCKING = 0, NONBLOCKING = 1, REPLACE = 2 };
+
+/* A blocking call gives `status`, and a nonblocking one `request`. */
+static int sendrecv(unsigned form, const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
+                    int sendtag, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source,
+                    int recvtag, MPI_Comm comm, MPI_Status *status, MPI_Request *request)
+{
+    const struct p2p_names *names = form & REPLACE ? replace_names : separate_names;
+    struct p2p_operation send, receive;
+    OPAL_TRY(p2p_check(&names[0], sendbuf, sendcount, sendtype, dest, sendtag, comm, &send));
+    OPAL_TRY(p2p_check(&names[1], recvbuf, recvcount, recvtype, source, recvtag, comm, &receive));
+    if (form & NONBLOCKING)
+        OPAL_TRY(ompi_check_pointer("request", request));
+    struct exchange *exchange;
+    OPAL_TRY(exchange_start(&send, &receive, form & REPLACE, &exchange));
+    if (form & NONBLOCKING) {
+        *request = ompi_request_handle(&exchange->request);
+        return MPI_SUCCESS;
+    }
+    return ompi_request_wait(ompi_request_handle(&exchange->request), status);
+}
+
+OMPI_API(Sendrecv, const void *sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
+         void *recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
+         MPI_Status *status)
+{
+    return OMPI_CALL(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount,
+                                    recvtype, source, recvtag, comm, status, NULL));
+}
+
+OMPI_API(Sendrecv_c, const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
+         void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
+         MPI_Status *status)
+{
+    return OMPI_CALL(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount,
+                                    recvtype, source, recvtag, comm, status, NULL));
+}
+
+OMPI_API(Isendrecv, const void *sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
+         void *recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                    recvcount, recvtype, source, recvtag, comm, NULL, request));
+}
+
+OMPI_API(Isendrecv_c, const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
+         void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
+         MPI_Request *request)
+{
+    return OMPI_CALL(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                    recvcount, recvtype, source, recvtag, comm, NULL, request));
+}
+
+OMPI_API(Sendrecv_replace, void *buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source,
+         int recvtag, MPI_Comm comm, MPI_Status *status)
+{
+    return OMPI_CALL(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
+                                    datatype, source, recvtag, comm, status, NULL));
+}
+
+OMPI_API(Sendrecv_replace_c, void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
+         int source, int recvtag, MPI_Comm comm, MPI_Status *status)
+{
+    return OMPI_CALL(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
+                                    datatype, source, recvtag, comm, status, NULL));
+}
+
+OMPI_API(Isendrecv_replace, void *buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source,
+         int recvtag, MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
+                                    datatype, source, recvtag, comm, NULL, request));
+}
+
+OMPI_API(Isendrecv_replace_c, void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
+         int source, int recvtag, MPI_Comm comm, MPI_Request *request)
+{
+    return OMPI_CALL(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
+                                    datatype, source, recvtag, comm, NULL, request));
+}

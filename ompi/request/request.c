@@ -1,0 +1,125 @@
+/* Starting, cancelling and freeing requests of any kind. */
+#include "ompi/request/request.h"
+
+#include <stdio.h>
+
+static int finished_outcome(struct ompi_request *request, MPI_Status *status)
+{
+    if (request == &ompi_request_proc_null)
+        ompi_status_set_proc_null(status);
+    else
+        ompi_status_set_no_message(status);
+    return MPI_SUCCESS;
+}
+
+static int leave_alone(struct ompi_request *request)
+{
+    (void)request;
+    return MPI_SUCCESS;
+}
+
+static const struct ompi_request_kind finished = {
+    .outcome = finished_outcome, .destroy = leave_alone, .cancel = leave_alone};
+
+struct ompi_request ompi_request_sent = {{OMPI_REQUEST, 1}, &finished, .state = OMPI_REQUEST_COMPLETE};
+struct ompi_request ompi_request_proc_null = {{OMPI_REQUEST, 1}, &finished, .state = OMPI_REQUEST_COMPLETE};
+
+static OPAL_COLD int bad_element(const MPI_Request *handles, int index)
+{
+    char argument[40];
+    snprintf(argument, sizeof argument, "array_of_requests[%d]", index);
+    ompi_describe_bad_handle(argument, handles[index], "request");
+    return MPI_ERR_REQUEST;
+}
+
+int ompi_requests_check(const char *count_name, int count, const MPI_Request *handles)
+{
+    OPAL_TRY(ompi_check_count(count_name, count));
+    if (count > 0)
+        OPAL_TRY(ompi_check_pointer("array_of_requests", handles));
+    for (int i = 0; i < count; i++)
+        if (OPAL_UNLIKELY(!ompi_request_find(handles[i])) && handles[i] != MPI_REQUEST_NULL)
+            return bad_element(handles, i);
+    return MPI_SUCCESS;
+}
+
+static int request_get(const MPI_Request *handle, struct ompi_request **request)
+{
+    OPAL_TRY(ompi_check_pointer("request", handle));
+    *request = ompi_request_find(*handle);
+    if (*request)
+        return MPI_SUCCESS;
+    ompi_describe_bad_handle("request", *handle, "request");
+    return MPI_ERR_REQUEST;
+}
+
+static int refuse(struct ompi_request *request, const char *why)
+{
+    ompi_blame(request->comm);
+    return OPAL_ERROR(MPI_ERR_REQUEST, "request %p %s", (void *)request, why);
+}
+
+static int start(MPI_Request *handle)
+{
+    struct ompi_request *request;
+    OPAL_TRY(request_get(handle, &request));
+    if (request->state != OMPI_REQUEST_INACTIVE)
+        return refuse(request, request->persistent ? "is already active" : "is not persistent");
+    request->state = OMPI_REQUEST_RUNNING;
+    int error = request->kind->start(request);
+    if (error) {
+        request->state = OMPI_REQUEST_INACTIVE;
+        ompi_blame(request->comm);
+    }
+    return error;
+}
+
+static int start_all(int count, MPI_Request *handles)
+{
+    OPAL_TRY(ompi_requests_check("count", count, handles));
+    for (int i = 0; i < count; i++)
+        OPAL_TRY(handles[i] == MPI_REQUEST_NULL ? bad_element(handles, i) : start(&handles[i]));
+    return MPI_SUCCESS;
+}
+
+static int cancel(MPI_Request *handle)
+{
+    struct ompi_request *request;
+    OPAL_TRY(request_get(handle, &request));
+    if (!request->kind->cancel)
+        return refuse(request, "is of a kind that cannot be cancelled");
+    if (request->state == OMPI_REQUEST_INACTIVE)
+        return refuse(request, "is not active");
+    return request->kind->cancel(request);
+}
+
+static int request_free(MPI_Request *handle)
+{
+    struct ompi_request *request;
+    OPAL_TRY(request_get(handle, &request));
+    *handle = MPI_REQUEST_NULL;
+    if (request->state != OMPI_REQUEST_RUNNING)
+        return request->kind->destroy(request);
+    request->state = OMPI_REQUEST_ABANDONED;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Start, MPI_Request *request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, start(request));
+}
+
+OMPI_API(Startall, int count, MPI_Request array_of_requests[])
+{
+    return OMPI_CALL(MPI_COMM_SELF, start_all(count, array_of_requests));
+}
+
+OMPI_API(Cancel, MPI_Request *request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, cancel(request));
+}
+
+OMPI_API(Request_free, MPI_Request *request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, request_free(request));
+}

@@ -1,0 +1,270 @@
+/* The completion calls: wait, test and get_status, each for one, any, some and all requests. */
+#include "ompi/request/request.h"
+
+enum how {
+    WAIT,
+    TEST,
+    PEEK, /* tests, but leaves the request and its handle as they are */
+};
+
+/* For a handle that has been checked. A null request counts as inactive. */
+static enum ompi_request_state state_of(MPI_Request handle)
+{
+    return handle == MPI_REQUEST_NULL ? OMPI_REQUEST_INACTIVE : ((const struct ompi_request *)handle)->state;
+}
+
+static void set_empty(MPI_Status *status)
+{
+    ompi_status_set_no_message(status);
+    if (status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+/* Gives the outcome of a request that is not running. */
+OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
+{
+    if (state_of(*handle) == OMPI_REQUEST_INACTIVE) {
+        set_empty(status);
+        return MPI_SUCCESS;
+    }
+    struct ompi_request *request = (struct ompi_request *)*handle;
+    int error = request->kind->outcome(request, status);
+    if (OPAL_UNLIKELY(error))
+        ompi_blame(request->comm);
+    if (how == PEEK)
+        return error;
+    if (request->persistent) {
+        request->state = OMPI_REQUEST_INACTIVE;
+        return error;
+    }
+    *handle = MPI_REQUEST_NULL;
+    int destroy_error = request->kind->destroy(request);
+    return error ? error : destroy_error;
+}
+
+/* The results of a call that completes several requests. */
+struct batch {
+    MPI_Status *statuses;
+    int count;
+    char *first_failure; /* NULL while there is none */
+};
+
+/* The standard lets MPI_ERROR fields change only if the call returns MPI_ERR_IN_STATUS. */
+static OPAL_COLD void batch_note(struct batch *batch, int index, int error)
+{
+    if (!batch->first_failure) {
+        batch->first_failure = opal_format("array_of_requests[%d]: %s", index, opal_error_text());
+        for (int i = 0; batch->statuses && i < batch->count; i++)
+            batch->statuses[i].MPI_ERROR = MPI_SUCCESS;
+    }
+    if (batch->statuses)
+        batch->statuses[batch->count].MPI_ERROR = error;
+}
+
+OPAL_INLINE void batch_collect(struct batch *batch, MPI_Request *handles, int index, enum how how)
+{
+    int error =
+        collect(&handles[index], how, batch->statuses ? &batch->statuses[batch->count] : MPI_STATUS_IGNORE);
+    if (OPAL_UNLIKELY(error || batch->first_failure))
+        batch_note(batch, index, error);
+    batch->count++;
+}
+
+static int batch_end(struct batch *batch)
+{
+    if (OPAL_LIKELY(!batch->first_failure))
+        return MPI_SUCCESS;
+    opal_error_describe("%s", batch->first_failure);
+    free(batch->first_failure);
+    return MPI_ERR_IN_STATUS;
+}
+
+OPAL_INLINE void await(MPI_Request handle)
+{
+    for (struct opal_wait wait = {0}; state_of(handle) == OMPI_REQUEST_RUNNING;)
+        opal_wait_step(&wait);
+}
+
+int ompi_request_wait(MPI_Request handle, MPI_Status *status)
+{
+    await(handle);
+    return collect(&handle, WAIT, status);
+}
+
+static bool none_running(int count, const MPI_Request *handles)
+{
+    for (int i = 0; i < count; i++)
+        if (state_of(handles[i]) == OMPI_REQUEST_RUNNING)
+            return false;
+    return true;
+}
+
+/* Whether a test finds that all have stopped running. */
+static bool test_all(int count, const MPI_Request *handles)
+{
+    if (none_running(count, handles))
+        return true;
+    opal_progress_politely();
+    return none_running(count, handles);
+}
+
+OPAL_INLINE int complete_one(MPI_Request *handle, enum how how, int *flag, MPI_Status *status)
+{
+    OPAL_TRY(ompi_check_pointer("request", handle));
+    OPAL_TRY(ompi_check_pointer("flag", flag));
+    if (OPAL_UNLIKELY(!ompi_request_find(*handle)) && *handle != MPI_REQUEST_NULL) {
+        ompi_describe_bad_handle("request", *handle, "request");
+        return MPI_ERR_REQUEST;
+    }
+    if (how == WAIT)
+        await(*handle);
+    *flag = how == WAIT || test_all(1, handle);
+    return *flag ? collect(handle, how, status) : MPI_SUCCESS;
+}
+
+OPAL_INLINE int complete_all(int count, MPI_Request *handles, enum how how, int *flag, MPI_Status *statuses)
+{
+    OPAL_TRY(ompi_requests_check("count", count, handles));
+    OPAL_TRY(ompi_check_pointer("flag", flag));
+    *flag = how == WAIT || test_all(count, handles);
+    struct batch batch = {.statuses = statuses};
+    for (int i = 0; *flag && i < count; i++) {
+        await(handles[i]);
+        batch_collect(&batch, handles, i, how);
+    }
+    return batch_end(&batch);
+}
+
+enum { ALL_RUNNING = -1 };
+
+/* The index of the first complete request; else ALL_RUNNING, or MPI_UNDEFINED if none is active. */
+static int first_complete(int count, const MPI_Request *handles)
+{
+    int found = MPI_UNDEFINED;
+    for (int i = 0; i < count; i++) {
+        enum ompi_request_state state = state_of(handles[i]);
+        if (state == OMPI_REQUEST_COMPLETE)
+            return i;
+        if (state == OMPI_REQUEST_RUNNING)
+            found = ALL_RUNNING;
+    }
+    return found;
+}
+
+static int seek_complete(int count, const MPI_Request *handles, enum how how)
+{
+    int found = first_complete(count, handles);
+    if (how != WAIT && found == ALL_RUNNING) {
+        opal_progress_politely();
+        return first_complete(count, handles);
+    }
+    for (struct opal_wait wait = {0}; found == ALL_RUNNING; found = first_complete(count, handles))
+        opal_wait_step(&wait);
+    return found;
+}
+
+static int complete_any(int count, MPI_Request *handles, enum how how, int *index, int *flag,
+                        MPI_Status *status)
+{
+    OPAL_TRY(ompi_requests_check("count", count, handles));
+    OPAL_TRY(ompi_check_pointer("index", index));
+    OPAL_TRY(ompi_check_pointer("flag", flag));
+    int found = seek_complete(count, handles, how);
+    *flag = found != ALL_RUNNING;
+    *index = found >= 0 ? found : MPI_UNDEFINED;
+    if (found == MPI_UNDEFINED)
+        set_empty(status);
+    return found >= 0 ? collect(&handles[found], how, status) : MPI_SUCCESS;
+}
+
+static int complete_some(int count, MPI_Request *handles, enum how how, int *outcount, int *indices,
+                         MPI_Status *statuses)
+{
+    OPAL_TRY(ompi_requests_check("incount", count, handles));
+    OPAL_TRY(ompi_check_pointer("outcount", outcount));
+    if (count > 0)
+        OPAL_TRY(ompi_check_pointer("array_of_indices", indices));
+    /* Otherwise a request that is always complete at once would starve those that need progress. */
+    opal_progress();
+    int found = seek_complete(count, handles, how);
+    struct batch batch = {.statuses = statuses};
+    for (int i = found; i >= 0 && i < count; i++) {
+        if (state_of(handles[i]) != OMPI_REQUEST_COMPLETE)
+            continue;
+        indices[batch.count] = i;
+        batch_collect(&batch, handles, i, how);
+    }
+    *outcount = found == MPI_UNDEFINED ? MPI_UNDEFINED : batch.count;
+    return batch_end(&batch);
+}
+
+OMPI_API(Wait, MPI_Request *request, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_one(request, WAIT, &(int){0}, status));
+}
+
+OMPI_API(Test, MPI_Request *request, int *flag, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_one(request, TEST, flag, status));
+}
+
+OMPI_API(Request_get_status, MPI_Request request, int *flag, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_one(&request, PEEK, flag, status));
+}
+
+OMPI_API(Waitall, int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF,
+                     complete_all(count, array_of_requests, WAIT, &(int){0}, array_of_statuses));
+}
+
+OMPI_API(Testall, int count, MPI_Request array_of_requests[], int *flag, MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_all(count, array_of_requests, TEST, flag, array_of_statuses));
+}
+
+OMPI_API(Request_get_status_all, int count, const MPI_Request array_of_requests[], int *flag,
+         MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF,
+                     complete_all(count, (MPI_Request *)array_of_requests, PEEK, flag, array_of_statuses));
+}
+
+OMPI_API(Waitany, int count, MPI_Request array_of_requests[], int *indx, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_any(count, array_of_requests, WAIT, indx, &(int){0}, status));
+}
+
+OMPI_API(Testany, int count, MPI_Request array_of_requests[], int *indx, int *flag, MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_any(count, array_of_requests, TEST, indx, flag, status));
+}
+
+OMPI_API(Request_get_status_any, int count, const MPI_Request array_of_requests[], int *indx, int *flag,
+         MPI_Status *status)
+{
+    return OMPI_CALL(MPI_COMM_SELF,
+                     complete_any(count, (MPI_Request *)array_of_requests, PEEK, indx, flag, status));
+}
+
+OMPI_API(Waitsome, int incount, MPI_Request array_of_requests[], int *outcount, int array_of_indices[],
+         MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, array_of_requests, WAIT, outcount,
+                                                  array_of_indices, array_of_statuses));
+}
+
+OMPI_API(Testsome, int incount, MPI_Request array_of_requests[], int *outcount, int array_of_indices[],
+         MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, array_of_requests, TEST, outcount,
+                                                  array_of_indices, array_of_statuses));
+}
+
+OMPI_API(Request_get_status_some, int incount, const MPI_Request array_of_requests[], int *outcount,
+         int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, (MPI_Request *)array_of_requests, PEEK, outcount,
+                                                  array_of_indices, array_of_statuses));
+}
