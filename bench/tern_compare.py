@@ -362,7 +362,7 @@ def parse_options():
     add("-w", "--workload", action="append", default=[], metavar="NAME:SIZE",
         help="a workload of tern_bench to run on two ranks, without a target; may be repeated")
     add("--only", default="*", metavar="PATTERNS", help="MPIs to run, such as 'tern,openmpi*'")
-    add("-r", "--rounds", type=positive, default=7, metavar="N", help="launches of each MPI (7)")
+    add("-r", "--rounds", type=positive, default=6, metavar="N", help="launches of each MPI (6)")
     add("--repeats", type=positive, default=4, metavar="N", help="timings of each row in a launch (4)")
     add("-t", "--round-time", type=positive, default=5, metavar="MS", help="length of a timing (5)")
     add("-c", "--validate", action="store_true", help="check the data too")
