@@ -80,10 +80,9 @@ static void collect_ends(struct watch *watch)
 }
 
 /* Looks at a rank whose process has ended. */
-static void judge_end(struct watch *watch, int rank, bool job_uses_mpi)
+static void judge_end(struct watch *watch, int rank, enum stage stage, bool job_uses_mpi)
 {
     const siginfo_t *end = &watch->job->ranks[rank].end;
-    enum stage stage = watch->job->ranks[rank].stage;
     int status = end->si_status;
     char *never_ran = launch_failure(watch->job, rank);
     if (never_ran)
@@ -121,7 +120,7 @@ static void judge(struct watch *watch)
     }
     if (watch->lost_rank >= 0) {
         if (job->ranks[watch->lost_rank].end.si_pid)
-            judge_end(watch, watch->lost_rank, true);
+            judge_end(watch, watch->lost_rank, STAGE_LOST, true);
         else if (opal_now() >= watch->deadline)
             fail(watch, EXIT_FAILURE,
                  opal_format("rank %d left without calling MPI_Finalize", watch->lost_rank));
@@ -131,7 +130,7 @@ static void judge(struct watch *watch)
         fail(watch, request->status, opal_format("rank %d: %s", request->rank, request->reason));
     for (int rank = 0; rank < job->size && !watch->ending; rank++)
         if (job->ranks[rank].end.si_pid)
-            judge_end(watch, rank, job_uses_mpi);
+            judge_end(watch, rank, job->ranks[rank].stage, job_uses_mpi);
     if (!watch->ending && watch->running && opal_now() >= watch->timeout)
         fail(watch, TIMEOUT_STATUS,
              opal_format("the job ran past its --timeout of %g s", job->options.timeout));
