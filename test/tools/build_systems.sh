@@ -35,8 +35,8 @@ check_programs by-cmake
 
 cat >meson.build <<'END'
 project('hello', 'c', 'cpp')
-executable('hello', 'hello.c', dependencies: dependency('mpi', language: 'c', method: 'config-tool'))
-executable('hello_cxx', 'hello.cc', dependencies: dependency('mpi', language: 'cpp', method: 'config-tool'))
+executable('hello', 'hello.c', dependencies: dependency('mpi', language: 'c'))
+executable('hello_cxx', 'hello.cc', dependencies: dependency('mpi', language: 'cpp'))
 END
-meson setup by-meson
+PKG_CONFIG_LIBDIR=$PWD meson setup by-meson # hides the packages of other MPIs
 check_programs by-meson
