@@ -24,10 +24,10 @@ mpicc -v 2>/dev/null
 check_fails absent.c mpicc absent.c
 
 for package in tern mpi mpi-c mpi-cxx; do
-    flags=$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$package")
-    check_contains "$flags" "$prefix/"
+    found=$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$package")
+    check_contains "$found" "$prefix/"
 done
-read -ra words <<<"$flags"
+read -ra words <<<"$found"
 "$(mpicc --showme:command)" "${build_flags[@]}" "$TERN_SOURCE/examples/hello.c" "${words[@]}" -o by-pkg-config
 check_program ./by-pkg-config
 
