@@ -7,6 +7,8 @@ libtern_la_SOURCES += \
 	ompi/coll/bcast.c \
 	ompi/coll/blocks.c \
 	ompi/coll/blocks.h \
+	ompi/coll/board.c \
+	ompi/coll/board.h \
 	ompi/coll/call.h \
 	ompi/coll/gather.c \
 	ompi/coll/inter.c \

@@ -1,5 +1,6 @@
 /* Allgather: its algorithms and the choice among them. Both algorithms receive every block where it
  * belongs, and move exactly the bytes that each member lacks. */
+#include "ompi/coll/board.h"
 #include "ompi/coll/move.h"
 #include "ompi/coll/nodes.h"
 #include "opal/param.h"
@@ -111,6 +112,9 @@ void coll_allgather_from(struct sched *sched, const struct sched_team *team, con
     if (nodes && (coll_allgather_algorithm == TWO_LEVEL ||
                   (coll_allgather_algorithm == AUTO && (!nodes->in_order || blocks.block < RING_FROM_BLOCK))))
         coll_allgather_two_level(sched, team, nodes, mine, all);
+    else if (coll_allgather_algorithm == AUTO && (!mine || mine->size == blocks.block) &&
+             coll_board_usable(sched, team, all->size))
+        coll_board_allgather(sched, mine, all);
     else
         coll_allgatherv(sched, team, mine, &blocks);
 }

@@ -1,4 +1,5 @@
 /* All-to-all and neighbourhood exchanges: their algorithms and the choice among them. */
+#include "ompi/coll/board.h"
 #include "ompi/coll/move.h"
 #include "ompi/topo/topo.h"
 #include "opal/param.h"
@@ -144,6 +145,11 @@ void coll_alltoall(struct sched *sched, const struct sched_team *team, const str
 {
     if (send->size == 0)
         return;
+    if (coll_alltoall_algorithm == AUTO && send->size == recv->size &&
+        coll_board_usable(sched, team, send->size)) {
+        coll_board_alltoall(sched, send, recv);
+        return;
+    }
     if (use_bruck(team->size, send->size)) {
         alltoall_bruck(sched, team, send, recv);
         return;

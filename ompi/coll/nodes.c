@@ -2,6 +2,8 @@
  * on a smaller team, and chooses its own algorithm. */
 #include "ompi/coll/nodes.h"
 
+#include "ompi/coll/board.h"
+
 #include "ompi/coll/move.h"
 #include "opal/param.h"
 
@@ -86,6 +88,7 @@ struct coll_nodes *coll_nodes_discover(const struct ompi_group *group)
 
 void coll_comm_cleanup(struct ompi_comm *comm)
 {
+    coll_board_cleanup(comm);
     free(comm->nodes);
     comm->nodes = NULL;
 }

@@ -2,6 +2,7 @@
  *
  * An allreduce gives every member the same bits: either one member computes an element and the
  * others copy it, or, in recursive doubling, all apply the same operands in the same order. */
+#include "ompi/coll/board.h"
 #include "ompi/coll/nodes.h"
 #include "ompi/coll/reducer.h"
 #include "opal/param.h"
@@ -293,6 +294,12 @@ void coll_allreduce(struct sched *sched, const struct sched_team *team,
     const struct coll_nodes *nodes = usable_nodes(coll_allreduce_algorithm, sched, team, reduction);
     if (nodes) {
         coll_allreduce_two_level(sched, team, nodes, reduction);
+        return;
+    }
+    /* On the board every member combines all operands, so the limit is on their total. */
+    if (coll_allreduce_algorithm == AUTO && reduction->type->layout.contiguous &&
+        coll_board_usable(sched, team, coll_reduction_bytes(reduction) * (size_t)team->size)) {
+        coll_board_allreduce(sched, reduction);
         return;
     }
     struct reducer reducer = reducer_of(sched, team, reduction);

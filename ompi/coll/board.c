@@ -1,0 +1,293 @@
+/* The board: a shared segment with two posts for each member of a communicator.
+ *
+ * Collectives take turns, numbered in the order of the calls, and use the two posts alternately. A
+ * member posts turn n only after it has finished reading turn n - 1, and finishes turn n only after
+ * all have posted it. So nobody is still reading the post that it overwrites. */
+#include "ompi/coll/board.h"
+
+#include "mca/pml/pml.h"
+#include "ompi/coll/coll.h"
+#include "opal/copy.h"
+#include "opal/counter.h"
+#include "opal/mappable.h"
+#include "opal/param.h"
+
+OPAL_PARAM_INT(coll_board_after, 16, -1, 1000000,
+               "Collectives that a communicator runs before it gets shared flags; -1 for never");
+OPAL_COUNTER(coll_board_collectives, "Collectives that ran on shared flags");
+
+/* Each board is a mapping, of which the kernel allows a process 65,530. */
+enum { MAX_BOARDS = 1024 };
+
+/* Written by one member. The flag shares a cache line with the first 48 bytes of data. */
+struct post {
+    _Alignas(2 * OPAL_CACHE_LINE) _Atomic uint64_t turn;
+    uint64_t size;
+    char data[COLL_BOARD_BYTES];
+};
+
+struct coll_board {
+    struct post (*posts)[2];
+    int rank, size;
+    uint64_t turns_begun, turns_finished;
+    char *partial_results; /* COLL_BOARD_BYTES for each level of a reduction's tree */
+    opal_doorbell *doorbells[];
+};
+
+/* The board of every communicator that cannot have one. */
+static struct coll_board refused;
+static int board_count;
+
+/* ---- Making a board ---- */
+
+static size_t segment_size(int members)
+{
+    return (size_t)members * sizeof(struct post[2]);
+}
+
+static void board_free(struct coll_board *board)
+{
+    if (board->posts)
+        opal_segment_detach(board->posts, segment_size(board->size));
+    free(board->partial_results);
+    free(board);
+    board_count--;
+}
+
+static bool find_doorbells(struct coll_board *board, const struct ompi_group *group)
+{
+    for (int rank = 0; rank < group->size; rank++) {
+        board->doorbells[rank] =
+            rank == board->rank ? opal_own_doorbell : pml_peer_doorbell(ompi_group_proc(group, rank));
+        if (!board->doorbells[rank])
+            return false;
+    }
+    return true;
+}
+
+static bool all_agree(struct sched *sched, const struct sched_team *team, bool vote)
+{
+    bool *votes = sched_scratch(sched, (size_t)team->size);
+    votes[team->rank] = vote;
+    struct convertor all = convertor_of_bytes(votes, (size_t)team->size);
+    coll_allgather(sched, team, &all);
+    return !memchr(votes, false, (size_t)team->size);
+}
+
+/* Runs on a blocking schedule. A failure on any member leaves all of them with messages. */
+static OPAL_COLD void board_create(struct sched *sched, const struct sched_team *team)
+{
+    const struct ompi_group *group = sched->comm->local.group;
+    sched->comm->board = &refused; /* also for the collectives below */
+    for (int rank = 0; rank < group->size; rank++)
+        if (!opal_proc_is_local(ompi_group_proc(group, rank)))
+            return;
+    struct coll_board *board = opal_alloc(sizeof *board + (size_t)team->size * sizeof board->doorbells[0]);
+    *board = (struct coll_board){.rank = team->rank, .size = team->size};
+    bool able = ++board_count <= MAX_BOARDS && find_doorbells(board, group);
+
+    struct opal_segment_name name = {0};
+    void *created = NULL, *attached = NULL;
+    if (able && team->rank == 0 &&
+        opal_segment_create("tern-board", segment_size(team->size), &name, &created) != MPI_SUCCESS)
+        name.size = 0;
+    struct convertor name_bytes = convertor_of_bytes(&name, sizeof name);
+    coll_bcast(sched, team, &name_bytes, 0);
+    if (able && name.size && opal_segment_attach(&name, &attached) == MPI_SUCCESS)
+        board->posts = attached;
+    bool agreed = all_agree(sched, team, board->posts);
+    if (team->rank == 0 && name.size)
+        opal_segment_destroy(&name, created);
+    if (agreed)
+        sched->comm->board = board;
+    else
+        board_free(board);
+}
+
+bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes)
+{
+    struct ompi_comm *comm = sched->comm;
+    if (!comm || sched->mode == SCHED_PERSISTENT || sched->bootstrap || comm->inter ||
+        posted_bytes > COLL_BOARD_BYTES || team->size != comm->local.group->size || team->size == 1 ||
+        team->table)
+        return false;
+    if (OPAL_UNLIKELY(!comm->board)) {
+        if (sched->mode != SCHED_BLOCKING || coll_board_after < 0 ||
+            comm->collectives_started <= (uint32_t)coll_board_after)
+            return false;
+        board_create(sched, team);
+    }
+    return comm->board != &refused;
+}
+
+void coll_board_cleanup(struct ompi_comm *comm)
+{
+    if (comm->board && comm->board != &refused)
+        board_free(comm->board);
+    comm->board = NULL;
+}
+
+/* ---- Taking a turn ---- */
+
+struct turn {
+    struct coll_board *board;
+    uint64_t number;
+    struct convertor mine;
+    bool posted;
+    int seen;      /* members whose posts have arrived */
+    int disagrees; /* a member that posted another size, or -1 */
+};
+
+static struct post *post_of(const struct turn *turn, int member)
+{
+    return &turn->board->posts[member][turn->number & 1];
+}
+
+static void publish(struct turn *turn)
+{
+    const struct coll_board *board = turn->board;
+    struct post *post = post_of(turn, board->rank);
+    if (convertor_is_direct(&turn->mine))
+        opal_copy(post->data, turn->mine.base, turn->mine.size);
+    else
+        convertor_pack(&turn->mine, 0, turn->mine.size, post->data);
+    post->size = turn->mine.size;
+    /* Partner: the load in all_have_posted. */
+    atomic_store_explicit(&post->turn, turn->number, memory_order_release);
+    for (int member = 0; member < board->size; member++)
+        opal_doorbell_ring(board->doorbells[member]);
+    turn->posted = true;
+}
+
+static bool all_have_posted(void *argument)
+{
+    struct turn *turn = argument;
+    const struct coll_board *board = turn->board;
+    if (!turn->posted) {
+        if (board->turns_finished != turn->number - 1)
+            return false;
+        publish(turn);
+    }
+    for (; turn->seen < board->size; turn->seen++) {
+        if (turn->seen == board->rank)
+            continue;
+        const struct post *post = post_of(turn, turn->seen);
+        if (atomic_load_explicit(&post->turn, memory_order_acquire) != turn->number)
+            return false;
+        if (OPAL_UNLIKELY(post->size != turn->mine.size))
+            turn->disagrees = turn->seen;
+    }
+    return true;
+}
+
+static int finish_turn(void *argument)
+{
+    const struct turn *turn = argument;
+    turn->board->turns_finished++;
+    coll_board_collectives.value++;
+    opal_wake_threads();
+    if (OPAL_UNLIKELY(turn->disagrees >= 0))
+        return OPAL_ERROR(MPI_ERR_TRUNCATE,
+                          "rank %d gave %" PRIu64
+                          " bytes and this rank %zu; their counts or datatypes disagree",
+                          turn->disagrees, post_of(turn, turn->disagrees)->size, turn->mine.size);
+    return MPI_SUCCESS;
+}
+
+/* Emits the steps after which every member's post can be read, until finish_turn. `room` serves a
+ * blocking schedule, whose steps end before the caller returns. */
+OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor *mine, struct turn *room)
+{
+    struct coll_board *board = sched->comm->board;
+    struct turn *turn = sched->mode == SCHED_BLOCKING ? room : sched_scratch(sched, sizeof *turn);
+    *turn = (struct turn){.board = board, .number = ++board->turns_begun, .mine = *mine, .disagrees = -1};
+    sched_poll(sched, all_have_posted, turn);
+    return turn;
+}
+
+/* ---- The collectives ---- */
+
+void coll_board_barrier(struct sched *sched)
+{
+    struct convertor nothing = convertor_of_bytes(NULL, 0);
+    struct turn room;
+    sched_call(sched, finish_turn, begin_turn(sched, &nothing, &room));
+}
+
+/* Block i of `recv` is the bytes at `offset` of member i's post. */
+static void exchange(struct sched *sched, const struct convertor *mine, size_t offset,
+                     const struct convertor *recv)
+{
+    struct turn room, *turn = begin_turn(sched, mine, &room);
+    size_t block = recv->size / (size_t)turn->board->size;
+    for (int member = 0; member < turn->board->size; member++) {
+        struct convertor from = convertor_of_bytes(post_of(turn, member)->data + offset, block);
+        struct convertor to = convertor_slice(recv, (size_t)member * block, block);
+        sched_copy(sched, &from, &to);
+    }
+    sched_call(sched, finish_turn, turn);
+}
+
+void coll_board_allgather(struct sched *sched, const struct convertor *mine, const struct convertor *all)
+{
+    const struct coll_board *board = sched->comm->board;
+    size_t block = all->size / (size_t)board->size;
+    struct convertor in_place = convertor_slice(all, (size_t)board->rank * block, block);
+    exchange(sched, mine ? mine : &in_place, 0, all);
+}
+
+void coll_board_alltoall(struct sched *sched, const struct convertor *send, const struct convertor *recv)
+{
+    const struct coll_board *board = sched->comm->board;
+    exchange(sched, send, send->size / (size_t)board->size * (size_t)board->rank, recv);
+}
+
+/* The tree of recursive doubling: the first `pairs` of a power of two of places hold two members each. */
+struct tree {
+    struct sched *sched;
+    const struct turn *turn;
+    const struct coll_reduction *reduction;
+    int pairs;
+};
+
+/* The origin of the elements whose first byte is at `bytes`. */
+static void *origin_of(const struct tree *tree, const char *bytes)
+{
+    return (void *)((uintptr_t)bytes - (uintptr_t)tree->reduction->type->layout.true_lb);
+}
+
+static const void *operand_of(const struct tree *tree, int member)
+{
+    return origin_of(tree, post_of(tree->turn, member)->data);
+}
+
+/* Combines 2^level places from `place` on. Returns where the value is: `result`, or a lone member's post. */
+static const void *combine(const struct tree *tree, int place, int level, void *result)
+{
+    const void *left, *right;
+    if (level > 0) {
+        char *partial = tree->turn->board->partial_results + (size_t)(level - 1) * COLL_BOARD_BYTES;
+        left = combine(tree, place, level - 1, origin_of(tree, partial));
+        right = combine(tree, place + (1 << (level - 1)), level - 1, result);
+    } else if (place < tree->pairs) {
+        left = operand_of(tree, 2 * place);
+        right = operand_of(tree, 2 * place + 1);
+    } else {
+        return operand_of(tree, place + tree->pairs);
+    }
+    sched_reduce(tree->sched, tree->reduction->op, tree->reduction->type, tree->reduction->count, left, right,
+                 result);
+    return result;
+}
+
+void coll_board_allreduce(struct sched *sched, const struct coll_reduction *reduction)
+{
+    struct coll_board *board = sched->comm->board;
+    int levels = 31 - __builtin_clz((unsigned)board->size);
+    if (OPAL_UNLIKELY(!board->partial_results))
+        board->partial_results = opal_alloc((size_t)levels * COLL_BOARD_BYTES);
+    struct convertor mine = coll_elements(reduction, reduction->send, reduction->count);
+    struct turn room, *turn = begin_turn(sched, &mine, &room);
+    combine(&(struct tree){sched, turn, reduction, board->size - (1 << levels)}, 0, levels, reduction->recv);
+    sched_call(sched, finish_turn, turn);
+}

@@ -1,0 +1,22 @@
+/* Small collectives through shared flags. Every member posts its data where all the others can read
+ * it, so a collective takes one step, and each rank needs the processor only once. */
+#pragma once
+
+#include "ompi/coll/reduce.h"
+
+/* The most that a member can post. */
+enum { COLL_BOARD_BYTES = 16 << 10 };
+
+/* Whether the calls below may be used; all members get the same answer. The team must be a whole
+ * intracommunicator whose members share memory, and the schedule not persistent, since those may
+ * start in any order. A communicator gets its board in a blocking call, once it has proved busy. */
+bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes);
+
+void coll_board_barrier(struct sched *sched);
+/* The datatype must be contiguous. The result has the same bits as that of recursive doubling. */
+void coll_board_allreduce(struct sched *sched, const struct coll_reduction *reduction);
+/* In these two, blocks sent and received are of one size. `mine` is NULL in place. */
+void coll_board_allgather(struct sched *sched, const struct convertor *mine, const struct convertor *all);
+void coll_board_alltoall(struct sched *sched, const struct convertor *send, const struct convertor *recv);
+
+void coll_board_cleanup(struct ompi_comm *comm);
