@@ -157,8 +157,8 @@ static OPAL_COLD int refuse_type(const char *argument, const struct ompi_op *op,
     if (type->element == MPI_DATATYPE_NULL)
         return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to a datatype of mixed elements",
                           argument, name);
-    return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to %p", argument, name,
-                      (void *)type->element);
+    return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to %s", argument, name,
+                      ompi_type_find(type->element)->default_name);
 }
 
 int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *type, struct ompi_op **op)
@@ -217,38 +217,59 @@ static OPAL_NOINLINE void reduce_by_user(const struct ompi_op *op, const struct 
     opal_lock();
 }
 
-/* Scattered elements are gathered into arrays that fit the first-level cache, a piece at a time. That also
- * serves pairs, whose two parts a derived type's runs do not keep together. */
+/* A predefined operation on a derived type. The operands are `left` and `right` bytes away from the result.
+ */
+struct reduction {
+    op_kernel *kernel;
+    const struct datatype *element;
+    int64_t left, right;
+};
+
+static void reduce_blocks(const struct convertor_piece *piece, void *context)
+{
+    const struct reduction *reduction = context;
+    size_t per_block = piece->length / (size_t)reduction->element->size;
+    for (size_t i = 0; i < piece->count; i++) {
+        void *block = displace(piece->address, (int64_t)i * piece->stride);
+        reduction->kernel(displace(block, reduction->left), displace(block, reduction->right), block,
+                          elements);
+    }
+}
+
+/* A type's blocks do not keep the two parts of a pair with a gap together, so such pairs are gathered
+ * into arrays, a few at a time. */
+static void reduce_gathered(const struct reduction *reduction, const struct convertor *result)
+{
+    const struct datatype *element = reduction->element;
+    _Alignas(OPAL_CACHE_LINE) char arrays[2][2048];
+    size_t step = sizeof arrays[0] / (size_t)element->extent * (size_t)element->size;
+    for (size_t done = 0; done < result->size; done += step) {
+        struct convertor output = convertor_slice(result, done, OPAL_MIN(result->size - done, step)), array;
+        int64_t count = (int64_t)output.size / element->size;
+        for (int side = 0; side < 2; side++) {
+            struct convertor operand = output;
+            operand.base = displace(output.base, side ? reduction->right : reduction->left);
+            array = convertor_of(arrays[side], count, element);
+            convertor_copy(&operand, &array);
+        }
+        reduction->kernel(arrays[0], arrays[1], arrays[1], (size_t)count);
+        convertor_copy(&array, &output);
+    }
+}
+
 static OPAL_NOINLINE void reduce_derived(op_kernel *kernel, const struct ompi_type *type, MPI_Count count,
                                          const void *left, const void *right, void *result)
 {
-    const struct datatype *layout = &type->layout;
-    if (count == 0 || layout->size == 0)
+    struct convertor output = convertor_of(result, count, &type->layout);
+    if (output.size == 0)
         return;
-    const struct datatype *element = &ompi_type_find(type->element)->layout;
-    const struct convertor operands[] = {convertor_of(left, count, layout),
-                                         convertor_of(right, count, layout)},
-                           output = convertor_of(result, count, layout);
-    int64_t total = count * layout->size / element->size;
-    if (layout->contiguous && element->contiguous) {
-        kernel(operands[0].base, operands[1].base, output.base, (size_t)total);
-        return;
-    }
-    _Alignas(OPAL_CACHE_LINE) char arrays[2][4096];
-    int64_t capacity = (int64_t)sizeof arrays[0] / element->extent;
-    for (int64_t done = 0; done < total; done += capacity) {
-        int64_t piece = OPAL_MIN(total - done, capacity);
-        size_t offset = (size_t)(done * element->size);
-        struct convertor array, slice;
-        for (int side = 0; side < 2; side++) {
-            array = convertor_of(arrays[side], piece, element);
-            slice = convertor_slice(&operands[side], offset, array.size);
-            convertor_copy(&slice, &array);
-        }
-        kernel(arrays[0], arrays[1], arrays[1], (size_t)piece);
-        slice = convertor_slice(&output, offset, array.size);
-        convertor_copy(&array, &slice);
-    }
+    struct reduction reduction = {kernel, &ompi_type_find(type->element)->layout,
+                                  .left = (int64_t)((uintptr_t)left - (uintptr_t)result),
+                                  .right = (int64_t)((uintptr_t)right - (uintptr_t)result)};
+    if (reduction.element->contiguous)
+        convertor_walk(&output, 0, output.size, CONVERTOR_ANY_ORDER, reduce_blocks, &reduction);
+    else
+        reduce_gathered(&reduction, &output);
 }
 
 void ompi_op_reduce(const struct ompi_op *op, const struct ompi_type *type, MPI_Count count, const void *left,
