@@ -232,7 +232,7 @@ static void reduce_blocks(const struct convertor_piece *piece, void *context)
     for (size_t i = 0; i < piece->count; i++) {
         void *block = displace(piece->address, (int64_t)i * piece->stride);
         reduction->kernel(displace(block, reduction->left), displace(block, reduction->right), block,
-                          elements);
+                          per_block);
     }
 }
 
