@@ -212,8 +212,35 @@ static bool backlog_poll(void)
     return packets_pushed != before;
 }
 
+static void remainder_free(struct pml_request *remainder)
+{
+    free(remainder);
+}
+
+/* An eager send that has left in part cannot be withdrawn, but need not wait for the peer to make
+ * room: a private copy of the rest takes its place in the queue. */
+static void finish_from_copy(struct pml_request *request)
+{
+    size_t size = request->message_size - request->moved;
+    struct pml_request *remainder = opal_alloc(sizeof *remainder + size);
+    convertor_pack(&request->data, request->moved, size, remainder + 1);
+    *remainder = (struct pml_request){.data = convertor_of_bytes(remainder + 1, size),
+                                      .on_done = remainder_free,
+                                      .message_size = size,
+                                      .state = PML_SENDING,
+                                      .peer = request->peer};
+    opal_list_append(&request->entry.link, &remainder->entry.link); /* just before it */
+    opal_list_remove(&request->entry.link);
+    pml_request_finish(request);
+}
+
 void pml_send_drop_backlog(struct pml_peer *peer)
 {
+    OPAL_LIST_EACH (link, &peer->sends) {
+        struct pml_request *request = OPAL_CONTAINER_OF(link, struct pml_request, entry.link);
+        if (request->on_done == remainder_free)
+            remainder_free(request);
+    }
     OPAL_LIST_EACH (link, &peer->controls)
         free(OPAL_CONTAINER_OF(link, struct queued_control, link));
     leave_backlog(peer);
@@ -223,6 +250,10 @@ void pml_cancel(struct pml_request *request)
 {
     if (request->state == PML_OFFERED) {
         pml_offer_cancel(request);
+        return;
+    }
+    if (request->state == PML_SENDING && request->peer->sends.next == &request->entry.link) {
+        finish_from_copy(request);
         return;
     }
     if (request->state == PML_POSTED)
