@@ -39,7 +39,7 @@ OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
     }
     *handle = MPI_REQUEST_NULL;
     int destroy_error = request->kind->destroy(request);
-    return error ? error : destroy_error;
+    return destroy_error ? destroy_error : error; /* the standard reports the last callback's */
 }
 
 /* The results of a call that completes several requests. */
