@@ -7,17 +7,17 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
     MAX_POLLERS = 16,
-    /* An idle poll takes about 10 ns, so this spins for some 20 us when the core is ours. */
-    MAX_SPINS = 2048,
-    /* A yield that finds no other task returns in 0.3 us; one that switches away and back takes 1.5 or more.
-     */
-    CROWDED_YIELD_NS = 1200,
+    /* An idle poll takes about 5 ns, and a yield 1 us on a virtual machine, or 4 us if it switches. */
+    SPINS_ALONE = 8192,
+    SPINS_CROWDED = 32,
+    YIELDS_PER_SAMPLE = 16,
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
     SLEEP_AFTER_NS = ARM_AFTER_NS + 50000,
@@ -36,7 +36,7 @@ static unsigned poller_count;
 
 /* How long to spin before yielding. It follows the competition for the core, whether that comes
  * from this job or another. */
-static unsigned spin_limit = MAX_SPINS;
+static unsigned spin_limit = SPINS_ALONE;
 
 void opal_lock_threaded(void)
 {
@@ -83,19 +83,18 @@ bool opal_progress(void)
     return busy;
 }
 
-/* Returns the time at which the core came back. */
-static uint64_t yield_core(void)
+/* The core is crowded if many yields find another task to run. */
+static void yield_core(void)
 {
+    static _Thread_local long yields, earlier_switches;
     opal_unlock();
-    uint64_t before = opal_now();
     sched_yield();
-    uint64_t after = opal_now();
     opal_lock();
-    if (after - before > CROWDED_YIELD_NS)
-        spin_limit /= 4;
-    else
-        spin_limit = OPAL_MIN(2 * spin_limit + 1, MAX_SPINS);
-    return after;
+    struct rusage usage;
+    if (yields++ % YIELDS_PER_SAMPLE || getrusage(RUSAGE_THREAD, &usage) != 0)
+        return;
+    spin_limit = usage.ru_nivcsw - earlier_switches >= YIELDS_PER_SAMPLE / 4 ? SPINS_CROWDED : SPINS_ALONE;
+    earlier_switches = usage.ru_nivcsw;
 }
 
 void opal_progress_politely(void)
@@ -129,7 +128,8 @@ void opal_wait_idle(struct opal_wait *wait)
         wait->idle_polls++;
         return;
     }
-    uint64_t now = yield_core();
+    yield_core();
+    uint64_t now = opal_now();
     if (!wait->idle_since)
         wait->idle_since = now;
     uint64_t idle_ns = now - wait->idle_since;
