@@ -990,16 +990,17 @@ TERN_DECLARE(int, Cart_shift, (MPI_Comm comm, int direction, int disp, int *rank
 TERN_DECLARE(int, Cart_sub, (MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm));
 TERN_DECLARE(int, Cartdim_get, (MPI_Comm comm, int *ndims));
 TERN_DECLARE(int, Dims_create, (int nnodes, int ndims, int dims[]));
+/* Weights are pointers: GCC warns when MPI_UNWEIGHTED is passed for an array. */
 TERN_DECLARE(int, Dist_graph_create,
              (MPI_Comm comm_old, int n, const int sources[], const int degrees[], const int destinations[],
-              const int weights[], MPI_Info info, int reorder, MPI_Comm *comm_dist_graph));
+              const int *weights, MPI_Info info, int reorder, MPI_Comm *comm_dist_graph));
 TERN_DECLARE(int, Dist_graph_create_adjacent,
-             (MPI_Comm comm_old, int indegree, const int sources[], const int sourceweights[], int outdegree,
-              const int destinations[], const int destweights[], MPI_Info info, int reorder,
+             (MPI_Comm comm_old, int indegree, const int sources[], const int *sourceweights, int outdegree,
+              const int destinations[], const int *destweights, MPI_Info info, int reorder,
               MPI_Comm *comm_dist_graph));
 TERN_DECLARE(int, Dist_graph_neighbors,
-             (MPI_Comm comm, int maxindegree, int sources[], int sourceweights[], int maxoutdegree,
-              int destinations[], int destweights[]));
+             (MPI_Comm comm, int maxindegree, int sources[], int *sourceweights, int maxoutdegree,
+              int destinations[], int *destweights));
 TERN_DECLARE(int, Dist_graph_neighbors_count, (MPI_Comm comm, int *indegree, int *outdegree, int *weighted));
 TERN_DECLARE(int, Graph_create,
              (MPI_Comm comm_old, int nnodes, const int indx[], const int edges[], int reorder,
