@@ -70,6 +70,8 @@ void ompi_describe_bad_handle(const char *argument, const void *handle, const ch
         }
     if (ompi_is_object(handle, OMPI_FREED))
         opal_error_describe("%s is %p, a %s that has been freed", argument, handle, what);
+    else if (ompi_is_object(handle, OMPI_UNFINISHED))
+        opal_error_describe("%s is %p, a %s whose creation has not finished", argument, handle, what);
     else
         opal_error_describe("%s is %#" PRIxPTR ", which is not a valid %s", argument, (uintptr_t)handle,
                             what);

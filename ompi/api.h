@@ -67,6 +67,7 @@ enum ompi_kind {
     OMPI_MESSAGE,
     OMPI_OP,
     OMPI_REQUEST,
+    OMPI_UNFINISHED, /* the user has its handle, but may not use it yet */
 };
 
 /* The first member of every object. Objects come from an opal_pool, so a freed one can be read. */

@@ -16,7 +16,7 @@ static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_comm);
 
 static void comm_init(struct ompi_comm *comm, MPI_Comm handle, struct ompi_errhandler *errhandler)
 {
-    *comm = (struct ompi_comm){.object.references = 1,
+    *comm = (struct ompi_comm){.object = {.kind = OMPI_UNFINISHED, .references = 1},
                                .context_id = ompi_context_reserve(),
                                .handle = handle,
                                .errhandler = ompi_errhandler_retain(errhandler)};

@@ -83,7 +83,9 @@ static int run_dup(struct ompi_comm *parent, struct ompi_comm *comm, enum sched_
 static void abandon_dup(struct ompi_comm *parent, struct ompi_comm *comm, enum sched_mode mode)
 {
     char *reason = opal_strdup(opal_error_text());
-    if (mode != SCHED_BLOCKING || run_dup(parent, comm, mode, NULL) != MPI_SUCCESS) {
+    if (mode == SCHED_BLOCKING) {
+        run_dup(parent, comm, mode, NULL);
+    } else {
         struct ompi_offer own = {.context_id = comm->context_id};
         ompi_side_init(&comm->local, ompi_group_retain(ompi_comm_self.local.group), &own);
         ompi_comm_open(comm);
