@@ -1,0 +1,106 @@
+/* Context ids: 100,000 communicators at once, and when an id may be used again. */
+// run: -n 2
+#include "test/ompi/comm/members.h"
+
+enum { MANY = 100000 };
+
+static int rank, peer;
+
+static void test_many_alive(void)
+{
+    static MPI_Comm comms[MANY];
+    static MPI_Request requests[MANY];
+    static int received[MANY];
+    /* In batches, so that the ranks seldom wait for each other on a busy machine. */
+    for (int first = 0; first < MANY; first += 100) {
+        for (int i = 0; i < 100; i++)
+            MPI_Comm_idup(MPI_COMM_WORLD, &comms[first + i], &requests[i]);
+        MPI_Waitall(100, requests, MPI_STATUSES_IGNORE);
+    }
+    /* If two shared a context, the opposite orders would swap their messages. */
+    for (int i = 0; i < MANY; i++)
+        MPI_Irecv(&received[i], 1, MPI_INT, peer, 0, comms[i], &requests[i]);
+    for (int i = MANY - 1; i >= 0; i--)
+        MPI_Send(&i, 1, MPI_INT, peer, 0, comms[i]);
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < MANY; i++)
+        CHECK_EQUAL(received[i], i);
+
+    /* Whatever the order of freeing, the lowest ids are taken first, so the ranks agree again. */
+    for (int64_t i = 0; i < MANY; i++)
+        MPI_Comm_free(&comms[i * (rank ? 7919 : 99991) % MANY]);
+    for (int i = 0; i < 300; i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+    for (int i = 0; i < 300; i++)
+        MPI_Comm_free(&comms[i]);
+    CHECK_EQUAL(test_counter("comm_context_tables"), 0);
+}
+
+static void test_pending_receive_keeps_its_id(void)
+{
+    MPI_Comm old, fresh;
+    MPI_Request request;
+    int value = 0;
+    MPI_Comm_dup(MPI_COMM_WORLD, &old);
+    if (rank == 0) {
+        MPI_Irecv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, old, &request);
+        MPI_Comm_free(&old);
+    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
+    check_and_free(fresh, every(0, 1));
+    if (rank == 0) {
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(value, 42);
+    } else {
+        MPI_Send(&(int){42}, 1, MPI_INT, 0, 0, old);
+        MPI_Comm_free(&old);
+    }
+}
+
+/* Whether the members of a new communicator choose the same id. */
+static bool ids_agree(void)
+{
+    MPI_Comm comm;
+    uint64_t tables = test_counter("comm_context_tables");
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    check_and_free(comm, every(0, 1));
+    return test_counter("comm_context_tables") == tables;
+}
+
+static void test_unreceived_message_keeps_its_id(void)
+{
+    MPI_Comm old, fresh;
+    MPI_Request request;
+    MPI_Status status;
+    int stale = -1, cancelled = 0;
+    MPI_Comm_dup(MPI_COMM_WORLD, &old);
+    if (rank == 0)
+        MPI_Probe(1, 0, old, MPI_STATUS_IGNORE);
+    else
+        MPI_Issend(&stale, 1, MPI_INT, 0, 0, old, &request);
+    MPI_Comm_free(&old);
+    MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
+    check_and_free(fresh, every(0, 1));
+
+    if (rank == 1) {
+        MPI_Cancel(&request);
+        MPI_Wait(&request, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(cancelled);
+    }
+    /* The word of the cancellation travels ahead of these messages. */
+    check_members(MPI_COMM_WORLD, every(0, 1));
+    CHECK(ids_agree());
+}
+
+int main(void)
+{
+    MPI_Init(NULL, NULL);
+    rank = rank_in(MPI_COMM_WORLD);
+    peer = 1 - rank;
+    test_many_alive();
+    test_pending_receive_keeps_its_id();
+    CHECK(ids_agree());
+    test_unreceived_message_keeps_its_id();
+    return MPI_Finalize();
+}
