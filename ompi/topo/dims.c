@@ -1,17 +1,20 @@
 /* MPI_Dims_create. Of all the ways to write a number as a product of non-increasing factors, it finds
- * one with the least spread between the first and the last, and of those the first in dictionary order.
- * The search tries divisors in increasing order, and leaves a branch that cannot narrow the spread. */
+ * one with the least spread between the first and the last. A tie goes to the greater last factor, then to
+ * the greater one before it, and so on.
+ *
+ * A factor of 1 beside a composite one never wins, because splitting that is better. So the search looks for
+ * at most as many factors as the number has primes, all above 1, and leaves any branch that cannot tie. */
 #include "ompi/group/group.h"
 
 #include <limits.h>
 
-/* For any int. The most divisors are those of 2,095,133,040; one factor more than 2^30 has is always a 1. */
-enum { MAX_DIVISORS = 1600, MAX_PRIMES = 9, MAX_FACTORS = 31 };
+/* For any int: 2,095,133,040 has the most divisors, and 2^30 the most factors. */
+enum { MAX_DIVISORS = 1600, MAX_PRIMES = 9, MAX_FACTORS = 30 };
 
 struct search {
     int divisors[MAX_DIVISORS], divisor_count; /* both lists increase */
     int primes[MAX_PRIMES], prime_count;
-    int length;
+    int length; /* of a trial; list_divisors starts it at the number of prime factors */
     int trial[MAX_FACTORS], best[MAX_FACTORS];
     int best_spread;
 };
@@ -31,8 +34,8 @@ static void list_divisors(struct search *search, int number)
         int divisor = search->divisors[i];
         if (number % divisor == 0)
             search->primes[search->prime_count++] = divisor;
-        while (number % divisor == 0)
-            number /= divisor;
+        for (; number % divisor == 0; number /= divisor)
+            search->length++;
     }
 }
 
@@ -53,17 +56,25 @@ static int64_t power(int base, int exponent)
     return result;
 }
 
+static void keep_if_better(struct search *search)
+{
+    int last = search->length - 1, spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread < search->best_spread ||
+        (spread == search->best_spread && search->trial[last] > search->best[last])) {
+        search->best_spread = spread;
+        memcpy(search->best, search->trial, sizeof search->best);
+    }
+}
+
 /* Tries the ways to write `rest` as the factors from `position` on, none above `limit`. The recursion is at
  * most MAX_FACTORS deep. */
 static void extend(struct search *search, int position, int rest, int limit) // NOLINT(misc-no-recursion)
 {
     int remaining = search->length - position;
     if (remaining == 0) {
-        int spread = search->trial[0] - search->trial[position - 1];
-        if (spread < search->best_spread) {
-            search->best_spread = spread;
-            memcpy(search->best, search->trial, sizeof search->best);
-        }
+        keep_if_better(search);
         return;
     }
     int lowest = largest_prime(search, rest);
@@ -72,8 +83,8 @@ static void extend(struct search *search, int position, int rest, int limit) // 
         if (factor < lowest || rest % factor != 0 || power(factor, remaining) < rest)
             continue;
         search->trial[position] = factor;
-        int least_to_improve = OPAL_MAX(search->trial[0] - search->best_spread + 1, 1);
-        if (power(least_to_improve, remaining - 1) > rest / factor)
+        int least_to_tie = OPAL_MAX(search->trial[0] - search->best_spread, 2);
+        if (power(least_to_tie, remaining - 1) > rest / factor)
             return;
         extend(search, position + 1, rest / factor, factor);
     }
@@ -102,12 +113,12 @@ static int dims_create(int nnodes, int ndims, int *dims)
     if (unset == 0 && rest > 1)
         return OPAL_ERROR(MPI_ERR_DIMS, "no element of dims is 0, and their product is %d, not nnodes (%d)",
                           nnodes / rest, nnodes);
-    if (unset == 0)
-        return MPI_SUCCESS;
 
-    struct search search = {.length = OPAL_MIN(unset, MAX_FACTORS), .best_spread = INT_MAX};
+    struct search search = {.best_spread = INT_MAX};
     list_divisors(&search, rest);
-    extend(&search, 0, rest, rest);
+    search.length = OPAL_MIN(search.length, unset);
+    if (search.length > 0)
+        extend(&search, 0, rest, rest);
     for (int i = 0, next = 0; i < ndims; i++)
         if (dims[i] == 0)
             dims[i] = next < search.length ? search.best[next++] : 1;

@@ -68,6 +68,9 @@ int main(void)
     CHECK_EQUAL(check_product(1 << 30, 30), 0);
     CHECK_EQUAL(check_product(1 << 30, MAX_DIMS), 1);
     check_dims(72, 2, (int[2]){0}, (int[]){9, 8});
+    /* 20 x 18 x 14 and 14 x 12 x 12 x 7 x 7 have the same spreads. */
+    check_dims(98784, 5, (int[5]){0}, (int[]){14, 14, 9, 8, 7});
+    check_dims(5040, 3, (int[3]){0}, (int[]){21, 16, 15});
     check_dims(20, 4, (int[4]){0}, (int[]){5, 2, 2, 1});
     check_dims(60, 4, (int[]){0, 2, 0, 1}, (int[]){6, 2, 5, 1});
     check_dims(6, 2, (int[]){2, 3}, (int[]){2, 3});
