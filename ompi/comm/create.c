@@ -100,9 +100,9 @@ static int comm_dup(MPI_Comm handle, MPI_Info info_handle, enum sched_mode mode,
 {
     struct ompi_comm *parent;
     struct ompi_info *info;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_comm_get("comm", handle, &parent));
     OPAL_TRY(ompi_info_get_hints("info", info_handle, &info));
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
     if (mode == SCHED_NONBLOCKING)
         OPAL_TRY(ompi_check_pointer("request", request));
 
@@ -114,7 +114,8 @@ static int comm_dup(MPI_Comm handle, MPI_Info info_handle, enum sched_mode mode,
         abandon_dup(parent, comm, mode);
     else if ((error = run_dup(parent, comm, mode, request)))
         ompi_comm_release(comm);
-    *newcomm = error ? MPI_COMM_NULL : comm->handle;
+    else
+        *newcomm = comm->handle;
     return error;
 }
 
@@ -194,10 +195,10 @@ int ompi_comm_split(struct ompi_comm *parent, int64_t color, int key, struct omp
 static int comm_split(MPI_Comm handle, int color, int key, MPI_Comm *newcomm)
 {
     struct ompi_comm *parent, *comm;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_comm_get("comm", handle, &parent));
     if (color < 0 && color != MPI_UNDEFINED)
         return OPAL_ERROR(MPI_ERR_ARG, "color is %d, but must be MPI_UNDEFINED or not negative", color);
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
     OPAL_TRY(ompi_comm_split(parent, color, key, &comm));
     *newcomm = ompi_comm_handle(comm);
     return MPI_SUCCESS;
@@ -223,9 +224,9 @@ static int comm_create(MPI_Comm handle, MPI_Group group_handle, MPI_Comm *newcom
 {
     struct ompi_comm *parent, *comm;
     struct ompi_group *group;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_comm_get("comm", handle, &parent));
     OPAL_TRY(get_subgroup(parent, group_handle, &group));
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
     /* In an intracommunicator the processes may name several disjoint groups. */
     int color = MPI_UNDEFINED;
     if (group->rank != MPI_UNDEFINED)
@@ -256,11 +257,10 @@ static int comm_create_group(MPI_Comm handle, MPI_Group group_handle, int tag, M
 {
     struct ompi_comm *parent;
     struct ompi_group *group;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_intracomm_get("comm", handle, &parent));
     OPAL_TRY(get_subgroup(parent, group_handle, &group));
     OPAL_TRY(ompi_comm_check_tag(tag));
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
-    *newcomm = MPI_COMM_NULL;
     if (group->rank == MPI_UNDEFINED)
         return MPI_SUCCESS;
 

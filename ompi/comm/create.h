@@ -36,6 +36,15 @@ int ompi_offers_exchange(struct ompi_comm *comm, struct ompi_offer own, struct o
 /* MPI_Comm_split, with wider colours. `created` is NULL where the process is not a member. */
 int ompi_comm_split(struct ompi_comm *parent, int64_t color, int key, struct ompi_comm **created);
 
+/* A constructor's first check. It clears the argument for the new handle, so that any failure leaves it null.
+ */
+static inline int ompi_comm_clear_result(const char *argument, MPI_Comm *result)
+{
+    OPAL_TRY(ompi_check_pointer(argument, result));
+    *result = MPI_COMM_NULL;
+    return MPI_SUCCESS;
+}
+
 static inline MPI_Comm ompi_comm_handle(const struct ompi_comm *comm)
 {
     return comm ? comm->handle : MPI_COMM_NULL;

@@ -110,19 +110,20 @@ static int join(struct ompi_comm *comm, struct ompi_group *local, const struct r
 static int intercomm_create(MPI_Comm local_comm, int leader, struct meeting meeting, MPI_Comm *newintercomm)
 {
     struct ompi_comm *local;
+    OPAL_TRY(ompi_comm_clear_result("newintercomm", newintercomm));
     OPAL_TRY(ompi_intracomm_get("local_comm", local_comm, &local));
     OPAL_TRY(ompi_check_rank("local_leader", leader, local->local.group->size));
     OPAL_TRY(ompi_comm_check_tag(meeting.tag));
-    OPAL_TRY(ompi_check_pointer("newintercomm", newintercomm));
 
     struct ompi_comm *comm = ompi_comm_blank(local);
     struct roster ours = {0}, theirs = {0};
     int error = exchange_rosters(local, leader, &meeting, comm->context_id, &ours, &theirs);
     if (!error)
         error = join(comm, local->local.group, &ours, &theirs);
-    *newintercomm = error ? MPI_COMM_NULL : comm->handle;
     if (error)
         ompi_comm_release(comm);
+    else
+        *newintercomm = comm->handle;
     free(ours.offers);
     free(theirs.offers);
     return error;
@@ -156,8 +157,8 @@ static void merge(struct ompi_comm *comm, const struct ompi_comm *inter, const s
 static int intercomm_merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
 {
     struct ompi_comm *inter;
+    OPAL_TRY(ompi_comm_clear_result("newintracomm", newintracomm));
     OPAL_TRY(ompi_intercomm_get("intercomm", intercomm, &inter));
-    OPAL_TRY(ompi_check_pointer("newintracomm", newintracomm));
 
     struct ompi_comm *comm = ompi_comm_blank(inter);
     /* The key breaks a tie, so it must differ between any two processes. */

@@ -112,9 +112,9 @@ static int comm_split_type(MPI_Comm handle, int split_type, int key, MPI_Info in
 {
     struct ompi_comm *parent, *comm;
     struct ompi_info *info;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_comm_get("comm", handle, &parent));
     OPAL_TRY(ompi_info_get_hints("info", info_handle, &info));
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
     switch (split_type) {
     case MPI_UNDEFINED:
         OPAL_TRY(ompi_comm_split(parent, MPI_UNDEFINED, key, &comm));

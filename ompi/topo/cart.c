@@ -74,9 +74,9 @@ static int cart_create(MPI_Comm comm_old, int ndims, const int *dims, const int 
 {
     struct ompi_comm *parent, *comm;
     int nnodes;
+    OPAL_TRY(ompi_comm_clear_result("comm_cart", comm_cart));
     OPAL_TRY(ompi_intracomm_get("comm_old", comm_old, &parent));
     OPAL_TRY(check_grid(parent, ndims, dims, periods, &nnodes));
-    OPAL_TRY(ompi_check_pointer("comm_cart", comm_cart));
     OPAL_TRY(ompi_topo_split(parent, nnodes, &comm));
     if (comm)
         attach(comm, ndims, dims, periods, NULL);
@@ -110,10 +110,10 @@ OMPI_API(Cart_map, MPI_Comm comm, int ndims, const int dims[], const int periods
 static int cart_sub(MPI_Comm handle, const int *remain_dims, MPI_Comm *newcomm)
 {
     struct ompi_comm *parent, *comm;
+    OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
     OPAL_TRY(ompi_topo_get(handle, MPI_CART, &parent));
     const struct ompi_cart *cart = &parent->topo->cart;
     OPAL_TRY(ompi_check_array("remain_dims", remain_dims, "ndims", cart->ndims));
-    OPAL_TRY(ompi_check_pointer("newcomm", newcomm));
     int color = 0;
     for (int i = cart->ndims - 1, rest = parent->rank; i >= 0; rest /= cart->dims[i--])
         if (!remain_dims[i])

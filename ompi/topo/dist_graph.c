@@ -40,10 +40,11 @@ struct construction {
 static int check_common(MPI_Comm comm_old, MPI_Info info, MPI_Comm *comm_dist_graph,
                         struct construction *common)
 {
+    OPAL_TRY(ompi_comm_clear_result("comm_dist_graph", comm_dist_graph));
     OPAL_TRY(ompi_intracomm_get("comm_old", comm_old, &common->parent));
     OPAL_TRY(ompi_info_get_hints("info", info, &common->info));
     common->result = comm_dist_graph;
-    return ompi_check_pointer("comm_dist_graph", comm_dist_graph);
+    return MPI_SUCCESS;
 }
 
 /* Takes over `topo`. */

@@ -39,9 +39,9 @@ static int graph_create(MPI_Comm comm_old, int nnodes, const int *index, const i
                         MPI_Comm *comm_graph)
 {
     struct ompi_comm *parent, *comm;
+    OPAL_TRY(ompi_comm_clear_result("comm_graph", comm_graph));
     OPAL_TRY(ompi_intracomm_get("comm_old", comm_old, &parent));
     OPAL_TRY(check_graph(parent, nnodes, index, edges));
-    OPAL_TRY(ompi_check_pointer("comm_graph", comm_graph));
     OPAL_TRY(ompi_topo_split(parent, nnodes, &comm));
     if (comm)
         attach(comm, nnodes, index, edges);

@@ -31,7 +31,7 @@ static void test_dup(void)
 static void test_overlapping_idups(void)
 {
     enum { COUNT = 6 };
-    MPI_Comm parents[2], comms[2 * COUNT], blocking;
+    MPI_Comm parents[2], comms[2 * COUNT] = {0}, blocking;
     MPI_Request requests[2 * COUNT];
     MPI_Comm_dup(MPI_COMM_WORLD, &parents[0]);
     MPI_Comm_dup(MPI_COMM_WORLD, &parents[1]);
@@ -325,7 +325,9 @@ static void test_bad_arguments(void)
     CHECK_ERROR(MPI_Comm_dup(world, NULL), MPI_ERR_ARG, "newcomm is NULL");
     CHECK_ERROR(MPI_Comm_dup_with_info(world, (MPI_Info)MPI_INT, &comm), MPI_ERR_INFO, "info");
     CHECK_ERROR(MPI_Comm_idup(world, &comm, NULL), MPI_ERR_ARG, "request is NULL");
+    comm = world;
     CHECK_ERROR(MPI_Comm_split(world, -1, 0, &comm), MPI_ERR_ARG, "color is -1");
+    CHECK(comm == MPI_COMM_NULL);
     CHECK_ERROR(MPI_Comm_split_type(world, 7, 0, MPI_INFO_NULL, &comm), MPI_ERR_ARG, "split_type is 7");
     CHECK_ERROR(MPI_Comm_create(world, MPI_GROUP_NULL, &comm), MPI_ERR_GROUP, "group");
     CHECK_ERROR(MPI_Comm_create_group(world, MPI_GROUP_EMPTY, MPI_ANY_TAG, &comm), MPI_ERR_TAG, "tag is -2");

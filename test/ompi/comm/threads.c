@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-enum { THREADS = 4, ROUNDS = 12 };
+enum { THREADS = 4, ROUNDS = 100 };
 
 struct worker {
     pthread_t thread;

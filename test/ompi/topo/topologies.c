@@ -133,7 +133,9 @@ static void test_cartesian(void)
         CHECK_EQUAL(MPI_Cart_get(grid, 0, NULL, NULL, NULL), MPI_SUCCESS);
         check_and_free(grid, only(0));
     }
+    grid = world;
     CHECK_ERROR(MPI_Cart_create(world, -1, dims, periods, 0, &grid), MPI_ERR_DIMS, "ndims is -1");
+    CHECK(grid == MPI_COMM_NULL);
     CHECK_ERROR(MPI_Cart_create(world, 2, (int[]){2, 0}, periods, 0, &grid), MPI_ERR_DIMS, "dims[1] is 0");
     CHECK_ERROR(MPI_Cart_create(world, 2, (int[]){4, 1 << 30}, periods, 0, &grid), MPI_ERR_ARG,
                 "the 7 processes");
