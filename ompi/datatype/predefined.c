@@ -21,6 +21,7 @@ struct scalar_row {
     {handle, #handle, {sizeof(c_type), external_size, parts, encoding}, 0}
 /* clang-format on */
 
+/* Of two synonyms, the one that the standard lists first is the name. */
 static const struct scalar_row scalars[] = {
     PLAIN(MPI_BYTE, 1, 1),
     PLAIN(MPI_PACKED, 1, 1),
@@ -44,7 +45,7 @@ static const struct scalar_row scalars[] = {
     PLAIN(MPI_LOGICAL, 4, 1),
     PLAIN(MPI_INTEGER, 4, 1),
     PLAIN(MPI_REAL, 4, 1),
-    PLAIN(MPI_LONG_LONG, 8, 1),
+    PLAIN(MPI_LONG_LONG_INT, 8, 1),
     PLAIN(MPI_UNSIGNED_LONG_LONG, 8, 1),
     PLAIN(MPI_INT64_T, 8, 1),
     PLAIN(MPI_UINT64_T, 8, 1),
@@ -53,7 +54,7 @@ static const struct scalar_row scalars[] = {
     PLAIN(MPI_OFFSET, 8, 1),
     PLAIN(MPI_DOUBLE, 8, 1),
     PLAIN(MPI_DOUBLE_PRECISION, 8, 1),
-    PLAIN(MPI_C_FLOAT_COMPLEX, 4, 2),
+    PLAIN(MPI_C_COMPLEX, 4, 2),
     PLAIN(MPI_CXX_FLOAT_COMPLEX, 4, 2),
     PLAIN(MPI_COMPLEX, 4, 2),
     PLAIN(MPI_C_DOUBLE_COMPLEX, 8, 2),

@@ -60,7 +60,7 @@ static void check_scalars(void)
     SCALAR(MPI_UNSIGNED, unsigned, 4);
     SCALAR(MPI_LONG, long, 4);
     SCALAR(MPI_UNSIGNED_LONG, unsigned long, 4);
-    SCALAR(MPI_LONG_LONG, long long, 8);
+    SCALAR(MPI_LONG_LONG_INT, long long, 8);
     SCALAR(MPI_UNSIGNED_LONG_LONG, unsigned long long, 8);
     SCALAR(MPI_FLOAT, float, 4);
     SCALAR(MPI_DOUBLE, double, 8);
@@ -78,7 +78,7 @@ static void check_scalars(void)
     SCALAR(MPI_UINT32_T, uint32_t, 4);
     SCALAR(MPI_INT64_T, int64_t, 8);
     SCALAR(MPI_UINT64_T, uint64_t, 8);
-    SCALAR(MPI_C_FLOAT_COMPLEX, float complex, 8);
+    SCALAR(MPI_C_COMPLEX, float complex, 8);
     SCALAR(MPI_C_DOUBLE_COMPLEX, double complex, 16);
     SCALAR(MPI_C_LONG_DOUBLE_COMPLEX, long double complex, 32);
     SCALAR(MPI_CXX_FLOAT_COMPLEX, float complex, 8);
@@ -180,6 +180,8 @@ static void check_names(void)
     MPI_Type_set_name(MPI_INT, memset(long_name, 'x', sizeof long_name - 1));
     long_name[MPI_MAX_OBJECT_NAME - 1] = '\0';
     check_name(MPI_INT, long_name);
+    check_name(MPI_C_FLOAT_COMPLEX, "MPI_C_COMPLEX");
+    check_name(MPI_LONG_LONG, "MPI_LONG_LONG_INT");
     check_name(MPI_DATATYPE_NULL, "MPI_DATATYPE_NULL");
     MPI_Type_free(&copy);
     MPI_Type_free(&type);
