@@ -1,7 +1,8 @@
 libopal_la_SOURCES += \
 	opal/base.c opal/base.h \
+	opal/choice.c opal/choice.h \
 	opal/component.c opal/component.h \
-	opal/copy.h \
+	opal/copy.c opal/copy.h \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
 	opal/list.h \

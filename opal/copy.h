@@ -1,4 +1,4 @@
-/* A memcpy that costs no call for the few bytes of a small message. */
+/* Copies that memcpy does not do well: a few bytes, and bytes for a core that shares no cache. */
 #pragma once
 
 #include "opal/base.h"
@@ -28,3 +28,6 @@ OPAL_INLINE void opal_copy(void *to, const void *from, size_t size)
         memcpy(to, from, size);
     }
 }
+
+/* Writes to memory rather than to this core's cache. `to` is aligned to a cache line. */
+void opal_copy_past_cache(void *to, const void *from, size_t size);

@@ -26,7 +26,7 @@ enum btl_lane {
 struct btl_endpoint {
     /* Optional, for peers that share memory with this process: the peer's doorbell, and an array of
      * BTL_SHARED_WORDS of each process that both can update atomically. The words start as zero,
-     * and the transport never touches them. */
+     * and the transport never touches them. Payloads of more than a cache line start on one. */
     opal_doorbell *doorbell;
     _Atomic uint64_t *own_words, *peer_words;
 };

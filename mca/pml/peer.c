@@ -104,7 +104,9 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
         .backlog_link = OPAL_LIST_INIT(peer->backlog_link),
     };
     peer->btl = choose_route(proc, &peer->endpoint);
-    peer->whole_limit = OPAL_MIN(pml_eager_max, peer->btl->fragment_size[BTL_ORDERED]);
+    size_t plain_limit =
+        peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];
+    peer->immediate_limit = OPAL_MIN(pml_eager_max, plain_limit);
     pml_peers[proc] = peer;
     return peer;
 }

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "mca/pml/wire.h"
+#include "opal/choice.h"
 
 struct pml_peer {
     const struct btl *btl;
     struct btl_endpoint *endpoint;
-    size_t whole_limit; /* the largest message that goes in one packet */
+    size_t immediate_limit; /* the largest message for pml_send_now */
     /* Flow control: what this process may still send eagerly, and what it has to give back. */
     size_t credit, credit_owed;
 
@@ -22,12 +23,22 @@ struct pml_peer {
     struct pml_request *filling_request;
     struct pml_message *filling_message;
 
+    /* How payloads are written into shared memory: through the cache, or past it. */
+    struct opal_choice store_choice;
+    /* How large messages from the peer move: by copy, or directly. It changes only while none of
+     * them is under way, and the time charged to it is the time that any was. */
+    struct opal_choice protocol_choice;
+    size_t chosen_receives, chosen_bytes;
+    uint64_t chosen_since;
+
     opal_proc proc;
     bool direct_refused;
 };
 
 /* What an unexpected message costs in memory beside its data, and so in credit. */
 enum { PML_MESSAGE_OVERHEAD = 320 };
+/* Below this, writing past the cache never pays: its fence alone takes 0.3 us. */
+enum { PML_SMALLEST_STREAMED = 2048 };
 enum { PML_LARGEST_EAGER = 1 << 30 };
 
 OPAL_INTERNAL extern struct pml_peer **pml_peers;

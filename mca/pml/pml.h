@@ -50,7 +50,7 @@ struct pml_request {
     bool cancelled;
 
     /* The PML's own. */
-    bool hashed, direct_failed;
+    bool hashed, direct_failed, chosen;
     uint8_t flags;
     struct pml_peer *peer;
     union {

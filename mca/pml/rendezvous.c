@@ -55,6 +55,7 @@ static void transfer_add(struct pml_request *request)
         for (uint32_t id = first_free; id < transfer_capacity; id++)
             transfers[id] = (struct transfer){.next_free = id + 1};
     }
+    request->chosen = false;
     request->id = first_free;
     first_free = transfers[request->id].next_free;
     transfers[request->id].request = request;
@@ -68,8 +69,22 @@ static struct pml_request *transfer_find(const struct pml_peer *peer, uint32_t i
     return request;
 }
 
+/* On an AMD EPYC with 4 KiB pages, a stream of 1 MiB messages takes 95 us each by copy and 140 us
+ * directly. Direct access wins where system calls are cheaper, and where the sender is busy. */
+static void record_choice(struct pml_peer *peer, size_t size)
+{
+    static const struct opal_choice_rules rules = {.round_bytes = 2 << 20, .longest_gap = 127, .handicap = 1};
+    peer->chosen_bytes += size;
+    if (--peer->chosen_receives > 0)
+        return;
+    opal_choice_record(&peer->protocol_choice, &rules, peer->chosen_bytes, opal_now() - peer->chosen_since);
+    peer->chosen_bytes = 0;
+}
+
 void pml_transfer_finish(struct pml_request *request)
 {
+    if (request->chosen)
+        record_choice(request->peer, pml_accepted_size(request));
     transfers[request->id] = (struct transfer){.next_free = first_free};
     first_free = request->id;
     pml_request_finish(request);
@@ -243,14 +258,19 @@ static void help_receiver(struct pml_request *request, const struct wire_control
 
 /* ---- The protocols ---- */
 
-static bool goes_directly(const struct pml_request *request, const struct wire_message *offer)
+static bool goes_directly(struct pml_request *request, const struct wire_message *offer)
 {
-    const struct pml_peer *peer = request->peer;
+    struct pml_peer *peer = request->peer;
     if (!offer->address || !peer->btl->get || peer->direct_refused || !convertor_is_direct(&request->data))
         return false;
     if (pml_large_protocol != LARGE_AUTO)
         return pml_large_protocol == LARGE_DIRECT;
-    return pml_accepted_size(request) >= SMALLEST_DIRECT || peer->proc == opal_job.rank;
+    if (peer->proc == opal_job.rank || pml_accepted_size(request) < SMALLEST_DIRECT)
+        return peer->proc == opal_job.rank;
+    request->chosen = true;
+    if (peer->chosen_receives++ == 0)
+        peer->chosen_since = opal_now();
+    return opal_choice_second(&peer->protocol_choice);
 }
 
 void pml_offer_accept(struct pml_request *request, const struct wire_message *offer)

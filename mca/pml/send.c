@@ -7,6 +7,7 @@
 
 OPAL_COUNTER(pml_eager_sends, "Messages whose data was sent before they were matched");
 OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
+OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
 
 struct queued_control {
     struct opal_list link;
@@ -47,7 +48,8 @@ static void spend_credit(struct pml_peer *peer, size_t size)
 bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size)
 {
     struct pml_peer *peer = pml_peer(to);
-    if (OPAL_UNLIKELY(size > peer->whole_limit || !has_credit(peer, size) || !opal_list_empty(&peer->sends)))
+    if (OPAL_UNLIKELY(size > peer->immediate_limit || !has_credit(peer, size) ||
+                      !opal_list_empty(&peer->sends)))
         return false;
     struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_whole), size);
     if (OPAL_UNLIKELY(!space.header))
@@ -59,18 +61,60 @@ bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size
     return true;
 }
 
+static void pack_past_cache(const struct convertor *data, size_t offset, size_t size, char *payload)
+{
+    pml_streamed_bytes.value += size;
+    if (convertor_is_direct(data)) {
+        opal_copy_past_cache(payload, data->base + offset, size);
+        return;
+    }
+    _Alignas(OPAL_CACHE_LINE) char packed[8 << 10];
+    for (size_t done = 0; done < size; done += sizeof packed) {
+        size_t piece = OPAL_MIN(sizeof packed, size - done);
+        convertor_pack(data, offset + done, piece, packed);
+        opal_copy_past_cache(payload + done, packed, piece);
+    }
+}
+
+static uint64_t time_after_stores(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    return opal_now();
+}
+
+/* On an AMD EPYC, 1 MiB through the cache takes 52 us between cores that share an L3 cache and 270 us
+ * between others; past the cache it takes 90 us either way. The handicap stands for the receiver,
+ * which must then read from memory. */
+static void pack_payload(struct pml_peer *peer, const struct convertor *data, size_t offset, size_t size,
+                         void *payload)
+{
+    static const struct opal_choice_rules rules = {
+        .round_bytes = 16 << 10, .longest_gap = 127, .handicap = 1.3};
+    if (size <= PML_SMALLEST_STREAMED || !peer->endpoint->doorbell) {
+        convertor_pack(data, offset, size, payload);
+        return;
+    }
+    struct opal_choice *choice = &peer->store_choice;
+    uint64_t start = opal_choice_timed(choice) ? time_after_stores() : 0;
+    if (opal_choice_second(choice))
+        pack_past_cache(data, offset, size, payload);
+    else
+        convertor_pack(data, offset, size, payload);
+    opal_choice_record(choice, &rules, size, start ? time_after_stores() - start : 0);
+}
+
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
 
 /* Sends the next piece of a request's data behind `header`. */
 static bool push_fragment(struct pml_request *request, enum btl_lane lane, const union wire_header *header)
 {
-    const struct pml_peer *peer = request->peer;
+    struct pml_peer *peer = request->peer;
     size_t header_size = wire_header_size(header->type);
     size_t size = OPAL_MIN(request->message_size - request->moved, peer->btl->fragment_size[lane]);
     struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
     if (!space.header)
         return false;
-    convertor_pack(&request->data, request->moved, size, space.payload);
+    pack_payload(peer, &request->data, request->moved, size, space.payload);
     opal_copy(space.header, header, header_size);
     commit(peer);
     request->moved += size;
@@ -107,9 +151,10 @@ static bool push_send(struct pml_request *request)
     if (request->state == PML_QUEUED) {
         if (request->flags & PML_SYNCHRONOUS || size > pml_eager_max || !has_credit(peer, size))
             return push_offer(request);
-        union wire_header header = {.message = {.type = size <= peer->whole_limit ? WIRE_WHOLE : WIRE_EAGER,
-                                                .envelope = request->entry.key,
-                                                .size = size}};
+        union wire_header header = {
+            .message = {.type = size <= peer->btl->fragment_size[BTL_ORDERED] ? WIRE_WHOLE : WIRE_EAGER,
+                        .envelope = request->entry.key,
+                        .size = size}};
         if (!push_fragment(request, BTL_ORDERED, &header))
             return false;
         spend_credit(peer, size);

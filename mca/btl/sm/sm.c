@@ -16,21 +16,26 @@
 enum {
     MAX_RINGS = 128,
     RING_SLOTS = SM_MIN_SLOTS,
-    RING_DATA = 128 << 10,
+    /* The private rings share this, each within the two bounds. Writing to lines that have left the
+     * receiver's L2 cache is cheaper: on an AMD EPYC, 64 KiB takes 3.3 us through 1 MiB, 5.3 through 128 KiB.
+     */
+    ALL_RINGS_DATA = 1536 << 10,
+    SMALLEST_RING_DATA = 128 << 10,
+    LARGEST_RING_DATA = 1 << 20,
     INBOX_SLOTS = 1024,
     INBOX_DATA = 1 << 20,
     ORDERED_FRAGMENT = 8 << 10,
-    BULK_FRAGMENT = 32 << 10,
+    BULK_FRAGMENT = 16 << 10,
     PACKETS_BEFORE_RING = 32,
     /* Processors fetch lines in pairs, so words with different writers are kept two lines apart. */
     APART = 2 * OPAL_CACHE_LINE,
     PAGE = 4096,
 };
-static_assert(ORDERED_FRAGMENT <= RING_DATA / SM_PAYLOAD_FRACTION &&
+static_assert(ORDERED_FRAGMENT <= SMALLEST_RING_DATA / SM_PAYLOAD_FRACTION &&
                   BULK_FRAGMENT <= INBOX_DATA / SM_PAYLOAD_FRACTION && BULK_FRAGMENT <= UINT16_MAX,
               "every packet fits a drained ring and its descriptor");
 
-OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring of 144 KiB to this process");
+OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring to this process");
 OPAL_PARAM_BOOL(btl_sm_direct, true,
                 "Use process_vm_readv and process_vm_writev where the system allows them");
 OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
@@ -38,14 +43,10 @@ OPAL_COUNTER(btl_sm_rings_used, "Peers to which this process sends through a pri
 
 static const char address_key[] = "tern.btl.sm.1"; /* the number is the version of the layout */
 
-struct private_ring {
-    _Alignas(PAGE) struct sm_slot slots[RING_SLOTS];
-    char data[RING_DATA];
-};
-
 /* Only the pages that are touched take memory. */
 struct segment {
     _Alignas(APART) opal_doorbell doorbell;
+    uint32_t ring_data_size;
     _Alignas(APART) _Atomic int rings_left;                    /* counted down by senders */
     _Alignas(APART) _Atomic struct sm_position inbox_reserved; /* moved by senders */
     _Alignas(APART) _Atomic struct sm_position inbox_consumed;
@@ -55,7 +56,7 @@ struct segment {
     _Alignas(PAGE) struct sm_slot inbox_slots[INBOX_SLOTS];
     char inbox_data[INBOX_DATA];
     _Atomic uint64_t words[BTL_SHARED_WORDS];
-    struct private_ring rings[];
+    char rings[]; /* the slots of each, then its data */
 };
 
 struct endpoint {
@@ -88,12 +89,19 @@ static struct sm_ring inbox_of(struct segment *segment)
                             .consumed = &segment->inbox_consumed};
 }
 
+static size_t ring_footprint(uint32_t data_size)
+{
+    return RING_SLOTS * sizeof(struct sm_slot) + data_size;
+}
+
 static struct sm_ring ring_of(struct segment *segment, int index)
 {
-    return (struct sm_ring){.slots = segment->rings[index].slots,
-                            .data = segment->rings[index].data,
+    struct sm_slot *slots =
+        (struct sm_slot *)(segment->rings + (size_t)index * ring_footprint(segment->ring_data_size));
+    return (struct sm_ring){.slots = slots,
+                            .data = (char *)(slots + RING_SLOTS),
                             .slot_count = RING_SLOTS,
-                            .data_size = RING_DATA,
+                            .data_size = segment->ring_data_size,
                             .consumed = &segment->ring_state[index].consumed};
 }
 
@@ -265,10 +273,14 @@ static int sm_open(btl_deliver_fn *receiver)
     if (opal_job.local_size == 1)
         return MPI_SUCCESS;
     int rings = OPAL_MIN(btl_sm_rings, opal_job.local_size - 1);
+    uint32_t data_size = LARGEST_RING_DATA;
+    while (data_size > SMALLEST_RING_DATA && (size_t)rings * data_size > ALL_RINGS_DATA)
+        data_size /= 2;
     void *base;
-    OPAL_TRY(
-        opal_segment_create("tern-sm", sizeof *own + (size_t)rings * sizeof own->rings[0], &own_name, &base));
+    OPAL_TRY(opal_segment_create("tern-sm", sizeof *own + (size_t)rings * ring_footprint(data_size),
+                                 &own_name, &base));
     own = base;
+    own->ring_data_size = data_size;
     atomic_init(&own->rings_left, rings);
     /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
     if (btl_sm_direct)
