@@ -250,15 +250,25 @@ struct tree {
     int pairs;
 };
 
-/* The origin of the elements whose first byte is at `bytes`. */
+/* The origin of a vector that uses the memory at `bytes`, or scratch if it has gaps. */
 static void *origin_of(const struct tree *tree, const char *bytes)
 {
-    return (void *)((uintptr_t)bytes - (uintptr_t)tree->reduction->type->layout.true_lb);
+    const struct coll_reduction *reduction = tree->reduction;
+    if (OPAL_UNLIKELY(!reduction->type->layout.contiguous))
+        return coll_scratch_elements(tree->sched, reduction, reduction->count);
+    return (void *)((uintptr_t)bytes - (uintptr_t)reduction->type->layout.true_lb);
 }
 
 static const void *operand_of(const struct tree *tree, int member)
 {
-    return origin_of(tree, post_of(tree->turn, member)->data);
+    const char *posted = post_of(tree->turn, member)->data;
+    void *operand = origin_of(tree, posted);
+    if (OPAL_UNLIKELY(!tree->reduction->type->layout.contiguous)) {
+        struct convertor from = convertor_of_bytes(posted, tree->turn->mine.size);
+        struct convertor to = coll_elements(tree->reduction, operand, tree->reduction->count);
+        sched_copy(tree->sched, &from, &to);
+    }
+    return operand;
 }
 
 /* Combines 2^level places from `place` on. Returns where the value is: `result`, or a lone member's post. */

@@ -13,7 +13,7 @@ enum { COLL_BOARD_BYTES = 16 << 10 };
 bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes);
 
 void coll_board_barrier(struct sched *sched);
-/* The datatype must be contiguous. The result has the same bits as that of recursive doubling. */
+/* The result has the same bits as that of recursive doubling. */
 void coll_board_allreduce(struct sched *sched, const struct coll_reduction *reduction);
 /* In these two, blocks sent and received are of one size. `mine` is NULL in place. */
 void coll_board_allgather(struct sched *sched, const struct convertor *mine, const struct convertor *all);

@@ -297,7 +297,7 @@ void coll_allreduce(struct sched *sched, const struct sched_team *team,
         return;
     }
     /* On the board every member combines all operands, so the limit is on their total. */
-    if (coll_allreduce_algorithm == AUTO && reduction->type->layout.contiguous &&
+    if (coll_allreduce_algorithm == AUTO &&
         coll_board_usable(sched, team, coll_reduction_bytes(reduction) * (size_t)team->size)) {
         coll_board_allreduce(sched, reduction);
         return;
