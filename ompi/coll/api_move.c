@@ -93,8 +93,7 @@ static int check_side(struct coll_call *call, const struct side *side, int count
 
 static void hold_w_types(struct coll_call *call, const struct side *side, int count)
 {
-    for (int index = 0; side->shape == W_BLOCKS && call->form->mode != SCHED_BLOCKING && index < count;
-         index++)
+    for (int index = 0; side->shape == W_BLOCKS && index < count; index++)
         if (ompi_integer_at(side->counts, index) > 0)
             sched_hold_type(&call->sched, ompi_type_find(side->types[index]));
 }

@@ -77,7 +77,7 @@ OPAL_INLINE int coll_call_open(const struct coll_form *form, struct coll_call *c
 OPAL_INLINE void coll_call_begin(struct coll_call *call)
 {
     sched_begin(&call->sched, call->comm, call->form->mode);
-    if (call->form->mode == SCHED_BLOCKING)
+    if (call->form->mode == SCHED_BLOCKING && !opal_threaded)
         return;
     for (int i = 0; i < call->type_count; i++)
         sched_hold_type(&call->sched, call->types[i]);
