@@ -1,0 +1,492 @@
+/* Records each algorithm's schedules without running them, for up to 65,536 ranks. Sends and receives
+ * must pair up in order and size, nobody may be stuck even if no send is buffered, and rounds and
+ * bytes must stay within the algorithm's bound. The user's buffers are never touched, so none exist. */
+#include "ompi/coll/move.h"
+#include "ompi/coll/nodes.h"
+#include "opal/param.h"
+#include "test/support/check_unit.h"
+
+#include <stdio.h>
+
+enum { LARGEST = 65536, BLOCK = 64, NODE = 24 };
+
+static char *const send_buffer = (char *)((uintptr_t)1 << 44), *const recv_buffer =
+                                                                   (char *)((uintptr_t)1 << 45);
+static const struct ompi_type word = {
+    .layout = {.size = 8, .extent = 8, .true_extent = 8, .contiguous = true}};
+static const struct ompi_op sum = {.commutative = true};
+static const struct coll_nodes *nodes; /* set while two-level algorithms are tested */
+static int largest_node;
+
+/* ---- The calls. Each moves a vector of one block for each rank. ---- */
+
+struct call {
+    struct sched *sched;
+    const struct sched_team *team;
+    int root;
+    struct convertor block, send, recv;
+    struct coll_reduction reduction;
+};
+
+enum collective {
+    BARRIER,
+    BCAST,
+    GATHER,
+    SCATTER,
+    ALLGATHER,
+    ALLTOALL,
+    ALLTOALL_IN_PLACE,
+    REDUCE,
+    ALLREDUCE,
+    REDUCE_SCATTER,
+    SCAN,
+    EXSCAN
+};
+
+static void emit_flat(enum collective collective, const struct call *c)
+{
+    struct coll_blocks blocks = coll_blocks_even(&c->send, c->team->size, 1);
+    switch (collective) {
+    case BARRIER:
+        coll_barrier(c->sched, c->team);
+        break;
+    case BCAST:
+        coll_bcast(c->sched, c->team, &c->recv, c->root);
+        break;
+    case GATHER:
+        coll_gather(c->sched, c->team, &c->block, &c->recv, c->root);
+        break;
+    case SCATTER:
+        coll_scatter(c->sched, c->team, &c->recv, &c->block, c->root);
+        break;
+    case ALLGATHER:
+        coll_allgather(c->sched, c->team, &c->recv);
+        break;
+    case ALLTOALL:
+        coll_alltoall(c->sched, c->team, &c->send, &c->recv);
+        break;
+    case ALLTOALL_IN_PLACE:
+        coll_alltoallv_in_place(c->sched, c->team, &blocks);
+        break;
+    case REDUCE:
+        coll_reduce(c->sched, c->team, &c->reduction, c->root);
+        break;
+    case ALLREDUCE:
+        coll_allreduce(c->sched, c->team, &c->reduction);
+        break;
+    case REDUCE_SCATTER:
+        coll_reduce_scatter(c->sched, c->team, &c->reduction, &blocks);
+        break;
+    case SCAN:
+        coll_scan(c->sched, c->team, &c->reduction);
+        break;
+    case EXSCAN:
+        coll_exscan(c->sched, c->team, &c->reduction);
+        break;
+    }
+}
+
+static void emit_two_level(enum collective collective, const struct call *c)
+{
+    if (collective == BARRIER)
+        coll_barrier_two_level(c->sched, c->team, nodes);
+    else if (collective == BCAST)
+        coll_bcast_two_level(c->sched, c->team, nodes, &c->recv, c->root);
+    else if (collective == ALLGATHER)
+        coll_allgather_two_level(c->sched, c->team, nodes, &c->block, &c->recv);
+    else if (collective == REDUCE)
+        coll_reduce_two_level(c->sched, c->team, nodes, &c->reduction, c->root);
+    else
+        coll_allreduce_two_level(c->sched, c->team, nodes, &c->reduction);
+}
+
+/* constant + per_log * ceil(log2(size)) + per_rank * size */
+struct bound {
+    double constant, per_log, per_rank;
+};
+
+struct algorithm {
+    enum collective collective;
+    const char *parameter, *name;
+    struct bound rounds;  /* the longest chain of rounds that wait for one another */
+    struct bound vectors; /* what any rank sends, and what it receives */
+    bool linear;          /* some rank has steps for every other */
+};
+
+/* ---- Recording ---- */
+
+struct message {
+    bool is_send;
+    int peer, round, order;
+    size_t size;
+    int peer_round; /* in which the other end is posted */
+};
+
+struct plan {
+    struct message *messages; /* by direction, peer and order */
+    int count, rounds;
+    int current; /* the round reached in a dry run */
+};
+
+struct trial {
+    const struct algorithm *algorithm;
+    int size;
+    struct plan *plans; /* by rank, recorded when first needed */
+};
+
+/* Check's own assertions write to a file each time they hold. */
+#define REQUIRE(trial, rank, condition) \
+    ((condition) ? (void)0 \
+                 : ck_abort_msg("%s %s, rank %d of %d: %s", (trial)->algorithm->parameter, \
+                                (trial)->algorithm->name, rank, (trial)->size, #condition))
+
+static int compare_messages(const void *left, const void *right)
+{
+    const struct message *a = left, *b = right;
+    return a->is_send != b->is_send ? a->is_send - b->is_send
+           : a->peer != b->peer     ? a->peer - b->peer
+                                    : a->order - b->order;
+}
+
+static void emit(const struct trial *trial, struct sched *sched, int rank)
+{
+    size_t bytes = (size_t)trial->size * BLOCK;
+    struct sched_team team = {.rank = rank, .size = trial->size, .stride = 1};
+    struct call call = {sched,
+                        &team,
+                        trial->size * 2 / 3,
+                        convertor_of_bytes(send_buffer, BLOCK),
+                        convertor_of_bytes(send_buffer, bytes),
+                        convertor_of_bytes(recv_buffer, bytes),
+                        {&sum, &word, (MPI_Count)bytes / 8, send_buffer, recv_buffer}};
+    (nodes ? emit_two_level : emit_flat)(trial->algorithm->collective, &call);
+}
+
+static struct plan *plan_of(const struct trial *trial, int rank)
+{
+    struct plan *plan = &trial->plans[rank];
+    if (plan->messages)
+        return plan;
+    struct sched sched = {.mode = SCHED_NONBLOCKING};
+    emit(trial, &sched, rank);
+    plan->messages = opal_alloc((sched.step_count + 1) * sizeof *plan->messages);
+    bool pending = false;
+    for (size_t i = 0; i < sched.step_count; i++) {
+        const struct sched_step *step = &sched.steps[i];
+        if (step->kind == SCHED_SEND || step->kind == SCHED_RECV) {
+            REQUIRE(trial, rank, step->message.peer >= 0 && step->message.peer < trial->size);
+            plan->messages[plan->count++] = (struct message){step->kind == SCHED_SEND,
+                                                             step->message.peer,
+                                                             plan->rounds,
+                                                             (int)i,
+                                                             step->message.data.size,
+                                                             0};
+            pending = true;
+        } else if (step->kind == SCHED_WAIT) {
+            plan->rounds += pending;
+            pending = false;
+        }
+    }
+    REQUIRE(trial, rank, !pending);
+    sched_discard(&sched);
+    qsort(plan->messages, (size_t)plan->count, sizeof *plan->messages, compare_messages);
+    return plan;
+}
+
+/* ---- Checks ---- */
+
+static int log_of(int size)
+{
+    return size > 1 ? 32 - __builtin_clz((unsigned)size - 1) : 0;
+}
+
+static double limit_of(struct bound bound, int size)
+{
+    int log = nodes ? log_of(nodes->count) + log_of(largest_node) : log_of(size);
+    return bound.constant + bound.per_log * log + bound.per_rank * size;
+}
+
+/* The first message that does not sort before those with this direction and peer. */
+static struct message *find_messages(const struct plan *plan, bool is_send, int peer)
+{
+    struct message key = {.is_send = is_send, .peer = peer, .order = -1}, *first = plan->messages;
+    for (int count = plan->count; count > 0; count /= 2)
+        if (compare_messages(&first[count / 2], &key) < 0) {
+            first += count / 2 + 1;
+            count--;
+        }
+    return first;
+}
+
+static void check_pair(const struct trial *trial, int rank, bool is_send, int peer)
+{
+    const struct plan *ours = plan_of(trial, rank), *theirs = plan_of(trial, peer);
+    struct message *mine = find_messages(ours, is_send, peer), *other = find_messages(theirs, !is_send, rank);
+    ptrdiff_t count = find_messages(ours, is_send, peer + 1) - mine;
+    REQUIRE(trial, rank, find_messages(theirs, !is_send, rank + 1) - other == count);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        REQUIRE(trial, rank, mine[i].size == other[i].size);
+        mine[i].peer_round = other[i].round;
+    }
+}
+
+/* Checks a rank's totals, and up to about `limit` of its messages against their other ends. */
+static void check_rank(const struct trial *trial, int rank, int limit)
+{
+    const struct plan *plan = plan_of(trial, rank);
+    size_t bytes[2] = {0};
+    for (int i = 0; i < plan->count; i++)
+        bytes[plan->messages[i].is_send] += plan->messages[i].size;
+    REQUIRE(trial, rank, plan->rounds <= limit_of(trial->algorithm->rounds, trial->size));
+    REQUIRE(trial, rank,
+            (double)OPAL_MAX(bytes[0], bytes[1]) <=
+                limit_of(trial->algorithm->vectors, trial->size) * trial->size * BLOCK);
+    REQUIRE(trial, rank, trial->size == 1 || plan->count > 0);
+    for (int i = 0; i < plan->count; i += 1 + plan->count / limit)
+        check_pair(trial, rank, plan->messages[i].is_send, plan->messages[i].peer);
+}
+
+/* In each beat, every rank whose current messages have all been posted at both ends moves on. */
+static void check_dry_run(const struct trial *trial)
+{
+    bool *moves = opal_alloc((size_t)trial->size);
+    for (int beats = 0, unfinished = 1; unfinished; beats++) {
+        unfinished = 0;
+        for (int rank = 0; rank < trial->size; rank++) {
+            const struct plan *plan = &trial->plans[rank];
+            moves[rank] = plan->current < plan->rounds;
+            unfinished += moves[rank];
+            for (const struct message *m = plan->messages; moves[rank] && m < plan->messages + plan->count;
+                 m++)
+                moves[rank] = m->round != plan->current || trial->plans[m->peer].current >= m->peer_round;
+        }
+        REQUIRE(trial, MPI_ANY_SOURCE,
+                !unfinished || beats < limit_of(trial->algorithm->rounds, trial->size));
+        for (int rank = 0; rank < trial->size; rank++)
+            trial->plans[rank].current += moves[rank];
+    }
+    free(moves);
+}
+
+static void check_size(const struct algorithm *algorithm, int size)
+{
+    struct trial trial = {algorithm, size, opal_alloc_zeroed((size_t)size, sizeof(struct plan))};
+    if (size <= (algorithm->linear ? 100 : 2000)) {
+        for (int rank = 0; rank < size; rank++)
+            check_rank(&trial, rank, INT32_MAX);
+        check_dry_run(&trial);
+    } else {
+        check_rank(&trial, size * 2 / 3, algorithm->linear ? 3 : 100);
+        for (int rank = size - 1; rank >= 0; rank -= algorithm->linear ? size - 1 : 1 + size / 61)
+            check_rank(&trial, rank, algorithm->linear ? 2 : 100);
+    }
+    for (int rank = 0; rank < size; rank++)
+        free(trial.plans[rank].messages);
+    free(trial.plans);
+}
+
+static void set_parameter(const char *name, const char *suffix, const char *value)
+{
+    char variable[64];
+    snprintf(variable, sizeof variable, OPAL_PARAM_PREFIX "coll_%s%s", name, suffix);
+    setenv(variable, value, 1);
+    ck_assert_int_eq(opal_params_read(), MPI_SUCCESS);
+}
+
+static const int sizes[] = {1,  2,  3,  4,  5,  6,  7,   8,   9,    11,    12,     15,
+                            16, 17, 31, 32, 33, 63, 100, 257, 1023, 40001, LARGEST};
+
+START_TEST(flat_algorithms)
+{
+    static const struct algorithm algorithms[] = {
+        {BARRIER, "barrier", "dissemination", {0, 1, 0}, {0, 0, 0}, false},
+        {BCAST, "bcast", "binomial", {0, 1, 0}, {0, 1, 0}, false},
+        {BCAST, "bcast", "scatter_bruck", {0, 2, 0}, {2, 0, 0}, false},
+        {BCAST, "bcast", "scatter_ring", {0, 1, 1}, {2, 0, 0}, true},
+        {GATHER, "gather", "binomial", {0, 1, 0}, {1, 0, 0}, false},
+        {GATHER, "gather", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
+        {SCATTER, "scatter", "binomial", {0, 1, 0}, {1, 0, 0}, false},
+        {SCATTER, "scatter", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
+        {ALLGATHER, "allgather", "bruck", {0, 1, 0}, {1, 0, 0}, false},
+        {ALLGATHER, "allgather", "ring", {-1, 0, 1}, {1, 0, 0}, true},
+        {ALLTOALL, "alltoall", "bruck", {0, 1, 0}, {0, 0.5, 0}, false},
+        {ALLTOALL, "alltoall", "pairwise", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
+        {ALLTOALL_IN_PLACE, "alltoall", "pairwise", {0, 0, 1}, {1, 0, 0}, true},
+        {REDUCE, "reduce", "binomial", {0, 1, 0}, {0, 1, 0}, false},
+        {REDUCE, "reduce", "halving", {0, 2, 0}, {3, 0, 0}, false},
+        {REDUCE, "reduce", "pairwise", {0, 0, 1 + 1.0 / 32}, {2, 0, 0}, true},
+        {ALLREDUCE, "allreduce", "doubling", {1, 1, 0}, {0, 1, 0}, false},
+        {ALLREDUCE, "allreduce", "pairwise", {-2, 0, 2}, {2, 0, 0}, true},
+        {ALLREDUCE, "allreduce", "halving", {0, 2, 0}, {3, 0, 0}, false},
+        {REDUCE_SCATTER, "reduce_scatter", "allreduce", {0, 2, 0}, {3, 0, 0}, false}, /* by halving */
+        {REDUCE_SCATTER, "reduce_scatter", "pairwise", {-1, 0, 1}, {1, 0, 0}, true},
+        {SCAN, "scan", "doubling", {0, 1, 0}, {0, 1, 0}, false},
+        {EXSCAN, "scan", "doubling", {1, 1, 0}, {1, 1, 0}, false},
+        {SCAN, "scan", "chain", {-1, 0, 1}, {1, 0, 0}, false},
+        {EXSCAN, "scan", "chain", {-1, 0, 1}, {2, 0, 0}, false},
+    };
+    set_parameter("segment_size", "", "1G");
+    for (size_t i = 0; i < OPAL_COUNT_OF(algorithms); i++) {
+        set_parameter(algorithms[i].parameter, "_algorithm", algorithms[i].name);
+        for (size_t j = 0; j < OPAL_COUNT_OF(sizes); j++)
+            check_size(&algorithms[i], sizes[j]);
+    }
+}
+END_TEST
+
+/* With small blocks, what is chosen unasked takes logarithmic time. */
+START_TEST(automatic_choices)
+{
+    set_parameter("segment_size", "", "1G");
+    for (enum collective collective = BARRIER; collective <= EXSCAN; collective++) {
+        char name[16];
+        snprintf(name, sizeof name, "number %d", collective);
+        struct algorithm automatic = {collective, "collective", name, {2, 2, 0}, {2, 1, 0}, false};
+        for (size_t j = 0; collective != ALLTOALL_IN_PLACE && j < OPAL_COUNT_OF(sizes); j++)
+            if (sizes[j] < 1024 || sizes[j] == LARGEST)
+                check_size(&automatic, sizes[j]);
+    }
+}
+END_TEST
+
+/* Consecutive ranks on each node, ranks dealt round the nodes, and nodes of very unequal size. */
+static struct coll_nodes *make_nodes(int size, int layout)
+{
+    int *labels = opal_alloc((size_t)size * sizeof *labels), width = size > 4 * NODE ? NODE : 2;
+    for (int rank = 0; rank < size; rank++)
+        labels[rank] = layout == 0   ? rank / width
+                       : layout == 1 ? rank % (1 + size / width)
+                                     : __builtin_ctz((unsigned)rank + 1);
+    struct coll_nodes *made = coll_nodes_create(size, labels);
+    for (int rank = 0; rank < size; rank++)
+        if (labels[made->leaders[made->node_of[rank]]] != labels[rank])
+            ck_abort_msg("rank %d of %d has a leader on another node", rank, size);
+    largest_node = 0;
+    for (int node = 0; node < made->count; node++)
+        largest_node = OPAL_MAX(largest_node, made->starts[node + 1] - made->starts[node]);
+    ck_assert_int_eq(made->in_order, layout == 0);
+    free(labels);
+    return made;
+}
+
+static void check_one_rank_per_node_crosses(const struct algorithm *algorithm, int size)
+{
+    struct trial trial = {algorithm, size, opal_alloc_zeroed((size_t)size, sizeof(struct plan))};
+    int crossing = 0;
+    for (int rank = 0; rank < size; rank++) {
+        const struct plan *plan = plan_of(&trial, rank);
+        bool crosses = false;
+        for (int i = 0; i < plan->count; i++)
+            crosses |= nodes->node_of[plan->messages[i].peer] != nodes->node_of[rank];
+        crossing += crosses;
+        free(plan->messages);
+    }
+    ck_assert_int_eq(crossing, nodes->count);
+    free(trial.plans);
+}
+
+START_TEST(two_levels)
+{
+    /* Here the logarithm is the sum of those of the two levels. */
+    static const struct algorithm algorithms[] = {
+        {BARRIER, "barrier", "two_level", {0, 2, 0}, {0, 0, 0}, false},
+        {BCAST, "bcast", "two_level", {0, 2, 0}, {6, 0, 0}, false},
+        {ALLGATHER, "allgather", "two_level", {0, 3, 0}, {3, 0.5, 0}, false}, /* a large node is sent in each
+                                                                                 round */
+        {REDUCE, "reduce", "two_level", {0, 2, 0}, {6, 0, 0}, false},
+        {ALLREDUCE, "allreduce", "two_level", {0, 4, 0}, {8, 0, 0}, false},
+    };
+    static const int spanning_sizes[] = {3, 4, 5, 6, 7, 8, 9, 33, 100, 1025, LARGEST};
+    set_parameter("segment_size", "", "1G");
+    set_parameter("bcast", "_algorithm", "scatter_bruck");
+    set_parameter("allgather", "_algorithm", "bruck");
+    set_parameter("reduce", "_algorithm", "halving");
+    set_parameter("allreduce", "_algorithm", "halving");
+    for (size_t j = 0; j < OPAL_COUNT_OF(spanning_sizes); j++)
+        for (int layout = 0; layout < 3; layout++) {
+            int size = spanning_sizes[j];
+            struct coll_nodes *made = make_nodes(size, layout);
+            nodes = made;
+            for (size_t i = 0; i < OPAL_COUNT_OF(algorithms); i++) {
+                /* There every leader has a copy step for every rank. */
+                struct algorithm algorithm = algorithms[i];
+                algorithm.linear = algorithm.collective == ALLGATHER && layout > 0;
+                check_size(&algorithm, size);
+                if (size < LARGEST)
+                    check_one_rank_per_node_crosses(&algorithm, size);
+            }
+            nodes = NULL;
+            free(made);
+        }
+}
+END_TEST
+
+START_TEST(one_level_has_no_nodes)
+{
+    struct coll_nodes *together = coll_nodes_create(3, (int[]){2, 2, 2}),
+                      *apart = coll_nodes_create(3, (int[]){2, 0, 1});
+    ck_assert_int_eq(together->count, 0);
+    ck_assert_int_eq(apart->count, 0);
+    free(together);
+    free(apart);
+}
+END_TEST
+
+static struct sched record_allreduce(int rank, bool needs_staging)
+{
+    struct sched sched = {.mode = SCHED_NONBLOCKING};
+    struct coll_reduction reduction = {&sum, &word, (1 << 20) / 8, send_buffer, recv_buffer};
+    struct convertor input = convertor_of_bytes(send_buffer, 1 << 20),
+                     output = convertor_of_bytes(recv_buffer, 1 << 20);
+    input.needs_staging = output.needs_staging = needs_staging;
+    coll_reduction_stage(&sched, &reduction, &input, &output);
+    coll_allreduce(&sched, &(struct sched_team){.rank = rank, .size = 2, .stride = 1}, &reduction);
+    coll_reduction_unstage(&sched, &reduction, &output);
+    return sched;
+}
+
+START_TEST(large_allreduce_of_two_needs_no_scratch_and_no_copy)
+{
+    for (int rank = 0; rank < 2; rank++) {
+        struct sched sched = record_allreduce(rank, false);
+        size_t bytes[SCHED_WAIT + 1] = {0};
+        for (const struct sched_step *step = sched.steps; step < sched.steps + sched.step_count; step++) {
+            ck_assert_int_ne(step->kind, SCHED_COPY);
+            if (step->kind != SCHED_WAIT)
+                bytes[step->kind] +=
+                    step->kind == SCHED_REDUCE ? (size_t)step->reduce.count * 8 : step->message.data.size;
+        }
+        ck_assert(bytes[SCHED_SEND] == 1 << 20 && bytes[SCHED_RECV] == 1 << 20 &&
+                  bytes[SCHED_REDUCE] == 1 << 19);
+        ck_assert_ptr_null(sched.resources);
+        sched_discard(&sched);
+    }
+}
+END_TEST
+
+static bool is_users(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)send_buffer < 1 << 20 ||
+           (uintptr_t)address - (uintptr_t)recv_buffer < 1 << 20;
+}
+
+START_TEST(staged_buffers_are_only_copied)
+{
+    struct sched sched = record_allreduce(0, true);
+    const struct sched_step *first = sched.steps, *last = &sched.steps[sched.step_count - 1];
+    ck_assert(first->kind == SCHED_COPY && first->copy.from.base == send_buffer &&
+              first->copy.from.needs_staging);
+    ck_assert(last->kind == SCHED_COPY && last->copy.to.base == recv_buffer && last->copy.to.needs_staging);
+    for (const struct sched_step *step = first + 1; step < last; step++) {
+        if (step->kind == SCHED_REDUCE)
+            ck_assert(step->reduce.left == first->copy.to.base &&
+                      step->reduce.result == last->copy.from.base);
+        else
+            ck_assert(step->kind == SCHED_WAIT || !is_users(step->message.data.base));
+    }
+    sched_discard(&sched);
+}
+END_TEST
+
+UNIT_MAIN(flat_algorithms, automatic_choices, two_levels, one_level_has_no_nodes,
+          large_allreduce_of_two_needs_no_scratch_and_no_copy, staged_buffers_are_only_copied)
