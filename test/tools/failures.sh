@@ -31,6 +31,8 @@ check_failure 5 'rank 1 exited with status 5 without calling MPI_Finalize' ./mis
 check_failure 1 'rank 1 left without calling MPI_Finalize' sh -c './misbehave exit 0; sleep 100'
 check_fails 'mpirun: rank 1: MPI_Send: dest is 7' mpirun -n 3 ./misbehave bad-argument
 
+# The cause is reported, not its effects.
+check_ends 137 'mpirun: rank 1 was killed by signal 9 (Killed)' mpirun -n 2 ./misbehave slow-death
 mpirun -n 8 ./misbehave all-abort 9 >out 2>err &
 check_job_status 9 $!
 check_equal "$(tr 0-7 N <err)" 'mpirun: rank N: called MPI_Abort with code 9'
@@ -43,6 +45,12 @@ check_contains "$(<out)" 'rank 0 finished'
 absent='mpirun: rank 1 exited with status 0 without calling MPI_Init, where other ranks wait for it'
 check_ends 1 "$absent" mpirun -n 1 ./misbehave wait : sleep 0.2
 check_ends 1 "$absent" mpirun -n 1 sh -c 'sleep 0.2; exec ./misbehave wait' : true
+
+# A rank dies inside MPI_Init, while the others wait in its fence.
+read -ra pmix_flags < <(pkg-config --cflags --libs pmix | sed 's/-I/-isystem /g')
+build_program half_start "${pmix_flags[@]}"
+check_ends 6 'mpirun: rank 2 exited with status 6 without calling MPI_Finalize' \
+    mpirun -n 2 ./misbehave wait : ./half_start
 
 start() {
     rm out

@@ -4,6 +4,8 @@
 #include "opal/error.h"
 #include "tools/mpirun/job.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pmix.h>
 #include <pmix_server.h>
@@ -41,11 +43,35 @@ static pmix_status_t on_finalize(UNUSED const pmix_proc_t *proc, void *rank, UNU
     return reach_stage(rank, STAGE_FINALIZED);
 }
 
+/* PMIx completes a fence among local ranks by itself, but may call this, whether it exists or not,
+ * when one of them dies meanwhile. There is nothing to gather, since all keys are here. */
+static pmix_status_t on_fence(UNUSED const pmix_proc_t *procs, UNUSED size_t proc_count,
+                              UNUSED const pmix_info_t *info, UNUSED size_t info_count, UNUSED char *data,
+                              UNUSED size_t size, pmix_modex_cbfunc_t done, void *context)
+{
+    done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+    return PMIX_SUCCESS;
+}
+
+/* A dying process loses its memory before its connection, so a peer that trips over it can abort
+ * before PMIx notices the death, which is the real cause. */
+static void mark_dying_ranks(void)
+{
+    for (struct rank *rank = served->ranks; rank < served->ranks + served->size; rank++) {
+        char path[32], target;
+        snprintf(path, sizeof path, "/proc/%d/exe", (int)rank->pid);
+        if (rank->stage == STAGE_INITIALIZED && readlink(path, &target, 1) < 0 && errno == ENOENT)
+            rank->stage = STAGE_LOST;
+    }
+}
+
 static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int status, const char *reason,
                               UNUSED pmix_proc_t *victims, UNUSED size_t victim_count, pmix_op_cbfunc_t done,
                               void *context)
 {
     if (!served->first_abort) {
+        if (access("/proc/self/exe", F_OK) == 0)
+            mark_dying_ranks();
         struct abort_request *request = opal_alloc(sizeof *request);
         *request = (struct abort_request){(int)proc->rank, status, opal_strdup(reason ? reason : "aborted")};
         served->first_abort = request;
@@ -76,9 +102,34 @@ static void configure_pmix(void)
                                         "PMIX_SECURITY_MODE", "PMIX_GDS_MODULE"};
     for (size_t i = 0; i < OPAL_COUNT_OF(stale); i++)
         unsetenv(stale[i]);
-    setenv("PMIX_MCA_gds", "hash", true);    /* the other stores are slower, and leave files behind */
-    setenv("PMIX_MCA_psec", "native", true); /* does not look for a MUNGE daemon */
-    setenv("PMIX_MCA_pmix_event_caching_window", "0", true); /* tells of a lost connection at once */
+    static const char *const settings[][2] = {
+        {"PMIX_MCA_gds", "hash"},                    /* the other stores are slower, and leave files behind */
+        {"PMIX_MCA_psec", "native"},                 /* does not look for a MUNGE daemon */
+        {"PMIX_MCA_pmix_event_caching_window", "0"}, /* tells of a lost connection at once */
+        /* Of no use on one node; a tenth of the start-up time of 32 ranks. */
+        {"PMIX_MCA_bfrops", "^v12,v20,v21"},
+        {"PMIX_MCA_pcompress", "^zlib"},
+        {"PMIX_MCA_pcompress_base_silence_warning", "1"},
+        {"PMIX_MCA_pif", "^linux_ipv6"},
+        {"PMIX_MCA_pnet", "^opa"},
+        {"PMIX_MCA_prm", "^slurm"},
+    };
+    for (size_t i = 0; i < OPAL_COUNT_OF(settings); i++)
+        setenv(settings[i][0], settings[i][1], true);
+}
+
+/* PMIx would log an internal error for each rank that is killed while it connects. */
+static pmix_status_t init_quietly(pmix_server_module_t *callbacks, const pmix_data_array_t *info)
+{
+    static const char variable[] = "PMIX_OUTPUT_STDERR_FD";
+    if (getenv(variable))
+        return PMIx_server_init(callbacks, info->array, info->size);
+    char *nowhere = opal_format("%d", open("/dev/null", O_WRONLY | O_CLOEXEC));
+    setenv(variable, nowhere, true);
+    free(nowhere);
+    pmix_status_t status = PMIx_server_init(callbacks, info->array, info->size);
+    unsetenv(variable);
+    return status;
 }
 
 /* Frees `list`. */
@@ -97,14 +148,16 @@ static void add_number(void *list, const char *key, uint32_t number)
 
 static int init_server(const char *host)
 {
-    static pmix_server_module_t callbacks = {
-        .client_connected = on_init, .client_finalized = on_finalize, .abort = on_abort};
+    static pmix_server_module_t callbacks = {.client_connected = on_init,
+                                             .client_finalized = on_finalize,
+                                             .abort = on_abort,
+                                             .fence_nb = on_fence};
     pmix_topology_t topology = {.source = "hwloc", .topology = served->topology};
     void *list = PMIx_Info_list_start();
     PMIx_Info_list_add(list, PMIX_TOPOLOGY2, &topology, PMIX_TOPO);
     PMIx_Info_list_add(list, PMIX_HOSTNAME, host, PMIX_STRING);
     pmix_data_array_t info = to_array(list);
-    pmix_status_t status = PMIx_server_init(&callbacks, info.array, info.size);
+    pmix_status_t status = init_quietly(&callbacks, &info);
     PMIX_DATA_ARRAY_DESTRUCT(&info);
     OPAL_TRY(check(status, "start the PMIx server, which needs the loopback interface"));
     pmix_status_t event = PMIX_ERR_LOST_CONNECTION;

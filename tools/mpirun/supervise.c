@@ -107,7 +107,8 @@ static void judge_end(struct watch *watch, int rank, enum stage stage, bool job_
 static void judge(struct watch *watch)
 {
     const struct job *job = watch->job;
-    /* An aborting rank exits only after its request is here, so its end is never misread. */
+    /* An aborting rank exits only after its request is here, so its end is never misread.
+     * Reading the request first also makes the deaths that came before it visible. */
     const struct abort_request *request = job->first_abort;
     bool job_uses_mpi = false;
     for (int rank = 0; rank < job->size; rank++) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void misbehave(const char *how, int code)
@@ -20,6 +21,28 @@ static void misbehave(const char *how, int code)
     }
 }
 
+/* Rank 1 has much memory to give back before its connection closes. Rank 0 aborts meanwhile, as it
+ * would on finding that it cannot read that memory. */
+static void abort_during_death(int rank)
+{
+    int victim = getpid();
+    if (rank == 1) {
+        enum { SIZE = 256 << 20 };
+        char *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        madvise(memory, SIZE, MADV_NOHUGEPAGE);
+        memset(memory, 1, SIZE);
+    }
+    MPI_Bcast(&victim, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    if (rank != 0)
+        return;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", victim);
+    kill(victim, SIGKILL);
+    while (access(path, F_OK) == 0)
+        usleep(100);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
 int main(int argc, char **argv)
 {
     const char *how = argv[1];
@@ -31,6 +54,8 @@ int main(int argc, char **argv)
     fflush(stdout);
     MPI_Barrier(MPI_COMM_WORLD);
 
+    if (strcmp(how, "slow-death") == 0)
+        abort_during_death(rank);
     if (strcmp(how, "exit-after-finalize") == 0) {
         MPI_Finalize();
         if (rank == 1)
