@@ -113,10 +113,11 @@ static int keyval_free(const struct family *family, int *number)
     struct keyval *keyval;
     OPAL_TRY(ompi_check_pointer(family->keyval, number));
     OPAL_TRY(keyval_get(family, *number, &keyval));
-    if (keyval->freed)
-        return OPAL_ERROR(MPI_ERR_KEYVAL, "%s is %d, which has been freed", family->keyval, *number);
-    keyval->freed = true;
-    keyval_release(keyval);
+    /* Some libraries free their keyval in the delete callback of each of its attributes. */
+    if (!keyval->freed) {
+        keyval->freed = true;
+        keyval_release(keyval);
+    }
     *number = MPI_KEYVAL_INVALID;
     return MPI_SUCCESS;
 }

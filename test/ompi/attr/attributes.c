@@ -84,16 +84,17 @@ static void life_cycle(void)
     CHECK_EQUAL(MPI_Comm_delete_attr(comm, keys[2]), MPI_SUCCESS);
     CHECK_LOG("-c");
 
-    /* A freed keyval lasts as long as its attributes. */
+    /* A freed keyval lasts as long as its attributes, and freeing it again meanwhile changes nothing. */
     int freed = keys[0];
     for (int i = 0; i < 4; i++)
         MPI_Comm_free_keyval(&keys[i]);
     CHECK_EQUAL(keys[0], MPI_KEYVAL_INVALID);
-    CHECK_ERROR(MPI_Comm_free_keyval(&freed), MPI_ERR_KEYVAL, "has been freed");
+    CHECK_EQUAL(MPI_Comm_free_keyval(&(int){freed}), MPI_SUCCESS);
     MPI_Comm_free(&comm);
     CHECK_LOG("-d-b-a");
     CHECK_EQUAL(MPI_Comm_delete_attr(copy, freed), MPI_SUCCESS);
     CHECK_ERROR(MPI_Comm_delete_attr(copy, freed), MPI_ERR_KEYVAL, "has been freed");
+    CHECK_ERROR(MPI_Comm_free_keyval(&freed), MPI_ERR_KEYVAL, "has been freed");
     MPI_Comm_free(&copy);
     CHECK_LOG("-A-c");
 }
