@@ -2,9 +2,7 @@
  * call here is legal at any time, from any thread. */
 #include "ompi/info/info.h"
 
-#include "ompi/runtime/runtime.h"
 #include "opal/pool.h"
-#include "opal/rte.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -130,17 +128,11 @@ static void describe_process(struct ompi_info *info, int argc, char *argv[])
     char folder[MPI_MAX_INFO_VAL];
     if (getcwd(folder, sizeof folder))
         ompi_info_set(info, "wdir", folder);
+    /* From mpirun, not from MPI_Init, so that the answer is the same at any time. */
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+    if (size && strlen(size) < MPI_MAX_INFO_VAL)
+        ompi_info_set(info, "maxprocs", size);
     ompi_info_set(info, "mpi_initial_errhandler", "mpi_errors_are_fatal");
-}
-
-/* Adds what only MPI_Init finds out. */
-static void describe_job(struct ompi_info *info)
-{
-    if (ompi_phase == OMPI_BEFORE_INIT || find(info, "maxprocs"))
-        return;
-    char size[16];
-    snprintf(size, sizeof size, "%d", opal_job.size);
-    ompi_info_set(info, "maxprocs", size);
 }
 
 static int info_get(const char *argument, MPI_Info handle, struct ompi_info **info)
@@ -150,7 +142,6 @@ static int info_get(const char *argument, MPI_Info handle, struct ompi_info **in
         pthread_mutex_lock(&shared_lock);
         if (environment.count == 0)
             describe_process(&environment, 0, NULL);
-        describe_job(&environment);
         pthread_mutex_unlock(&shared_lock);
         *info = &environment;
     } else if (ompi_is_object(handle, OMPI_INFO)) {
@@ -205,7 +196,6 @@ static int info_create_env(int argc, char *argv[], MPI_Info *handle)
         return OPAL_ERROR(MPI_ERR_ARG, "argc is %d, but must not be negative", argc);
     OPAL_TRY(info_create(NULL, "info", handle));
     describe_process((struct ompi_info *)*handle, argv ? argc : 0, argv);
-    describe_job((struct ompi_info *)*handle);
     return MPI_SUCCESS;
 }
 

@@ -79,7 +79,7 @@ static void environment(const char *command)
     for (int i = 0; i < 2; i++) {
         MPI_Info info = i ? made : MPI_INFO_ENV;
         CHECK(has(info, "command", command) && has(info, "argv", "one two"));
-        CHECK(has(info, "wdir", folder) && has(info, "host", host));
+        CHECK(has(info, "wdir", folder) && has(info, "host", host) && has(info, "maxprocs", "2"));
     }
     MPI_Info_free(&made);
 
@@ -148,7 +148,7 @@ int main(int argc, char **argv)
     environment(argv[0]);
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    CHECK(has(MPI_INFO_ENV, "maxprocs", "2"));
+    environment(argv[0]);
     short_buffers();
     bad_arguments();
     threads();
