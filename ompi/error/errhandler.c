@@ -25,6 +25,10 @@ static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_errhandler);
  * can overlap a call that takes no lock. */
 static pthread_mutex_t counts_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Errors that have no communicator went to MPI_COMM_WORLD until MPI 4.0, and many programs set only its
+ * handler. So that one stands in for MPI_COMM_SELF's until the program sets the latter. */
+static bool self_has_own_handler;
+
 struct ompi_errhandler *ompi_errhandler_initial(void)
 {
     return &errors_are_fatal;
@@ -92,7 +96,7 @@ static void invoke(struct ompi_comm *comm, int code, const char *call)
 int ompi_error_raise(struct ompi_comm *comm, int error, const char *call)
 {
     ompi_code_remember(error, call);
-    invoke(comm, error, call);
+    invoke(comm == &ompi_comm_self && !self_has_own_handler ? &ompi_comm_world : comm, error, call);
     return error;
 }
 
@@ -139,6 +143,7 @@ static int comm_set_errhandler(MPI_Comm comm_handle, MPI_Errhandler handle)
     struct ompi_errhandler *previous = comm->errhandler;
     comm->errhandler = ompi_errhandler_retain(errhandler);
     ompi_errhandler_release(previous);
+    self_has_own_handler |= comm == &ompi_comm_self;
     return MPI_SUCCESS;
 }
 

@@ -63,6 +63,21 @@ static void defaults(void)
     CHECK(handler == MPI_ERRHANDLER_NULL);
 }
 
+/* MPI_COMM_WORLD's handler serves calls without a communicator until MPI_COMM_SELF's is set. */
+static void world_stands_in_for_self(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(record, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    CHECK_EQUAL(MPI_Type_commit(NULL), MPI_ERR_ARG);
+    CHECK(calls == 1 && last_comm == MPI_COMM_WORLD);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    CHECK_EQUAL(MPI_Type_commit(NULL), MPI_ERR_ARG);
+    CHECK_EQUAL(calls, 1);
+    MPI_Errhandler_free(&handler);
+    calls = 0;
+}
+
 static void descriptions(void)
 {
     int rank, class;
@@ -170,7 +185,7 @@ int main(int argc, char **argv)
     int provided;
     MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     defaults();
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    world_stands_in_for_self();
     descriptions();
     user_handler();
     add_and_remove();
