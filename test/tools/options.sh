@@ -56,6 +56,9 @@ for count in 0 -1 2x '' 65536 4294967297; do
 done
 check_fails 'the job has 80000 ranks' mpirun -n 40000 true : -n 40000 true
 check_fails '--timeout is "nan"' mpirun --timeout nan true
+check_fails 'MPIEXEC_TIMEOUT is "soon"' env MPIEXEC_TIMEOUT=soon mpirun true
+check_fails 'timeout of 0.1 s' env MPIEXEC_TIMEOUT=0.1 mpirun -n 1 sleep 20
+check_fails 'timeout of 0.1 s' env MPIEXEC_TIMEOUT=100 mpirun --timeout 0.1 -n 1 sleep 20
 check_fails '-x is "=1", but must be a name' mpirun -x =1 true
 check_fails 'cannot start ranks on elsewhere.invalid' mpirun --host localhost,elsewhere.invalid true
 check_fails 'a host is "localhost:many"' mpirun --host localhost:many true

@@ -300,6 +300,10 @@ static int parse_option(char ***words, struct options *options, struct app *app)
 int options_parse(char **argv, struct options *options)
 {
     *options = (struct options){.mapping.level = HWLOC_OBJ_MACHINE};
+    struct use timeout = {
+        .options = options, .name = "MPIEXEC_TIMEOUT", .values = {getenv("MPIEXEC_TIMEOUT")}};
+    if (timeout.values[0] && *timeout.values[0])
+        OPAL_TRY(take_timeout(&timeout));
     for (char **words = argv + 1;; *words++ = NULL) {
         options->apps = opal_resize(options->apps, options->app_count + 1, sizeof *options->apps);
         struct app *app = &options->apps[options->app_count++];
