@@ -81,7 +81,7 @@ void ompi_errhandler_release(struct ompi_errhandler *errhandler)
 static void invoke(struct ompi_comm *comm, int code, const char *call)
 {
     const struct ompi_errhandler *errhandler = comm ? comm->errhandler : ompi_errhandler_initial();
-    if (errhandler->comm_function) {
+    if (comm && errhandler->comm_function) {
         /* Without the lock, the handler and the communicator may be freed. */
         MPI_Comm_errhandler_function *function = errhandler->comm_function;
         MPI_Comm handle = comm->handle;

@@ -128,6 +128,11 @@ static const struct element *element_of(const struct ompi_type *type)
     return &elements[(uintptr_t)type->element - OMPI_FIRST_TYPE];
 }
 
+static const struct ompi_type *element_type(const struct ompi_type *type)
+{
+    return ompi_predefined_types[(uintptr_t)type->element - OMPI_FIRST_TYPE];
+}
+
 static bool is_one_sided(MPI_Op handle)
 {
     return handle == MPI_REPLACE || handle == MPI_NO_OP;
@@ -158,7 +163,7 @@ static OPAL_COLD int refuse_type(const char *argument, const struct ompi_op *op,
         return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to a datatype of mixed elements",
                           argument, name);
     return OPAL_ERROR(MPI_ERR_OP, "%s is MPI_%s, which does not apply to %s", argument, name,
-                      ompi_type_find(type->element)->default_name);
+                      element_type(type)->default_name);
 }
 
 int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *type, struct ompi_op **op)
@@ -263,7 +268,7 @@ static OPAL_NOINLINE void reduce_derived(op_kernel *kernel, const struct ompi_ty
     struct convertor output = convertor_of(result, count, &type->layout);
     if (output.size == 0)
         return;
-    struct reduction reduction = {kernel, &ompi_type_find(type->element)->layout,
+    struct reduction reduction = {kernel, &element_type(type)->layout,
                                   .left = (int64_t)((uintptr_t)left - (uintptr_t)result),
                                   .right = (int64_t)((uintptr_t)right - (uintptr_t)result)};
     if (reduction.element->contiguous)

@@ -43,7 +43,7 @@ static unsigned seed = 1;
 
 static int random_below(int limit)
 {
-    return (rand_r(&seed) >> 4) % limit;
+    return (int)((int64_t)rand_r(&seed) * limit / ((int64_t)RAND_MAX + 1));
 }
 
 /* ---- Integers, all done in 128 bits ---- */
@@ -396,4 +396,45 @@ START_TEST(halves_convert_exactly)
 }
 END_TEST
 
-UNIT_MAIN(every_operation_on_every_type, halves_convert_exactly)
+static void subtract_alternate(void *invec, void *inoutvec, MPI_Count *len, MPI_Datatype *datatype)
+{
+    (void)datatype;
+    for (MPI_Count i = 0; i < 2 * *len; i += 2)
+        ((int *)inoutvec)[i] = ((int *)invec)[i] - ((int *)inoutvec)[i];
+}
+
+static MPI_Datatype spaced(MPI_Datatype type, MPI_Aint extent)
+{
+    MPI_Type_create_resized(type, 0, extent, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+/* MPI_Reduce_local has only two operands, but collectives use three. */
+START_TEST(derived_types_with_a_separate_result)
+{
+    MPI_Init(NULL, NULL);
+    MPI_Op subtract;
+    MPI_Op_create_c(subtract_alternate, 0, &subtract);
+    MPI_Datatype ints = spaced(MPI_INT, 8), pairs = spaced(MPI_SHORT_INT, 12);
+    static const int left[6] = {10, 20, 30, 40, 50, 60}, right[6] = {1, 2, 3, 400, 5, 6};
+    const struct {
+        MPI_Op op;
+        MPI_Datatype type;
+        int expected[6];
+    } cases[] = {{MPI_SUM, ints, {11, 7, 33, 7, 7, 7}},
+                 {subtract, ints, {9, 7, 27, 7, 7, 7}},
+                 {MPI_MAXLOC, pairs, {10, 20, 7, 400, 5, 7}}};
+    for (size_t i = 0; i < OPAL_COUNT_OF(cases); i++) {
+        const struct ompi_type *type = ompi_type_find(cases[i].type);
+        struct ompi_op *op;
+        int result[6] = {7, 7, 7, 7, 7, 7};
+        ck_assert_int_eq(ompi_op_get("op", cases[i].op, type, &op), MPI_SUCCESS);
+        ompi_op_reduce(op, type, 2, left, right, result);
+        ck_assert_mem_eq(result, cases[i].expected, sizeof result);
+    }
+    MPI_Finalize();
+}
+END_TEST
+
+UNIT_MAIN(every_operation_on_every_type, halves_convert_exactly, derived_types_with_a_separate_result)
