@@ -2,6 +2,7 @@ bin_PROGRAMS += bench/tern_bench
 bench_tern_bench_SOURCES = bench/bench.h bench/collectives.c bench/datatypes.c bench/distance.c \
 	bench/footprint.c bench/job.c bench/main.c bench/options.c bench/options.h bench/p2p.c
 bench_tern_bench_LDADD = libmpi_abi.la
+bench_tern_bench_LDFLAGS = $(tools_tern_info_LDFLAGS)
 
 # tern_compare builds the installed sources with each MPI.
 benchdir = $(pkgdatadir)/bench
@@ -11,4 +12,5 @@ bin_SCRIPTS += bench/tern_compare
 CLEANFILES += bench/tern_compare
 EXTRA_DIST += bench/tern_compare.py
 bench/tern_compare: bench/tern_compare.py Makefile
-	$(AM_V_GEN)$(MKDIR_P) bench && sed 's|[@]benchdir@|$(benchdir)|' $(srcdir)/bench/tern_compare.py >$@
+	$(AM_V_GEN)$(MKDIR_P) bench && sed \
+		"s|[@]benchdir@|$$($(relative_path) '$(bindir)' '$(benchdir)')|" $(srcdir)/bench/tern_compare.py >$@

@@ -21,7 +21,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
-SOURCES = HERE if (HERE / "targets.csv").exists() else Path("@benchdir@")
+SOURCES = HERE if (HERE / "targets.csv").exists() else HERE / "@benchdir@"
 
 FLOOR_MARGIN_US = 0.04  # a single crossing this close to the bare cache line's cannot be improved
 SAME_DISTANCE = 1.5  # cache-line times within this factor are one distance
@@ -137,8 +137,8 @@ def recipes(name, family, mpicc, mpirun, located):
             yield Mpi(label, family, [mpicc], rpath, launcher + layer, bound, unbound, {"OMPI_CC": "cc"})
     elif family == "intel":
         environment = {"I_MPI_ROOT": str(prefix), "FI_PROVIDER_PATH": f"{prefix}/lib", "I_MPI_FABRICS": "shm"}
-        yield Mpi(name, family, intel_compiler(prefix, located), [f"-L{prefix}/lib", "-lmpi", *rpath], [mpirun],
-                  "-genv I_MPI_PIN_DOMAIN core -genv I_MPI_PIN_ORDER compact".split(),
+        yield Mpi(name, family, intel_compiler(prefix, located), [f"-L{prefix}/lib", "-lmpi", *rpath],
+                  [mpirun], "-genv I_MPI_PIN_DOMAIN core -genv I_MPI_PIN_ORDER compact".split(),
                   "-genv I_MPI_PIN off".split(), environment)
     else:
         yield Mpi(name, family, [mpicc], rpath, [mpirun], ["-bind-to", "core"], ["-bind-to", "none"],
@@ -278,7 +278,8 @@ def classify(samples):
     """Returns {label: cache-line time}, and {(row, label): {mpi: samples}} without the doubtful rounds."""
     steady = [sample for sample in samples if sample.before and alike(sample.before, sample.after)]
     centres = find_distances([(sample.before + sample.after) / 2 for sample in steady])
-    labels = ["near", *(f"mid{i}" for i in range(1, len(centres) - 1)), "far"] if len(centres) > 1 else ["only"]
+    middle = [f"mid{i}" for i in range(1, len(centres) - 1)]
+    labels = ["near", *middle, "far"] if len(centres) > 1 else ["only"]
     distances = dict(zip(labels, centres))
     groups = defaultdict(lambda: defaultdict(list))
     for sample in samples:
@@ -357,7 +358,8 @@ def parse_options():
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tern")
     parser = argparse.ArgumentParser(prog="tern_compare", description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("mpis", nargs="*", metavar="MPI", help="[NAME=]PREFIX or [NAME=]MPICC,MPIRUN (default: those on PATH)")
+    add("mpis", nargs="*", metavar="MPI",
+        help="[NAME=]PREFIX or [NAME=]MPICC,MPIRUN (default: those on PATH)")
     add("--rows", metavar="PATTERNS", help="rows to run, such as 'latency-*,barrier' (default: all)")
     add("-w", "--workload", action="append", default=[], metavar="NAME:SIZE",
         help="a workload of tern_bench to run on two ranks, without a target; may be repeated")
