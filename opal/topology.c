@@ -13,7 +13,7 @@ static hwloc_topology_t loaded;
  * is shown a longer copy, which is never freed for the same reason. */
 static int init_without_plugins(hwloc_topology_t *topology)
 {
-    static char **extended;
+    static char **volatile extended; /* volatile, so that leak checkers find it stored */
     char **original = environ;
     size_t count = 0;
     while (original && original[count])
