@@ -431,7 +431,7 @@ START_TEST(derived_types_with_a_separate_result)
         int result[6] = {7, 7, 7, 7, 7, 7};
         ck_assert_int_eq(ompi_op_get("op", cases[i].op, type, &op), MPI_SUCCESS);
         ompi_op_reduce(op, type, 2, left, right, result);
-        ck_assert_mem_eq(result, cases[i].expected, sizeof result);
+        ck_assert_msg(memcmp(result, cases[i].expected, sizeof result) == 0, "case %zu is wrong", i);
     }
     MPI_Finalize();
 }
