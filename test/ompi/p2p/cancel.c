@@ -150,9 +150,9 @@ static void thousands_of_sends_are_cancelled(bool envelopes_taken)
 static void a_burst_of_standard_sends_is_cancelled(int bytes)
 {
     enum { SENDS = 100 };
-    struct buffer out[SENDS];
+    struct buffer out[SENDS] = {0};
     MPI_Request sends[SENDS];
-    bool cancelled[SENDS];
+    bool cancelled[SENDS] = {0};
     meet();
     for (int i = 0; sending && i < SENDS; i++) {
         out[i] = buffer_make(bytes, 0, bytes == MEDIUM);
@@ -165,7 +165,7 @@ static void a_burst_of_standard_sends_is_cancelled(int bytes)
     }
     let_the_sender_finish();
     for (int i = 0; i < SENDS; i++)
-        if (!trade(sending && cancelled[i]) && receiving)
+        if (!trade(cancelled[i]) && receiving)
             CHECK_RECV(bytes, SENDER, i, WORLD);
     CHECK(!has_arrived(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD));
 }
