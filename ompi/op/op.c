@@ -7,16 +7,17 @@
 
 #include <limits.h>
 
-/* The standard's groups of types. MPI_AINT and its kin allow what Fortran's integers do. */
+/* The standard's groups of types. MPI_AINT and its kin count as C integers: the standard gives them
+ * no logical operations, but programs written for MPICH use them. */
 enum category {
     C_INTEGER = 1 << 0,
-    OTHER_INTEGER = 1 << 1,
+    FORTRAN_INTEGER = 1 << 1,
     FLOATING = 1 << 2,
     COMPLEX = 1 << 3,
     LOGICAL = 1 << 4,
     BYTE = 1 << 5,
     PAIR = 1 << 6,
-    INTEGER = C_INTEGER | OTHER_INTEGER,
+    INTEGER = C_INTEGER | FORTRAN_INTEGER,
 };
 
 static_assert(sizeof(long) == 8 && sizeof(bool) == 1, "the formats below are those of LP64");
@@ -46,15 +47,15 @@ static const struct element {
     TYPE(MPI_UINT16_T) = {C_INTEGER, OP_U16},
     TYPE(MPI_UINT32_T) = {C_INTEGER, OP_U32},
     TYPE(MPI_UINT64_T) = {C_INTEGER, OP_U64},
-    TYPE(MPI_AINT) = {OTHER_INTEGER, OP_I64},
-    TYPE(MPI_COUNT) = {OTHER_INTEGER, OP_I64},
-    TYPE(MPI_OFFSET) = {OTHER_INTEGER, OP_I64},
-    TYPE(MPI_INTEGER) = {OTHER_INTEGER, OP_I32},
-    TYPE(MPI_INTEGER1) = {OTHER_INTEGER, OP_I8},
-    TYPE(MPI_INTEGER2) = {OTHER_INTEGER, OP_I16},
-    TYPE(MPI_INTEGER4) = {OTHER_INTEGER, OP_I32},
-    TYPE(MPI_INTEGER8) = {OTHER_INTEGER, OP_I64},
-    TYPE(MPI_INTEGER16) = {OTHER_INTEGER, OP_I128},
+    TYPE(MPI_AINT) = {C_INTEGER, OP_I64},
+    TYPE(MPI_COUNT) = {C_INTEGER, OP_I64},
+    TYPE(MPI_OFFSET) = {C_INTEGER, OP_I64},
+    TYPE(MPI_INTEGER) = {FORTRAN_INTEGER, OP_I32},
+    TYPE(MPI_INTEGER1) = {FORTRAN_INTEGER, OP_I8},
+    TYPE(MPI_INTEGER2) = {FORTRAN_INTEGER, OP_I16},
+    TYPE(MPI_INTEGER4) = {FORTRAN_INTEGER, OP_I32},
+    TYPE(MPI_INTEGER8) = {FORTRAN_INTEGER, OP_I64},
+    TYPE(MPI_INTEGER16) = {FORTRAN_INTEGER, OP_I128},
     TYPE(MPI_FLOAT) = {FLOATING, OP_FLOAT},
     TYPE(MPI_DOUBLE) = {FLOATING, OP_DOUBLE},
     TYPE(MPI_LONG_DOUBLE) = {FLOATING, OP_LONG_DOUBLE},
