@@ -92,7 +92,9 @@ static int scan(const struct coll_form *form, const struct operands *operands, M
     OPAL_TRY(coll_call_open(form, call));
     if (call->comm->inter)
         return OPAL_ERROR(MPI_ERR_COMM, "comm is an intercommunicator, which has no prefix reductions");
-    MPI_Count output = exclusive && call->comm->rank == 0 ? 0 : count;
+    /* Rank 0 gets nothing from an exclusive scan, but must refuse aliased buffers as the others do. */
+    bool gets_nothing = exclusive && call->comm->rank == 0 && operands->sendbuf != operands->recvbuf;
+    MPI_Count output = gets_nothing ? 0 : count;
     OPAL_TRY(begin_reduction(&reducing, operands, (struct amounts){"count", count, output, true}));
     (exclusive ? coll_exscan : coll_scan)(&call->sched, &call->groups.local, &reducing.reduction);
     return end_reduction(&reducing);

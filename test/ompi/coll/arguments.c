@@ -70,6 +70,7 @@ static void test_buffers(void)
 
     const char *aliased = "use MPI_IN_PLACE";
     CHECK_ERROR(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, aliased);
+    CHECK_ERROR(MPI_Exscan(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, aliased);
     CHECK_ERROR(MPI_Reduce(in, in, 1, MPI_INT, MPI_SUM, rank, WORLD), MPI_ERR_BUFFER, aliased);
     CHECK_ERROR(MPI_Reduce_scatter(in, in, ones, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, aliased);
     CHECK_ERROR(MPI_Gather(in + rank, 1, MPI_INT, in, 1, MPI_INT, rank, WORLD), MPI_ERR_BUFFER, aliased);
