@@ -3,7 +3,6 @@
 #include "ompi/coll/nodes.h"
 
 #include "ompi/coll/board.h"
-
 #include "ompi/coll/move.h"
 #include "opal/param.h"
 

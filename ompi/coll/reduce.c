@@ -245,8 +245,9 @@ static void reduce_in_parts(struct reducer *reducer, int algorithm, int root)
     const struct coll_reduction *whole = reducer->reduction;
     MPI_Count working = OPAL_MIN(reducer->segment * (algorithm == HALVING ? 2 : 1), whole->count);
     MPI_Count length = algorithm == PAIRWISE ? working * reducer->team->size : working;
-    bool is_root = reducer->team->rank == root;
-    void *scratch = is_root ? NULL : coll_scratch_elements(reducer->sched, whole, working);
+    int rank = reducer->team->rank;
+    bool is_root = rank == root, is_leaf = algorithm == WHOLE_VECTOR && (rank & 1 || rank + 1 == root);
+    void *scratch = is_root || is_leaf ? NULL : coll_scratch_elements(reducer->sched, whole, working);
     for (MPI_Count first = 0; first < whole->count; first += length) {
         struct coll_reduction part = coll_reduction_part(whole, first, length);
         if (!is_root)

@@ -4,6 +4,8 @@
 
 #include "test/support/check_mpi.h"
 
+#include <malloc.h>
+
 /* ---- Parameters ---- */
 
 enum { SETTING_COUNT = 6 };
@@ -34,6 +36,9 @@ static inline void init_with_settings(int argc, char **argv)
         if (settings[i][1 + column])
             setenv(name, settings[i][1 + column], 1);
     }
+    /* Fresh pages for each case's buffers would take most of the time. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
     MPI_Init(NULL, NULL);
 }
 
@@ -100,7 +105,7 @@ static inline void for_each_intracomm(void (*test)(const struct place *))
 /* With 32 ranks, groups of 1 and 1, 1 and 4, 5 and 3, 4 and 4, and 2 and 7; else 1 and the rest. */
 static inline void for_each_intercomm(void (*test)(const struct place *))
 {
-    static const int many[] = {1, 1, 1, 4, 5, 3, 4, 4, 2, 7}, two[] = {1, MAX_RANKS};
+    static const int many[MAX_RANKS] = {1, 1, 1, 4, 5, 3, 4, 4, 2, 7}, two[MAX_RANKS] = {1, MAX_RANKS};
     int size, part, remote_leader = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     const int *sizes = size == MAX_RANKS ? many : two;

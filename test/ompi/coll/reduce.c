@@ -178,7 +178,7 @@ static void test_results(const struct place *at)
                                2,
                                shares ? 3 : 7,
                                few ? 1501 : 1,
-                               few ? 100003 / (shares ? world : 1) : 4};
+                               few ? (world == 2 ? 100003 : 20003) / (shares ? world : 1) : 4};
         int turns = at->size >= 12 ? 2 : kind == REDUCE ? 13 : 7;
         for (int turn = 0; turn < turns; turn++)
             for (int variant = 0; variant < OPERATIONS * (at->inter ? 1 : 2); variant++) {

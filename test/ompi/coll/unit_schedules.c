@@ -107,10 +107,10 @@ struct bound {
 
 struct algorithm {
     enum collective collective;
+    bool linear; /* some rank has steps for every other */
     const char *parameter, *name;
     struct bound rounds;  /* the longest chain of rounds that wait for one another */
     struct bound vectors; /* what any rank sends, and what it receives */
-    bool linear;          /* some rank has steps for every other */
 };
 
 /* ---- Recording ---- */
@@ -299,31 +299,31 @@ static const int sizes[] = {1,  2,  3,  4,  5,  6,  7,   8,   9,    11,    12,  
 START_TEST(flat_algorithms)
 {
     static const struct algorithm algorithms[] = {
-        {BARRIER, "barrier", "dissemination", {0, 1, 0}, {0, 0, 0}, false},
-        {BCAST, "bcast", "binomial", {0, 1, 0}, {0, 1, 0}, false},
-        {BCAST, "bcast", "scatter_bruck", {0, 2, 0}, {2, 0, 0}, false},
-        {BCAST, "bcast", "scatter_ring", {0, 1, 1}, {2, 0, 0}, true},
-        {GATHER, "gather", "binomial", {0, 1, 0}, {1, 0, 0}, false},
-        {GATHER, "gather", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
-        {SCATTER, "scatter", "binomial", {0, 1, 0}, {1, 0, 0}, false},
-        {SCATTER, "scatter", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
-        {ALLGATHER, "allgather", "bruck", {0, 1, 0}, {1, 0, 0}, false},
-        {ALLGATHER, "allgather", "ring", {-1, 0, 1}, {1, 0, 0}, true},
-        {ALLTOALL, "alltoall", "bruck", {0, 1, 0}, {0, 0.5, 0}, false},
-        {ALLTOALL, "alltoall", "pairwise", {1, 0, 1.0 / 32}, {1, 0, 0}, true},
-        {ALLTOALL_IN_PLACE, "alltoall", "pairwise", {0, 0, 1}, {1, 0, 0}, true},
-        {REDUCE, "reduce", "binomial", {0, 1, 0}, {0, 1, 0}, false},
-        {REDUCE, "reduce", "halving", {0, 2, 0}, {3, 0, 0}, false},
-        {REDUCE, "reduce", "pairwise", {0, 0, 1 + 1.0 / 32}, {2, 0, 0}, true},
-        {ALLREDUCE, "allreduce", "doubling", {1, 1, 0}, {0, 1, 0}, false},
-        {ALLREDUCE, "allreduce", "pairwise", {-2, 0, 2}, {2, 0, 0}, true},
-        {ALLREDUCE, "allreduce", "halving", {0, 2, 0}, {3, 0, 0}, false},
-        {REDUCE_SCATTER, "reduce_scatter", "allreduce", {0, 2, 0}, {3, 0, 0}, false}, /* by halving */
-        {REDUCE_SCATTER, "reduce_scatter", "pairwise", {-1, 0, 1}, {1, 0, 0}, true},
-        {SCAN, "scan", "doubling", {0, 1, 0}, {0, 1, 0}, false},
-        {EXSCAN, "scan", "doubling", {1, 1, 0}, {1, 1, 0}, false},
-        {SCAN, "scan", "chain", {-1, 0, 1}, {1, 0, 0}, false},
-        {EXSCAN, "scan", "chain", {-1, 0, 1}, {2, 0, 0}, false},
+        {BARRIER, false, "barrier", "dissemination", {0, 1, 0}, {0, 0, 0}},
+        {BCAST, false, "bcast", "binomial", {0, 1, 0}, {0, 1, 0}},
+        {BCAST, false, "bcast", "scatter_bruck", {0, 2, 0}, {2, 0, 0}},
+        {BCAST, true, "bcast", "scatter_ring", {0, 1, 1}, {2, 0, 0}},
+        {GATHER, false, "gather", "binomial", {0, 1, 0}, {1, 0, 0}},
+        {GATHER, true, "gather", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}},
+        {SCATTER, false, "scatter", "binomial", {0, 1, 0}, {1, 0, 0}},
+        {SCATTER, true, "scatter", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}},
+        {ALLGATHER, false, "allgather", "bruck", {0, 1, 0}, {1, 0, 0}},
+        {ALLGATHER, true, "allgather", "ring", {-1, 0, 1}, {1, 0, 0}},
+        {ALLTOALL, false, "alltoall", "bruck", {0, 1, 0}, {0, 0.5, 0}},
+        {ALLTOALL, true, "alltoall", "pairwise", {1, 0, 1.0 / 32}, {1, 0, 0}},
+        {ALLTOALL_IN_PLACE, true, "alltoall", "pairwise", {0, 0, 1}, {1, 0, 0}},
+        {REDUCE, false, "reduce", "binomial", {0, 1, 0}, {0, 1, 0}},
+        {REDUCE, false, "reduce", "halving", {0, 2, 0}, {3, 0, 0}},
+        {REDUCE, true, "reduce", "pairwise", {0, 0, 1 + 1.0 / 32}, {2, 0, 0}},
+        {ALLREDUCE, false, "allreduce", "doubling", {1, 1, 0}, {0, 1, 0}},
+        {ALLREDUCE, true, "allreduce", "pairwise", {-2, 0, 2}, {2, 0, 0}},
+        {ALLREDUCE, false, "allreduce", "halving", {0, 2, 0}, {3, 0, 0}},
+        {REDUCE_SCATTER, false, "reduce_scatter", "allreduce", {0, 2, 0}, {3, 0, 0}}, /* by halving */
+        {REDUCE_SCATTER, true, "reduce_scatter", "pairwise", {-1, 0, 1}, {1, 0, 0}},
+        {SCAN, false, "scan", "doubling", {0, 1, 0}, {0, 1, 0}},
+        {EXSCAN, false, "scan", "doubling", {1, 1, 0}, {1, 1, 0}},
+        {SCAN, false, "scan", "chain", {-1, 0, 1}, {1, 0, 0}},
+        {EXSCAN, false, "scan", "chain", {-1, 0, 1}, {2, 0, 0}},
     };
     set_parameter("segment_size", "", "1G");
     for (size_t i = 0; i < OPAL_COUNT_OF(algorithms); i++) {
@@ -341,7 +341,7 @@ START_TEST(automatic_choices)
     for (enum collective collective = BARRIER; collective <= EXSCAN; collective++) {
         char name[16];
         snprintf(name, sizeof name, "number %d", collective);
-        struct algorithm automatic = {collective, "collective", name, {2, 2, 0}, {2, 1, 0}, false};
+        struct algorithm automatic = {collective, false, "collective", name, {2, 2, 0}, {2, 1, 0}};
         for (size_t j = 0; collective != ALLTOALL_IN_PLACE && j < OPAL_COUNT_OF(sizes); j++)
             if (sizes[j] < 1024 || sizes[j] == LARGEST)
                 check_size(&automatic, sizes[j]);
@@ -389,12 +389,12 @@ START_TEST(two_levels)
 {
     /* Here the logarithm is the sum of those of the two levels. */
     static const struct algorithm algorithms[] = {
-        {BARRIER, "barrier", "two_level", {0, 2, 0}, {0, 0, 0}, false},
-        {BCAST, "bcast", "two_level", {0, 2, 0}, {6, 0, 0}, false},
-        {ALLGATHER, "allgather", "two_level", {0, 3, 0}, {3, 0.5, 0}, false}, /* a large node is sent in each
-                                                                                 round */
-        {REDUCE, "reduce", "two_level", {0, 2, 0}, {6, 0, 0}, false},
-        {ALLREDUCE, "allreduce", "two_level", {0, 4, 0}, {8, 0, 0}, false},
+        {BARRIER, false, "barrier", "two_level", {0, 2, 0}, {0, 0, 0}},
+        {BCAST, false, "bcast", "two_level", {0, 2, 0}, {6, 0, 0}},
+        /* The blocks of a large node are sent in every round. */
+        {ALLGATHER, false, "allgather", "two_level", {0, 3, 0}, {3, 0.5, 0}},
+        {REDUCE, false, "reduce", "two_level", {0, 2, 0}, {6, 0, 0}},
+        {ALLREDUCE, false, "allreduce", "two_level", {0, 4, 0}, {8, 0, 0}},
     };
     static const int spanning_sizes[] = {3, 4, 5, 6, 7, 8, 9, 33, 100, 1025, LARGEST};
     set_parameter("segment_size", "", "1G");
