@@ -142,6 +142,7 @@ static inline void *map_origin(const struct map_buffer *buffer)
 static inline unsigned char *map_pack(const struct map_buffer *buffer)
 {
     unsigned char *packed = test_resize(NULL, (size_t)buffer->map.size), *end = packed;
+    memset(packed, 0, (size_t)buffer->map.size); /* the analyser cannot tell that the entries fill it */
     for (int64_t i = 0; i < buffer->map.count; i++) {
         const struct map_entry *entry = &buffer->map.entries[i];
         end = mempcpy(end, &buffer->memory[entry->displacement - buffer->low], (size_t)entry->size);
