@@ -2,7 +2,9 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/ompi/include $(PMIX_CFLAGS) $(HWLOC_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-plt \
+# Merging neighbouring stores into vectors makes loads miss store forwarding, which doubles the
+# cost of a small message.
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize $(ARCH_CFLAGS) \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
 
 bin_PROGRAMS =

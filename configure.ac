@@ -9,6 +9,9 @@ AC_PROG_CC
 AC_PROG_CXX
 LT_INIT([disable-static pic-only])
 
+# Lets a prefetch ask for a line to write. Processors that lack the instruction ignore it.
+AS_CASE([$host_cpu], [x86_64], [AC_SUBST([ARCH_CFLAGS], [-mprfchw])])
+
 PKG_CHECK_MODULES([PMIX], [pmix >= 4.1])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check="no (the unit tests need it)"])

@@ -101,6 +101,7 @@ void opal_progress_politely(void)
 {
     static unsigned idle_polls;
     if (opal_progress()) {
+        opal_progress();
         idle_polls = 0;
     } else if (++idle_polls > spin_limit) {
         idle_polls = 0;

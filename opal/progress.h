@@ -43,10 +43,11 @@ struct opal_poller {
 OPAL_EXPORT void opal_poller_enable(struct opal_poller *poller);
 OPAL_EXPORT void opal_poller_disable(struct opal_poller *poller);
 
-/* Polls everything once, and says whether anything happened. */
+/* Polls everything once, and says whether anything happened. A poller that finds work may leave
+ * some, for the sake of latency, but two calls in a row take all that had arrived before them. */
 bool opal_progress(void);
-/* The same for calls that users repeat in a loop, such as MPI_Test: it gives way to other
- * processes when the loop finds nothing and they need the core. */
+/* For calls that users repeat in a loop, such as MPI_Test. It takes all that has arrived, and gives
+ * way to other processes when the loop finds nothing and they need the core. */
 void opal_progress_politely(void);
 
 struct opal_wait {

@@ -35,6 +35,7 @@ struct sm_ring {
     _Atomic struct sm_position *consumed; /* written by the receiver */
     struct sm_position next;              /* to read, or to write if there is one sender */
     struct sm_position returned;          /* `consumed` as last written or read */
+    bool busy;                            /* the receiver's last look found a packet */
 };
 
 enum {

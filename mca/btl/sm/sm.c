@@ -27,6 +27,8 @@ enum {
     ORDERED_FRAGMENT = 8 << 10,
     BULK_FRAGMENT = 16 << 10,
     PACKETS_BEFORE_RING = 32,
+    /* Taking a line from another core lasts as long as about this many small sends. */
+    SLOTS_OWNED_AHEAD = 16,
     /* Processors fetch lines in pairs, so words with different writers are kept two lines apart. */
     APART = 2 * OPAL_CACHE_LINE,
     PAGE = 4096,
@@ -189,6 +191,7 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
     if (OPAL_UNLIKELY(!sm_ring_has_room(ring, end)))
         return (struct btl_space){0};
     ring->next = end;
+    __builtin_prefetch(sm_ring_slot(ring, (struct sm_position){start.slot + SLOTS_OWNED_AHEAD, 0}), 1);
     return hand_out(endpoint, ring, start, header_size, payload, payload_size);
 }
 
@@ -202,10 +205,12 @@ static OPAL_COLD void accept_marker(const void *payload)
         incoming[incoming_count++] = ring_of(own, index);
 }
 
-/* Takes one lap at most: all that had arrived, yet a bounded amount if the sender keeps going. */
+/* The first packet after a lull is taken alone: it is usually the awaited one, and looking at the
+ * next slot would put a cache miss before the reply. Otherwise this takes up to a lap, which is all
+ * that had arrived, yet a bounded amount if the sender keeps going. */
 static OPAL_NOINLINE void drain(struct sm_ring *ring, uint64_t descriptor)
 {
-    uint32_t left = ring->slot_count;
+    uint32_t left = ring->busy ? ring->slot_count : 1;
     do {
         size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
         struct sm_position end = ring->next;
@@ -229,6 +234,7 @@ static bool sm_poll(void)
             drain(&incoming[i], descriptor);
             busy = true;
         }
+        incoming[i].busy = descriptor;
     }
     return busy;
 }
