@@ -31,13 +31,23 @@ static inline struct convertor convertor_of_bytes(const void *bytes, size_t size
 }
 
 /* `count` elements of a committed type. `buffer` may be MPI_BOTTOM. The size must not overflow. */
+static inline void convertor_init(struct convertor *data, const void *buffer, int64_t count,
+                                  const struct datatype *type)
+{
+    bool block = OPAL_LIKELY(type->contiguous) || (count == 1 && type->one_block);
+    data->base = (char *)((uintptr_t)buffer + (uintptr_t)(block ? type->true_lb : 0));
+    data->type = block ? NULL : type;
+    data->first = 0;
+    data->size = (size_t)(count * type->size);
+    data->copy = memcpy;
+    data->needs_staging = false;
+}
+
+/* The same as a value. Assigning that to a structure's member stalls for some 20 ns under GCC. */
 static inline struct convertor convertor_of(const void *buffer, int64_t count, const struct datatype *type)
 {
-    struct convertor data = convertor_of_bytes(buffer, (size_t)(count * type->size));
-    if (OPAL_LIKELY(type->contiguous) || (count == 1 && type->one_block))
-        data.base = (char *)((uintptr_t)buffer + (uintptr_t)type->true_lb);
-    else
-        data.type = type;
+    struct convertor data;
+    convertor_init(&data, buffer, count, type);
     return data;
 }
 

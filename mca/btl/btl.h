@@ -43,13 +43,23 @@ struct btl_space {
 typedef void btl_deliver_fn(opal_proc from, const void *header, size_t header_size, const void *payload,
                             size_t payload_size);
 
+/* The calls that a transport makes upwards. */
+struct btl_host {
+    btl_deliver_fn *deliver;
+    /* Where the payload of a packet that was sent in place belongs. The transport receives it there,
+     * and then delivers the packet with that address. */
+    void *(*place)(opal_proc from, const void *header, size_t header_size, size_t payload_size);
+    /* The transport has finished with the payload of a send_in_place. */
+    void (*sent)(void *token);
+};
+
 struct btl {
     struct opal_component component;
     /* The largest payload of each lane, and so the grain at which messages are pipelined. */
     size_t fragment_size[BTL_LANES];
 
     /* Starts the transport and publishes its address; a fence follows. A failure says why. */
-    int (*open)(btl_deliver_fn *deliver);
+    int (*open)(const struct btl_host *host);
     /* Frees everything, endpoints included. Packets still in flight are dropped. */
     void (*close)(void);
     /* Called once for a peer, on first use. Fails, with the reason, if this transport cannot reach it. */
@@ -59,6 +69,11 @@ struct btl {
     struct btl_space (*reserve)(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
                                 size_t payload_size);
     void (*commit)(struct btl_endpoint *endpoint);
+
+    /* Optional: sends a bulk packet of any size from the caller's memory, queueing it if need be.
+     * The header is copied. `sent` follows, perhaps before this returns. */
+    void (*send_in_place)(struct btl_endpoint *endpoint, const void *header, size_t header_size,
+                          const void *payload, size_t payload_size, void *token);
 
     /* Optional: copy between local memory and an address in the peer, without the peer's help. They
      * finish before they return. False means that the system refused, perhaps after a part. */

@@ -15,25 +15,25 @@ size_t match_hashed_receives;
 static struct table posted_tables[MATCH_CLASSES], unexpected_tables[MATCH_CLASSES];
 static uint64_t next_sequence;
 
-static unsigned class_of(struct pml_key pattern)
+OPAL_INLINE unsigned class_of(struct pml_key pattern)
 {
     return (pattern.source == MPI_ANY_SOURCE ? MATCH_ANY_SOURCE : 0) |
            (pattern.tag == MPI_ANY_TAG ? MATCH_ANY_TAG : 0);
 }
 
-static struct pml_key pattern_of(struct pml_key envelope, unsigned wildcards)
+OPAL_INLINE struct pml_key pattern_of(struct pml_key envelope, unsigned wildcards)
 {
     return (struct pml_key){envelope.context, wildcards & MATCH_ANY_SOURCE ? MPI_ANY_SOURCE : envelope.source,
                             wildcards & MATCH_ANY_TAG ? MPI_ANY_TAG : envelope.tag};
 }
 
-static bool same_key(struct pml_key a, struct pml_key b)
+OPAL_INLINE bool same_key(struct pml_key a, struct pml_key b)
 {
     return a.tag == b.tag && a.source == b.source && a.context == b.context;
 }
 
 /* Multiplicative hashing, with a different odd constant for each field. */
-static struct opal_list *bucket_of(const struct table *table, struct pml_key key)
+OPAL_INLINE struct opal_list *bucket_of(const struct table *table, struct pml_key key)
 {
     uint64_t hash = (uint32_t)key.tag * UINT64_C(0x9e3779b97f4a7c15) +
                     (uint32_t)key.source * UINT64_C(0x6a09e667f3bcc909) +
@@ -85,7 +85,7 @@ OPAL_INLINE struct pml_entry *table_find(const struct table *table, struct pml_k
 
 /* ---- Posted receives: each is in the list, or in the table of its class ---- */
 
-static struct pml_request *oldest_hashed(struct pml_key envelope)
+OPAL_INLINE struct pml_request *oldest_hashed(struct pml_key envelope)
 {
     struct pml_request *oldest = NULL;
 #pragma GCC unroll 4
@@ -101,14 +101,14 @@ static struct pml_request *oldest_hashed(struct pml_key envelope)
     return oldest;
 }
 
-struct pml_request *match_search_posted(struct pml_key envelope)
+struct pml_request *match_search_posted(const struct pml_key *envelope)
 {
-    struct pml_request *found = oldest_hashed(envelope);
+    struct pml_request *found = oldest_hashed(*envelope);
     if (found)
         return found;
     OPAL_LIST_EACH (link, &match_posted) {
         struct pml_request *request = OPAL_CONTAINER_OF(link, struct pml_request, entry.link);
-        if (match_accepts(request->entry.key, envelope))
+        if (match_accepts(&request->entry.key, envelope))
             return request;
         opal_list_remove(link);
         request->hashed = true;
@@ -158,15 +158,15 @@ void match_add_unexpected(struct pml_message *message)
     opal_list_append(&match_unexpected, &message->link);
 }
 
-struct pml_message *match_find_unexpected(struct pml_key pattern)
+struct pml_message *match_find_unexpected(const struct pml_key *pattern)
 {
     if (opal_list_empty(&match_unexpected))
         return NULL;
     struct pml_message *oldest = message_at(match_unexpected.next);
-    if (match_accepts(pattern, oldest->header.envelope))
+    if (match_accepts(pattern, &oldest->header.envelope))
         return oldest;
-    unsigned wildcards = class_of(pattern);
-    return message_of(table_find(complete_table(wildcards), pattern, NULL), wildcards);
+    unsigned wildcards = class_of(*pattern);
+    return message_of(table_find(complete_table(wildcards), *pattern, NULL), wildcards);
 }
 
 struct pml_message *match_find_offer(const struct pml_peer *peer, const struct wire_message *cancel)

@@ -25,11 +25,11 @@ OPAL_INTERNAL extern struct opal_list match_posted;
 OPAL_INTERNAL extern size_t match_hashed_receives;
 OPAL_INTERNAL extern struct opal_list match_unexpected;
 
-static inline bool match_accepts(struct pml_key pattern, struct pml_key envelope)
+static inline bool match_accepts(const struct pml_key *pattern, const struct pml_key *envelope)
 {
-    return pattern.context == envelope.context &&
-           (pattern.source == envelope.source || pattern.source == MPI_ANY_SOURCE) &&
-           (pattern.tag == envelope.tag || pattern.tag == MPI_ANY_TAG);
+    return pattern->context == envelope->context &&
+           (pattern->source == envelope->source || pattern->source == MPI_ANY_SOURCE) &&
+           (pattern->tag == envelope->tag || pattern->tag == MPI_ANY_TAG);
 }
 
 static inline void match_post(struct pml_request *request)
@@ -38,17 +38,17 @@ static inline void match_post(struct pml_request *request)
     opal_list_append(&match_posted, &request->entry.link);
 }
 
-struct pml_request *match_search_posted(struct pml_key envelope);
+struct pml_request *match_search_posted(const struct pml_key *envelope);
 void match_unhash(struct pml_request *request);
 
 /* The oldest receive that accepts the envelope, or NULL. It stays posted. */
-static inline struct pml_request *match_find_posted(struct pml_key envelope)
+static inline struct pml_request *match_find_posted(const struct pml_key *envelope)
 {
     if (OPAL_LIKELY(!match_hashed_receives)) {
         if (opal_list_empty(&match_posted))
             return NULL;
         struct pml_request *oldest = OPAL_CONTAINER_OF(match_posted.next, struct pml_request, entry.link);
-        if (OPAL_LIKELY(match_accepts(oldest->entry.key, envelope)))
+        if (OPAL_LIKELY(match_accepts(&oldest->entry.key, envelope)))
             return oldest;
     }
     return match_search_posted(envelope);
@@ -64,7 +64,7 @@ static inline void match_remove_posted(struct pml_request *request)
 
 void match_add_unexpected(struct pml_message *message);
 /* The oldest message that the pattern accepts, or NULL. It stays queued. */
-struct pml_message *match_find_unexpected(struct pml_key pattern);
+struct pml_message *match_find_unexpected(const struct pml_key *pattern);
 /* The queued offer that a CANCEL names, or NULL. */
 struct pml_message *match_find_offer(const struct pml_peer *peer, const struct wire_message *cancel);
 void match_remove_unexpected(struct pml_message *message);

@@ -29,7 +29,8 @@ static int open_transport(const struct btl *module, struct transport *transport)
         transport->unused_because = opal_strdup("excluded by parameter btl");
         return MPI_SUCCESS;
     }
-    int error = module->open(pml_deliver);
+    static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
+    int error = module->open(&host);
     if (error == MPI_SUCCESS)
         return MPI_SUCCESS;
     transport->unused_because = opal_strdup(opal_error_text());

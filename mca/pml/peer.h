@@ -94,6 +94,9 @@ void pml_offer_cancel(struct pml_request *request);
 /* Handles PULL, DATA, HELP, HELPED, FINISH and CANCELLED. */
 void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
                           size_t payload_size);
+/* As `place` and `sent` of struct btl_host. */
+void *pml_transfer_place(opal_proc from, const void *header, size_t header_size, size_t payload_size);
+void pml_transfer_sent(void *token);
 /* Takes a request out of the table, and finishes it. */
 void pml_transfer_finish(struct pml_request *request);
 void pml_transfers_drop(void);

@@ -69,10 +69,23 @@ int pml_init(void);
 /* Drops whatever is unmatched. No peer may be using this process any more. */
 void pml_finalize(void);
 
+/* The keys of these two are passed apart, because GCC passes a 12-byte structure through the stack
+ * and stalls on reading it back. Use the two inline functions that follow. */
+bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, const void *bytes, size_t size);
+void pml_recv_start_apart(struct pml_request *request, uint32_t context, int source, int tag);
+
 /* Sends a block of host memory if that can be done at once, so that no request is needed. */
-bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size);
+OPAL_INLINE bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size)
+{
+    return pml_send_now_apart(to, envelope.context, envelope.source, envelope.tag, bytes, size);
+}
+
+OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_key pattern)
+{
+    pml_recv_start_apart(request, pattern.context, pattern.source, pattern.tag);
+}
+
 void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags);
-void pml_recv_start(struct pml_request *request, struct pml_key pattern);
 /* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
 void pml_cancel(struct pml_request *request);
 

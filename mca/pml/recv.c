@@ -107,7 +107,7 @@ static void discard(struct pml_message *message)
 }
 
 /* The oldest match that `confirm` accepts. Those that it rejects were cancelled, and are dropped. */
-static struct pml_message *find_live(struct pml_key pattern,
+static struct pml_message *find_live(const struct pml_key *pattern,
                                      bool confirm(const struct pml_peer *, const struct wire_message *))
 {
     struct pml_message *message;
@@ -119,19 +119,25 @@ static struct pml_message *find_live(struct pml_key pattern,
 
 bool pml_probe(struct pml_key pattern, struct pml_probe *found)
 {
-    const struct pml_message *message = find_live(pattern, pml_offer_stands);
+    const struct pml_message *message = find_live(&pattern, pml_offer_stands);
     if (message)
         *found = (struct pml_probe){message->header.envelope, message->header.size};
     return message;
 }
 
-struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
+static struct pml_message *claim(const struct pml_key *pattern)
 {
     struct pml_message *message = find_live(pattern, pml_offer_take);
-    if (message) {
+    if (message)
         match_remove_unexpected(message);
+    return message;
+}
+
+struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
+{
+    struct pml_message *message = claim(&pattern);
+    if (message)
         *found = (struct pml_probe){message->header.envelope, message->header.size};
-    }
     return message;
 }
 
@@ -144,22 +150,29 @@ void pml_recv_claimed(struct pml_request *request, struct pml_message *message)
     message_free(message);
 }
 
-static OPAL_NOINLINE bool receive_unexpected(struct pml_request *request, struct pml_key pattern)
+static void post(struct pml_request *request)
 {
-    struct pml_message *message = pml_claim(pattern, &(struct pml_probe){0});
-    if (message)
-        pml_recv_claimed(request, message);
-    return message;
-}
-
-void pml_recv_start(struct pml_request *request, struct pml_key pattern)
-{
-    if (!opal_list_empty(&match_unexpected) && receive_unexpected(request, pattern))
-        return;
-    request->entry.key = pattern;
     request->state = PML_POSTED;
     request->cancelled = false;
     match_post(request);
+}
+
+static OPAL_NOINLINE void receive_or_post(struct pml_request *request)
+{
+    struct pml_message *message = claim(&request->entry.key);
+    if (message)
+        pml_recv_claimed(request, message);
+    else
+        post(request);
+}
+
+void pml_recv_start_apart(struct pml_request *request, uint32_t context, int source, int tag)
+{
+    request->entry.key = (struct pml_key){context, source, tag};
+    if (opal_list_empty(&match_unexpected))
+        post(request);
+    else
+        receive_or_post(request);
 }
 
 bool pml_context_has_messages(uint32_t context)
@@ -184,7 +197,7 @@ static void on_envelope(struct pml_peer *peer, const struct wire_message *header
     if (header->envelope.source < 0 || header->envelope.tag < 0 || size > header->size ||
         (header->type == WIRE_EAGER && header->size > PML_LARGEST_EAGER))
         pml_protocol_error(peer, "an impossible envelope");
-    struct pml_request *request = match_find_posted(header->envelope);
+    struct pml_request *request = match_find_posted(&header->envelope);
     if (!request) {
         hold(peer, header, payload, size);
     } else if (header->type == WIRE_EAGER || pml_offer_take(peer, header)) {
@@ -254,13 +267,12 @@ void pml_deliver(opal_proc from, const void *header, size_t header_size, const v
     const struct wire_whole *whole = header;
     struct pml_peer *peer = pml_peers[from];
     if (OPAL_LIKELY(whole->type == WIRE_WHOLE && header_size == sizeof *whole && peer)) {
-        struct pml_key envelope = whole->envelope;
-        struct pml_request *request = match_find_posted(envelope);
+        struct pml_request *request = match_find_posted(&whole->envelope);
         if (OPAL_LIKELY(request && convertor_is_direct(&request->data) &&
                         payload_size <= request->data.size)) {
             opal_copy(request->data.base, payload, payload_size);
             match_remove_posted(request);
-            request->entry.key = envelope;
+            request->entry.key = whole->envelope;
             request->message_size = payload_size;
             pml_request_finish(request);
             owe_credit(peer, payload_size);

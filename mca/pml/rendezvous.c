@@ -17,6 +17,8 @@ OPAL_PARAM_CHOICE(
     pml_large_protocol, LARGE_AUTO, large_protocols,
     "How a matched message moves: copied through the transport, or by direct access to the peer's memory");
 OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read from or wrote to a peer's buffer directly");
+OPAL_COUNTER(pml_in_place_bytes,
+             "Bytes that a transport sent from the user's buffer to the receiver's, with no copy of ours");
 
 enum { SMALLEST_CHUNK = 64 << 10, MOST_CHUNKS = 8, SMALLEST_DIRECT = 128 << 10, PAGE = 4096 };
 
@@ -196,11 +198,12 @@ static void tell_sender(const struct pml_request *request, enum wire_type type)
 {
     pml_send_control(
         request->peer,
-        &(union wire_header){.control = {.type = type,
-                                         .send_id = request->remote_id,
-                                         .recv_id = request->id,
-                                         .size = pml_accepted_size(request),
-                                         .address = type == WIRE_HELP ? (uintptr_t)request->data.base : 0}});
+        &(union wire_header){
+            .control = {.type = type,
+                        .send_id = request->remote_id,
+                        .recv_id = request->id,
+                        .size = pml_accepted_size(request),
+                        .address = convertor_is_direct(&request->data) ? (uintptr_t)request->data.base : 0}});
 }
 
 /* Accounts for one side's share of a receive. Once neither side is copying, a failure of either
@@ -286,15 +289,34 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
         tell_sender(request, WIRE_PULL);
 }
 
+static void send_pulled(struct pml_request *request, const struct wire_control *pull)
+{
+    const struct pml_peer *peer = request->peer;
+    request->state = PML_SENDING;
+    request->remote_id = pull->recv_id;
+    request->message_size = pull->size;
+    if (!peer->btl->send_in_place || !pull->address || !convertor_is_direct(&request->data) ||
+        pull->size <= peer->btl->fragment_size[BTL_BULK]) {
+        pml_send_stream(request);
+        return;
+    }
+    struct wire_control data = {.type = WIRE_DATA, .recv_id = pull->recv_id};
+    pml_in_place_bytes.value += pull->size;
+    peer->btl->send_in_place(peer->endpoint, &data, sizeof data, request->data.base, pull->size, request);
+}
+
+void pml_transfer_sent(void *token)
+{
+    pml_transfer_finish(token);
+}
+
 static void deliver_to_sender(struct pml_request *request, const struct wire_control *header)
 {
     if (header->size > request->data.size)
         pml_protocol_error(request->peer, "a request for more data than was offered");
     switch (header->type) {
     case WIRE_PULL:
-        request->remote_id = header->recv_id;
-        request->message_size = header->size;
-        pml_send_stream(request);
+        send_pulled(request, header);
         break;
     case WIRE_HELP:
         help_receiver(request, header);
@@ -307,6 +329,29 @@ static void deliver_to_sender(struct pml_request *request, const struct wire_con
     }
 }
 
+/* The receive for which a DATA or a HELPED brings `size` bytes. */
+static struct pml_request *receive_of(const struct pml_peer *peer, const struct wire_control *header,
+                                      size_t size)
+{
+    struct pml_request *request = transfer_find(peer, header->recv_id, PML_RECEIVING);
+    size_t accepted = pml_accepted_size(request);
+    if (size > accepted - request->moved || header->address > accepted - size)
+        pml_protocol_error(peer, "data beyond the end of its message");
+    return request;
+}
+
+void *pml_transfer_place(opal_proc from, const void *header, size_t header_size, size_t payload_size)
+{
+    const struct pml_peer *peer = pml_peer(from);
+    const struct wire_control *data = header;
+    if (header_size != sizeof *data || data->type != WIRE_DATA)
+        pml_protocol_error(peer, "a malformed header");
+    const struct pml_request *request = receive_of(peer, data, payload_size);
+    if (!convertor_is_direct(&request->data))
+        pml_protocol_error(peer, "data in place for a buffer that is not one block");
+    return request->data.base + data->address;
+}
+
 void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
                           size_t payload_size)
 {
@@ -314,17 +359,15 @@ void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *head
         deliver_to_sender(transfer_find(peer, header->send_id, PML_OFFERED), header);
         return;
     }
-    struct pml_request *request = transfer_find(peer, header->recv_id, PML_RECEIVING);
-    size_t accepted = pml_accepted_size(request);
     size_t size = header->type == WIRE_DATA ? payload_size : header->size;
-    if (size > accepted - request->moved || header->address > accepted - size)
-        pml_protocol_error(peer, "data beyond the end of its message");
+    struct pml_request *request = receive_of(peer, header, size);
     if (header->type == WIRE_HELPED) {
         add_share(request, (struct share){size, header->failed});
         return;
     }
-    convertor_unpack(&request->data, header->address, size, payload);
+    if (!convertor_is_direct(&request->data) || payload != request->data.base + header->address)
+        convertor_unpack(&request->data, header->address, size, payload);
     request->moved += size;
-    if (request->moved == accepted)
+    if (request->moved == pml_accepted_size(request))
         pml_transfer_finish(request);
 }

@@ -45,7 +45,7 @@ static void spend_credit(struct pml_peer *peer, size_t size)
     pml_eager_sends.value++;
 }
 
-bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size)
+bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, const void *bytes, size_t size)
 {
     struct pml_peer *peer = pml_peer(to);
     if (OPAL_UNLIKELY(size > peer->immediate_limit || !has_credit(peer, size) ||
@@ -55,7 +55,7 @@ bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size
     if (OPAL_UNLIKELY(!space.header))
         return false;
     opal_copy(space.payload, bytes, size);
-    *(struct wire_whole *)space.header = (struct wire_whole){WIRE_WHOLE, envelope};
+    *(struct wire_whole *)space.header = (struct wire_whole){WIRE_WHOLE, {context, source, tag}};
     peer->btl->commit(peer->endpoint);
     spend_credit(peer, size);
     return true;
@@ -203,7 +203,6 @@ void pml_send_control(struct pml_peer *peer, const union wire_header *header)
 void pml_send_stream(struct pml_request *request)
 {
     struct pml_peer *peer = request->peer;
-    request->state = PML_SENDING;
     if (opal_list_empty(&peer->streams) && push_rest(request, BTL_BULK, WIRE_DATA))
         pml_transfer_finish(request);
     else

@@ -49,7 +49,8 @@ struct wire_control {
     uint32_t send_id, recv_id;
     uint32_t failed;  /* HELPED: a put was refused */
     uint64_t size;    /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share */
-    uint64_t address; /* HELP: of the receive buffer; DATA: the payload's offset in the message */
+    uint64_t address; /* HELP and PULL: of the receive buffer, or 0 if it is not one block; DATA: the
+                         payload's offset */
 };
 
 static_assert(sizeof(struct wire_whole) == 16 && sizeof(struct wire_message) == 40 &&

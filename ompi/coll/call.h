@@ -126,7 +126,7 @@ OPAL_INLINE int coll_check_buffer(struct coll_call *call, const struct ompi_buff
         return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", which for %d ranks makes more than 2^63 bytes",
                           names->count, count, blocks);
     call->types[call->type_count++] = type;
-    *data = convertor_of(buffer, total, &type->layout);
+    convertor_init(data, buffer, total, &type->layout);
     return MPI_SUCCESS;
 }
 

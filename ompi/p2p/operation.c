@@ -1,9 +1,9 @@
 /* The request behind a nonblocking or persistent send or receive. */
 #include "ompi/p2p/operation.h"
 
-static struct opal_pool pool = OPAL_POOL_INIT(struct p2p_request);
+struct opal_pool p2p_request_pool = OPAL_POOL_INIT(struct p2p_request);
 
-static void on_transfer_done(struct pml_request *transfer)
+void p2p_on_transfer_done(struct pml_request *transfer)
 {
     ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request);
 }
@@ -14,17 +14,11 @@ static struct p2p_operation addressing_of(const struct p2p_request *p2p)
     return (struct p2p_operation){.comm = p2p->request.comm, .peer = p2p->peer, .tag = p2p->tag};
 }
 
-void p2p_request_launch(struct p2p_request *p2p)
+void p2p_send_launch(struct p2p_request *p2p)
 {
-    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL)) {
-        ompi_request_complete(&p2p->request);
-    } else if (p2p->mode == P2P_RECEIVE) {
-        pml_recv_start(&p2p->transfer, p2p_pattern(p2p->request.comm, p2p->peer, p2p->tag));
-    } else {
-        struct p2p_operation send = addressing_of(p2p);
-        pml_send_start(&p2p->transfer, p2p_destination(&send), p2p_envelope(&send),
-                       PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
-    }
+    struct p2p_operation send = addressing_of(p2p);
+    pml_send_start(&p2p->transfer, p2p_destination(&send), p2p_envelope(&send),
+                   PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
 }
 
 static int p2p_start(struct ompi_request *request)
@@ -63,23 +57,9 @@ static int p2p_destroy(struct ompi_request *request)
 {
     ompi_type_release(((struct p2p_request *)request)->type);
     ompi_request_retire(request);
-    opal_pool_give(&pool, request);
+    opal_pool_give(&p2p_request_pool, request);
     return MPI_SUCCESS;
 }
 
-static const struct ompi_request_kind p2p_kind = {
+const struct ompi_request_kind p2p_request_kind = {
     .outcome = p2p_outcome, .destroy = p2p_destroy, .start = p2p_start, .cancel = p2p_cancel};
-
-struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
-                                    bool persistent)
-{
-    struct p2p_request *p2p = opal_pool_take(&pool);
-    ompi_request_init(&p2p->request, &p2p_kind, operation->comm, persistent);
-    p2p->type = ompi_type_retain(operation->type);
-    p2p->peer = operation->peer;
-    p2p->tag = operation->tag;
-    p2p->mode = mode;
-    p2p->transfer.data = p2p_data(operation);
-    p2p->transfer.on_done = on_transfer_done;
-    return p2p;
-}

@@ -52,9 +52,9 @@ OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI
     return p2p_check_envelope(names, operation->comm, peer, tag);
 }
 
-OPAL_INLINE struct convertor p2p_data(const struct p2p_operation *operation)
+OPAL_INLINE void p2p_data(const struct p2p_operation *operation, struct convertor *data)
 {
-    return convertor_of(operation->buffer, operation->count, &operation->type->layout);
+    convertor_init(data, operation->buffer, operation->count, &operation->type->layout);
 }
 
 OPAL_INLINE struct pml_key p2p_pattern(const struct ompi_comm *comm, int source, int tag)
@@ -107,11 +107,36 @@ struct p2p_request {
     struct pml_request transfer;
 };
 
+OPAL_INTERNAL extern struct opal_pool p2p_request_pool;
+OPAL_INTERNAL extern const struct ompi_request_kind p2p_request_kind;
+OPAL_INTERNAL void p2p_on_transfer_done(struct pml_request *transfer);
+void p2p_send_launch(struct p2p_request *p2p);
+
 /* Holds references to the operation's communicator and datatype. It is not started. */
-struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
-                                    bool persistent);
+OPAL_INLINE struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
+                                                bool persistent)
+{
+    struct p2p_request *p2p = opal_pool_take(&p2p_request_pool);
+    ompi_request_init(&p2p->request, &p2p_request_kind, operation->comm, persistent);
+    p2p->type = ompi_type_retain(operation->type);
+    p2p->peer = operation->peer;
+    p2p->tag = operation->tag;
+    p2p->mode = mode;
+    p2p_data(operation, &p2p->transfer.data);
+    p2p->transfer.on_done = p2p_on_transfer_done;
+    return p2p;
+}
+
 /* Starts a request that is not a buffered send. */
-void p2p_request_launch(struct p2p_request *request);
+OPAL_INLINE void p2p_request_launch(struct p2p_request *p2p)
+{
+    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL))
+        ompi_request_complete(&p2p->request);
+    else if (p2p->mode == P2P_RECEIVE)
+        pml_recv_start(&p2p->transfer, p2p_pattern(p2p->request.comm, p2p->peer, p2p->tag));
+    else
+        p2p_send_launch(p2p);
+}
 
 /* Sends a copy of `data`, for which the attached buffer must have room. */
 int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *data);

@@ -11,7 +11,7 @@ OPAL_INLINE int recv_blocking(void *buffer, MPI_Count count, MPI_Datatype type, 
         return MPI_SUCCESS;
     }
     struct pml_request transfer;
-    transfer.data = p2p_data(&receive);
+    p2p_data(&receive, &transfer.data);
     transfer.on_done = NULL;
     pml_recv_start(&transfer, p2p_pattern(receive.comm, source, tag));
     /* Another thread may free these meanwhile. */

@@ -1,10 +1,13 @@
 /* Sends, in the four modes and the three forms. */
 #include "ompi/p2p/operation.h"
 
-static OPAL_NOINLINE int send_and_wait(struct p2p_operation send, enum p2p_mode mode)
+/* The slow paths take the operation apart, so that the fast ones need not store it. */
+static OPAL_NOINLINE int send_and_wait(struct ompi_comm *comm, struct ompi_type *type, const void *buffer,
+                                       MPI_Count count, int dest, int tag, enum p2p_mode mode)
 {
+    const struct p2p_operation send = {comm, type, buffer, count, dest, tag};
     struct pml_request transfer;
-    transfer.data = p2p_data(&send);
+    p2p_data(&send, &transfer.data);
     if (mode == P2P_BUFFERED)
         return p2p_send_buffered(&send, &transfer.data);
     transfer.on_done = NULL;
@@ -24,14 +27,17 @@ OPAL_INLINE int send_blocking(enum p2p_mode mode, const void *buffer, MPI_Count 
     OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
     if (OPAL_UNLIKELY(dest == MPI_PROC_NULL) || OPAL_LIKELY(mode == P2P_STANDARD && p2p_send_now(&send)))
         return MPI_SUCCESS;
-    return send_and_wait(send, mode);
+    return send_and_wait(send.comm, send.type, buffer, count, dest, tag, mode);
 }
 
-static OPAL_NOINLINE int start_with_request(struct p2p_operation send, enum p2p_mode mode,
-                                            MPI_Request *request)
+static OPAL_NOINLINE int start_with_request(struct ompi_comm *comm, struct ompi_type *type,
+                                            const void *buffer, MPI_Count count, int dest, int tag,
+                                            enum p2p_mode mode, MPI_Request *request)
 {
+    const struct p2p_operation send = {comm, type, buffer, count, dest, tag};
     if (mode == P2P_BUFFERED && send.peer != MPI_PROC_NULL) {
-        struct convertor data = p2p_data(&send);
+        struct convertor data;
+        p2p_data(&send, &data);
         OPAL_TRY(p2p_send_buffered(&send, &data));
         *request = ompi_request_handle(&ompi_request_sent);
         return MPI_SUCCESS;
@@ -49,7 +55,7 @@ OPAL_INLINE int send_nonblocking(enum p2p_mode mode, const void *buffer, MPI_Cou
     OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
     OPAL_TRY(ompi_check_pointer("request", request));
     if (OPAL_UNLIKELY(dest == MPI_PROC_NULL || mode != P2P_STANDARD || !p2p_send_now(&send)))
-        return start_with_request(send, mode, request);
+        return start_with_request(send.comm, send.type, buffer, count, dest, tag, mode, request);
     *request = ompi_request_handle(&ompi_request_sent);
     return MPI_SUCCESS;
 }

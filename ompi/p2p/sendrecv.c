@@ -32,10 +32,9 @@ static void on_half_done(struct pml_request *transfer)
     count_finished(OPAL_CONTAINER_OF(transfer, struct half, transfer)->exchange);
 }
 
-static struct pml_request *half_prepare(struct exchange *exchange, struct half *half, struct convertor data)
+static struct pml_request *half_prepare(struct exchange *exchange, struct half *half)
 {
     half->exchange = exchange;
-    half->transfer.data = data;
     half->transfer.on_done = on_half_done;
     exchange->unfinished++;
     return &half->transfer;
@@ -69,16 +68,21 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
 {
     bool receives = receive->peer != MPI_PROC_NULL;
     bool sends = send->peer != MPI_PROC_NULL && !p2p_send_now(send);
-    struct convertor data = p2p_data(send);
-    void *copy = NULL;
-    if (replace && sends && receives && data.size > 0) {
-        copy = malloc(data.size);
-        if (!copy)
-            return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory for a copy of the %zu bytes to send", data.size);
-        convertor_pack(&data, 0, data.size, copy);
-        data = convertor_of_bytes(copy, data.size);
-    }
     struct exchange *exchange = opal_pool_take(&pool);
+    struct convertor *data = &exchange->send.transfer.data;
+    p2p_data(send, data);
+    p2p_data(receive, &exchange->receive.transfer.data);
+    void *copy = NULL;
+    if (replace && sends && receives && data->size > 0) {
+        copy = malloc(data->size);
+        if (!copy) {
+            opal_error_describe("no memory for a copy of the %zu bytes to send", data->size);
+            opal_pool_give(&pool, exchange);
+            return MPI_ERR_NO_MEM;
+        }
+        convertor_pack(data, 0, data->size, copy);
+        *data = convertor_of_bytes(copy, data->size);
+    }
     ompi_request_init(&exchange->request, &exchange_kind, send->comm, false);
     exchange->send_type = ompi_type_retain(send->type);
     exchange->recv_type = ompi_type_retain(receive->type);
@@ -86,10 +90,9 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
     exchange->receives = receives;
     exchange->unfinished = 1; /* until both halves have started */
     if (sends)
-        pml_send_start(half_prepare(exchange, &exchange->send, data), p2p_destination(send),
-                       p2p_envelope(send), 0);
+        pml_send_start(half_prepare(exchange, &exchange->send), p2p_destination(send), p2p_envelope(send), 0);
     if (receives)
-        pml_recv_start(half_prepare(exchange, &exchange->receive, p2p_data(receive)),
+        pml_recv_start(half_prepare(exchange, &exchange->receive),
                        p2p_pattern(receive->comm, receive->peer, receive->tag));
     count_finished(exchange);
     *result = exchange;

@@ -23,6 +23,11 @@ static void set_empty(MPI_Status *status)
 /* Gives the outcome of a request that is not running. */
 OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
 {
+    if (*handle == ompi_request_handle(&ompi_request_sent) && how != PEEK) {
+        *handle = MPI_REQUEST_NULL;
+        ompi_status_set_no_message(status);
+        return MPI_SUCCESS;
+    }
     if (state_of(*handle) == OMPI_REQUEST_INACTIVE) {
         set_empty(status);
         return MPI_SUCCESS;

@@ -41,9 +41,9 @@ static bool self_poll(void)
     return true;
 }
 
-static int self_open(btl_deliver_fn *receiver)
+static int self_open(const struct btl_host *host)
 {
-    deliver = receiver;
+    deliver = host->deliver;
     return MPI_SUCCESS;
 }
 

@@ -274,7 +274,7 @@ static bool sm_put(struct btl_endpoint *base, const void *local, uint64_t remote
 
 /* ---- Setting up ---- */
 
-static int sm_open(btl_deliver_fn *receiver)
+static int sm_open(const struct btl_host *host)
 {
     if (opal_job.local_size == 1)
         return MPI_SUCCESS;
@@ -291,7 +291,7 @@ static int sm_open(btl_deliver_fn *receiver)
     /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
     if (btl_sm_direct)
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
-    deliver = receiver;
+    deliver = host->deliver;
     incoming[incoming_count++] = inbox_of(own);
     opal_doorbell_move(&own->doorbell);
     opal_poller_enable(&poller);
