@@ -20,7 +20,9 @@ static const char *const reduce_scatter_algorithms[] = {"auto", "allreduce", "pa
 OPAL_PARAM_CHOICE(coll_reduce_scatter_algorithm, SHARES_AUTO, reduce_scatter_algorithms,
                   "Algorithm of MPI_Reduce_scatter and MPI_Reduce_scatter_block");
 
-/* From the cost model, not measured. */
+/* Two ranks of an AMD EPYC, sums of doubles: an allreduce of 16 KiB takes 3.2 us by halving and 4.0 us
+ * by doubling; a reduce of 1 MiB takes 105 us by halving and 92 us whole, so two ranks never split one.
+ * The other values are from the cost model, not measured. */
 enum {
     SPLIT_ALLREDUCE_FROM_BYTES = 16 << 10,
     SPLIT_REDUCE_FROM_BYTES = 64 << 10,
@@ -283,8 +285,8 @@ void coll_reduce(struct sched *sched, const struct sched_team *team, const struc
         return;
     }
     struct reducer reducer = reducer_of(sched, team, reduction);
-    reduce_in_parts(&reducer,
-                    choose_flat(coll_reduce_algorithm, team->size, reduction, SPLIT_REDUCE_FROM_BYTES), root);
+    size_t split_from = team->size == 2 ? SIZE_MAX : SPLIT_REDUCE_FROM_BYTES;
+    reduce_in_parts(&reducer, choose_flat(coll_reduce_algorithm, team->size, reduction, split_from), root);
 }
 
 void coll_allreduce(struct sched *sched, const struct sched_team *team,
