@@ -17,6 +17,10 @@ enum {
     /* An idle poll takes about 5 ns, and a yield 1 us on a virtual machine, or 4 us if it switches. */
     SPINS_ALONE = 8192,
     SPINS_CROWDED = 32,
+    /* A system call takes as long as this many idle polls. At the longest gap, a quiet network takes 5% of
+     * the time of a wait for shared memory, and its next packet waits 5 us more. */
+    COSTLY_POLL = 100,
+    LONGEST_COSTLY_GAP = 2048,
     YIELDS_PER_SAMPLE = 16,
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
@@ -31,8 +35,16 @@ static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static opal_doorbell private_doorbell;
 opal_doorbell *opal_own_doorbell = &private_doorbell;
 
-static struct opal_poller *pollers[MAX_POLLERS];
-static unsigned poller_count;
+static struct pollers {
+    unsigned count;
+    struct opal_poller *at[MAX_POLLERS];
+} cheap, costly;
+
+/* The costly pollers stand behind one cheap one, so that a job without them pays nothing. */
+static bool gate_poll(void);
+static struct opal_poller gate = {.poll = gate_poll};
+static unsigned costly_gap, polls_until_costly;
+static bool costly_was_polled; /* since a spin last counted its polls */
 
 /* How long to spin before yielding. It follows the competition for the core, whether that comes
  * from this job or another. */
@@ -48,39 +60,86 @@ void opal_unlock_threaded(void)
     pthread_mutex_unlock(&lock);
 }
 
-void opal_poller_enable(struct opal_poller *poller)
+static void add(struct pollers *pollers, struct opal_poller *poller)
 {
     if (poller->enabled)
         return;
-    if (poller_count == MAX_POLLERS)
+    if (pollers->count == MAX_POLLERS)
         opal_fatal("more than %d components need polling", MAX_POLLERS);
     poller->enabled = true;
-    pollers[poller_count++] = poller;
+    pollers->at[pollers->count++] = poller;
     if (poller->silent)
         opal_wake_threads(); /* those asleep chose their time limit without this poller */
 }
 
-void opal_poller_disable(struct opal_poller *poller)
+static void take_out(struct pollers *pollers, struct opal_poller *poller)
 {
     if (!poller->enabled)
         return;
     poller->enabled = false;
     unsigned kept = 0;
-    for (unsigned i = 0; i < poller_count; i++)
-        if (pollers[i] != poller)
-            pollers[kept++] = pollers[i];
-    poller_count = kept;
+    for (unsigned i = 0; i < pollers->count; i++)
+        if (pollers->at[i] != poller)
+            pollers->at[kept++] = pollers->at[i];
+    pollers->count = kept;
 }
 
-bool opal_progress(void)
+void opal_poller_enable(struct opal_poller *poller)
+{
+    add(poller->costly ? &costly : &cheap, poller);
+    if (poller->costly)
+        add(&cheap, &gate);
+}
+
+void opal_poller_disable(struct opal_poller *poller)
+{
+    take_out(poller->costly ? &costly : &cheap, poller);
+    if (costly.count == 0)
+        take_out(&cheap, &gate);
+}
+
+OPAL_INLINE bool poll_each(const struct pollers *pollers)
 {
     bool busy = false;
-    for (unsigned i = 0; i < poller_count;) {
-        struct opal_poller *poller = pollers[i];
+    for (unsigned i = 0; i < pollers->count;) {
+        struct opal_poller *poller = pollers->at[i];
         busy |= poller->poll();
         i += poller->enabled; /* otherwise the next one has moved into its place */
     }
     return busy;
+}
+
+/* The gap grows by one for each quiet poll, so it reaches its limit after some 10 ms. */
+static bool gate_poll(void)
+{
+    if (polls_until_costly) {
+        polls_until_costly--;
+        return false;
+    }
+    bool busy = poll_each(&costly);
+    polls_until_costly = costly_gap = busy ? 0 : OPAL_MIN(costly_gap + 1, LONGEST_COSTLY_GAP);
+    costly_was_polled = true;
+    return busy;
+}
+
+bool opal_progress_briefly(void)
+{
+    return poll_each(&cheap);
+}
+
+bool opal_progress(void)
+{
+    polls_until_costly = 0;
+    return poll_each(&cheap);
+}
+
+/* What the latest poll counts for in a spin. */
+static unsigned poll_cost(void)
+{
+    if (OPAL_LIKELY(!costly_was_polled))
+        return 1;
+    costly_was_polled = false;
+    return COSTLY_POLL;
 }
 
 /* The core is crowded if many yields find another task to run. */
@@ -103,19 +162,31 @@ void opal_progress_politely(void)
     if (opal_progress()) {
         opal_progress();
         idle_polls = 0;
-    } else if (++idle_polls > spin_limit) {
+    } else if ((idle_polls += poll_cost()) > spin_limit) {
         idle_polls = 0;
         yield_core();
     }
+}
+
+/* Returns whether any of them is silent. */
+static bool prepare_to_sleep(const struct pollers *pollers)
+{
+    bool silent = false;
+    for (unsigned i = 0; i < pollers->count; i++) {
+        if (pollers->at[i]->before_sleep)
+            pollers->at[i]->before_sleep();
+        silent |= pollers->at[i]->silent;
+    }
+    return silent;
 }
 
 static void sleep_on_doorbell(uint32_t armed, uint64_t idle_ns)
 {
     /* Unannounced work waits at most an eighth longer than it has taken to arrive. */
     uint64_t limit = OPAL_MIN(idle_ns / 8, LONGEST_SLEEP_NS);
-    for (unsigned i = 0; i < poller_count; i++)
-        if (pollers[i]->silent)
-            limit = OPAL_MIN(limit, LONGEST_SILENT_SLEEP_NS);
+    bool silent = prepare_to_sleep(&cheap);
+    if (prepare_to_sleep(&costly) || silent)
+        limit = OPAL_MIN(limit, LONGEST_SILENT_SLEEP_NS);
     opal_doorbell *doorbell = opal_own_doorbell;
     opal_unlock();
     syscall(SYS_futex, doorbell, FUTEX_WAIT, armed, &(struct timespec){.tv_nsec = (long)limit}, NULL, 0);
@@ -126,10 +197,11 @@ void opal_wait_idle(struct opal_wait *wait)
 {
     /* Among threads a spinner would keep the lock from those that have work to do. */
     if (wait->idle_polls < spin_limit && !opal_threaded) {
-        wait->idle_polls++;
+        wait->idle_polls += poll_cost();
         return;
     }
     yield_core();
+    polls_until_costly = 0; /* beside a yield, no poll is costly */
     uint64_t now = opal_now();
     if (!wait->idle_since)
         wait->idle_since = now;

@@ -35,6 +35,10 @@ struct opal_poller {
      * enable and disable pollers, itself included. It may drop the lock, but not while a
      * transport is delivering. */
     bool (*poll)(void);
+    /* Optional: called before each sleep, to see to it that work will ring the doorbell. */
+    void (*before_sleep)(void);
+    /* A poll takes a system call. Waits poll it less often the longer it has had no work. */
+    bool costly;
     /* Nobody rings the doorbell when this poller has work, so sleeps must be short. */
     bool silent;
     bool enabled;
@@ -46,6 +50,8 @@ OPAL_EXPORT void opal_poller_disable(struct opal_poller *poller);
 /* Polls everything once, and says whether anything happened. A poller that finds work may leave
  * some, for the sake of latency, but two calls in a row take all that had arrived before them. */
 bool opal_progress(void);
+/* The same, but costly pollers are polled only when their turn has come. */
+bool opal_progress_briefly(void);
 /* For calls that users repeat in a loop, such as MPI_Test. It takes all that has arrived, and gives
  * way to other processes when the loop finds nothing and they need the core. */
 void opal_progress_politely(void);
@@ -61,7 +67,7 @@ void opal_wait_idle(struct opal_wait *wait);
 /* Makes progress or lets time pass. Other threads may run meanwhile. */
 static inline void opal_wait_step(struct opal_wait *wait)
 {
-    if (opal_progress())
+    if (opal_progress_briefly())
         *wait = (struct opal_wait){0};
     else
         opal_wait_idle(wait);

@@ -13,6 +13,8 @@ struct opal_job {
     int local_size; /* ranks on this node */
     int app;        /* which part of an "a : b" command line this is */
     int universe_size;
+    /* This process has come to its last fence, after which peers may close their connections. */
+    _Atomic bool finishing;
 };
 OPAL_EXPORT extern struct opal_job opal_job;
 
