@@ -28,6 +28,6 @@ Tern $PACKAGE_VERSION
   PMIx        $($PKG_CONFIG --modversion pmix)
   hwloc       $($PKG_CONFIG --modversion hwloc)
   Check       $have_check
-  Transports  self sm
+  Transports  self sm tcp
 
 SUMMARY

@@ -2,6 +2,13 @@ libtern_la_SOURCES += \
 	mca/btl/btl.h \
 	mca/btl/self/self.c \
 	mca/btl/sm/ring.h mca/btl/sm/sm.c \
+	mca/btl/tcp/address.c mca/btl/tcp/address.h \
+	mca/btl/tcp/frame.c mca/btl/tcp/frame.h \
+	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
+	mca/btl/tcp/handshake.c \
+	mca/btl/tcp/send.c \
+	mca/btl/tcp/service.c \
+	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \
 	mca/pml/match.c mca/pml/match.h \
 	mca/pml/peer.c mca/pml/peer.h \
 	mca/pml/pml.h \

@@ -53,8 +53,17 @@ struct btl_host {
     void (*sent)(void *token);
 };
 
+/* The processes that a transport expects to reach. A transport is opened only if better ones leave out
+ * some process of the job. */
+enum btl_reach {
+    BTL_REACHES_NETWORK, /* others, on any node; `connect` may refuse some, so worse transports open too */
+    BTL_REACHES_NODE,    /* all others on this node */
+    BTL_REACHES_SELF,
+};
+
 struct btl {
     struct opal_component component;
+    enum btl_reach reach;
     /* The largest payload of each lane, and so the grain at which messages are pipelined. */
     size_t fragment_size[BTL_LANES];
 
@@ -71,7 +80,8 @@ struct btl {
     void (*commit)(struct btl_endpoint *endpoint);
 
     /* Optional: sends a bulk packet of any size from the caller's memory, queueing it if need be.
-     * The header is copied. `sent` follows, perhaps before this returns. */
+     * The header is copied. `sent` follows, perhaps before this returns. It is called only for a peer
+     * to which a packet has been committed. */
     void (*send_in_place)(struct btl_endpoint *endpoint, const void *header, size_t header_size,
                           const void *payload, size_t payload_size, void *token);
 

@@ -21,6 +21,18 @@ static struct transport {
 } * transports;
 static size_t transport_count;
 
+/* Whether the open transports leave out any process that this one could reach. */
+static bool is_needed(const struct btl *module)
+{
+    if (module->reach == BTL_REACHES_SELF)
+        return true;
+    bool other_nodes = opal_job.local_size<opal_job.size, neighbours = opal_job.local_size> 1;
+    for (const struct transport *better = transports; better->btl != module; better++)
+        if (!better->unused_because && better->btl->reach == BTL_REACHES_NODE)
+            neighbours = false;
+    return neighbours || (other_nodes && module->reach == BTL_REACHES_NETWORK);
+}
+
 static int open_transport(const struct btl *module, struct transport *transport)
 {
     *transport = (struct transport){.btl = module};
@@ -29,13 +41,17 @@ static int open_transport(const struct btl *module, struct transport *transport)
         transport->unused_because = opal_strdup("excluded by parameter btl");
         return MPI_SUCCESS;
     }
+    if (!is_needed(module)) {
+        transport->unused_because = opal_strdup("not needed in this job");
+        return MPI_SUCCESS;
+    }
     static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
     int error = module->open(&host);
     if (error == MPI_SUCCESS)
         return MPI_SUCCESS;
     transport->unused_because = opal_strdup(opal_error_text());
     module->close();
-    if (selection == OPAL_REQUIRED)
+    if (selection == OPAL_REQUIRED || error == MPI_ERR_ARG)
         return OPAL_ERROR(error, "transport %s cannot start: %s", module->component.name,
                           transport->unused_because);
     return MPI_SUCCESS;
@@ -66,7 +82,8 @@ void pml_finalize(void)
             pml_send_drop_backlog(pml_peers[proc]);
         free(pml_peers[proc]);
     }
-    for (size_t i = 0; i < transport_count; i++) {
+    /* Backwards, because a transport's thread may ring a doorbell that lies in an earlier one's memory. */
+    for (size_t i = transport_count; i-- > 0;) {
         if (!transports[i].unused_because)
             transports[i].btl->close();
         free(transports[i].unused_because);

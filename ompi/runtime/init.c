@@ -53,6 +53,7 @@ static int finalize(void)
 {
     OPAL_TRY(ompi_comms_finalize());
     p2p_buffers_detach_all();
+    opal_job.finishing = true;
     /* Until all have arrived, a peer may still need this process's progress, or its memory. */
     OPAL_TRY(opal_rte_fence());
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */

@@ -97,6 +97,7 @@ static struct btl self = {
                   .name = "self",
                   .help = "Messages from a process to itself",
                   .priority = 100},
+    .reach = BTL_REACHES_SELF,
     .fragment_size = {FRAGMENT_SIZE, FRAGMENT_SIZE},
     .open = self_open,
     .close = self_close,

@@ -343,6 +343,7 @@ static struct btl sm = {
                   .name = "sm",
                   .help = "Shared memory between processes on one node",
                   .priority = 90},
+    .reach = BTL_REACHES_NODE,
     .fragment_size = {ORDERED_FRAGMENT, BULK_FRAGMENT},
     .open = sm_open,
     .close = sm_close,

@@ -1,0 +1,181 @@
+/* Writing to a connection.
+ *
+ * A committed packet counts as sent, so it must reach the peer even if this process never calls MPI
+ * again. Therefore a packet is accepted only when nothing is ahead of it in user space, and what the
+ * socket does not take at once becomes the peer's tail, which the service thread also writes. A send in
+ * place is not complete until the socket has all of it, so it needs no such care. */
+#include "mca/btl/tcp/tcp.h"
+#include "opal/counter.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+OPAL_COUNTER(btl_tcp_bytes, "Payload bytes that this process sent over TCP");
+OPAL_COUNTER(btl_tcp_split_writes, "Packets that a full socket did not take at once");
+
+struct in_place {
+    struct opal_list link;
+    struct tcp_frame_start start;
+    const char *payload;
+    size_t sent; /* of the whole frame */
+    void *token;
+};
+
+/* The packet between reserve and commit, whichever peer it is for. */
+static _Alignas(OPAL_CACHE_LINE) struct {
+    struct tcp_prefix prefix;
+    char bytes[BTL_MAX_HEADER + TCP_FRAGMENT];
+} staged;
+
+static size_t frame_size(struct tcp_prefix prefix)
+{
+    return sizeof prefix + prefix.header_size + (size_t)prefix.payload_size;
+}
+
+static struct in_place *first_in_place(const struct tcp_peer *peer)
+{
+    return opal_list_empty(&peer->in_place) ? NULL
+                                            : OPAL_CONTAINER_OF(peer->in_place.next, struct in_place, link);
+}
+
+static void await_room(struct tcp_peer *peer, bool awaits)
+{
+    if (peer->awaits_room == awaits || peer->ended)
+        return;
+    peer->awaits_room = awaits;
+    pthread_mutex_lock(&tcp.mutex);
+    epoll_ctl(tcp.epoll, EPOLL_CTL_MOD, peer->socket,
+              &(struct epoll_event){EPOLLIN | (awaits ? EPOLLOUT : 0), {.ptr = peer}});
+    pthread_mutex_unlock(&tcp.mutex);
+}
+
+/* Turns the result of a write into the bytes that it took. */
+static size_t taken(struct tcp_peer *peer, ssize_t result)
+{
+    if (result < 0 && errno != EAGAIN)
+        tcp_connection_ended(peer, errno);
+    return result < 0 ? 0 : (size_t)result;
+}
+
+static OPAL_COLD void start_dialling(struct tcp_peer *peer)
+{
+    peer->wanted = true;
+    pthread_mutex_lock(&tcp.mutex);
+    if (peer->dial) {
+        opal_list_append(&tcp.dials, &peer->dial->link);
+        tcp_service_wake();
+    }
+    pthread_mutex_unlock(&tcp.mutex);
+}
+
+/* ---- Packets ---- */
+
+struct btl_space tcp_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
+                             size_t payload_size)
+{
+    (void)lane;
+    struct tcp_peer *peer = (struct tcp_peer *)endpoint;
+    if (peer->socket < 0 || peer->tail || peer->ended) {
+        if (!peer->wanted)
+            start_dialling(peer);
+        return (struct btl_space){0};
+    }
+    const struct in_place *large = first_in_place(peer);
+    peer->refused = large && large->sent;
+    if (peer->refused)
+        return (struct btl_space){0};
+    staged.prefix = (struct tcp_prefix){TCP_FRAME_PACKET, header_size, payload_size};
+    btl_tcp_bytes.value += payload_size;
+    return (struct btl_space){staged.bytes, staged.bytes + header_size};
+}
+
+void tcp_commit(struct btl_endpoint *endpoint)
+{
+    struct tcp_peer *peer = (struct tcp_peer *)endpoint;
+    size_t size = frame_size(staged.prefix);
+    size_t sent = taken(peer, send(peer->socket, &staged, size, MSG_NOSIGNAL));
+    if (OPAL_LIKELY(sent == size))
+        return;
+    btl_tcp_split_writes.value++;
+    char *tail = memcpy(opal_alloc(size - sent), (char *)&staged + sent, size - sent);
+    pthread_mutex_lock(&tcp.mutex);
+    peer->tail_size = size - sent;
+    peer->tail_sent = 0;
+    peer->tail = tail;
+    tcp_service_guard_tails();
+    pthread_mutex_unlock(&tcp.mutex);
+    await_room(peer, true);
+}
+
+int tcp_send_tail(struct tcp_peer *peer)
+{
+    char *tail = peer->tail;
+    if (!tail)
+        return 0;
+    ssize_t sent =
+        send(peer->socket, tail + peer->tail_sent, peer->tail_size - peer->tail_sent, MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN ? 0 : errno;
+    peer->tail_sent += (size_t)sent;
+    if (peer->tail_sent == peer->tail_size) {
+        peer->tail = NULL;
+        free(tail);
+    }
+    return 0;
+}
+
+/* ---- Sends in place ---- */
+
+/* Says whether the frame has now all left. */
+static bool write_in_place(struct tcp_peer *peer, struct in_place *large)
+{
+    size_t size = frame_size(large->start.prefix), start_size = size - large->start.prefix.payload_size;
+    size_t of_start = OPAL_MIN(large->sent, start_size), of_payload = large->sent - of_start;
+    struct iovec parts[] = {{(char *)&large->start + of_start, start_size - of_start},
+                            {(char *)large->payload + of_payload, size - start_size - of_payload}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = OPAL_COUNT_OF(parts)};
+    large->sent += taken(peer, sendmsg(peer->socket, &message, MSG_NOSIGNAL));
+    return large->sent == size;
+}
+
+void tcp_send_resume(struct tcp_peer *peer)
+{
+    if (peer->tail) {
+        pthread_mutex_lock(&tcp.mutex);
+        int error = tcp_send_tail(peer);
+        pthread_mutex_unlock(&tcp.mutex);
+        if (error)
+            tcp_connection_ended(peer, error);
+    }
+    for (struct in_place *large;
+         !peer->tail && (large = first_in_place(peer)) && write_in_place(peer, large);) {
+        opal_list_remove(&large->link);
+        tcp.host->sent(large->token);
+        free(large);
+        if (peer->refused) /* packets get a turn between two large frames */
+            break;
+    }
+    peer->refused = false;
+    await_room(peer, peer->tail || first_in_place(peer));
+}
+
+void tcp_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t header_size,
+                       const void *payload, size_t payload_size, void *token)
+{
+    struct tcp_peer *peer = (struct tcp_peer *)endpoint;
+    struct in_place *large = opal_alloc(sizeof *large);
+    *large = (struct in_place){
+        .start.prefix = {TCP_FRAME_IN_PLACE, header_size, payload_size}, .payload = payload, .token = token};
+    memcpy(large->start.header, header, header_size);
+    btl_tcp_bytes.value += payload_size;
+    opal_list_append(&peer->in_place, &large->link);
+    if (!peer->awaits_room)
+        tcp_send_resume(peer);
+}
+
+void tcp_send_drop(struct tcp_peer *peer)
+{
+    OPAL_LIST_EACH (link, &peer->in_place)
+        free(OPAL_CONTAINER_OF(link, struct in_place, link));
+    free(peer->tail);
+}

@@ -1,0 +1,195 @@
+/* The service thread, and its care of established connections. It sleeps in poll, and holds tcp.mutex
+ * whenever it does not. */
+#include "mca/btl/tcp/tcp.h"
+
+#include <errno.h>
+#include <linux/tcp.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    /* Long enough that a process which is still in MPI nearly always writes its own tails. */
+    TAIL_PERIOD_MS = 10,
+    PROBES_PER_TIMEOUT = 6,
+    UNANSWERED_SEGMENTS = 3,
+    LONGEST_PROBE_PERIOD = 120,
+    MOST_KERNEL_PROBES = 127,
+    /* TCP_RTO_MAX_MS, from Linux 6.15. Without it, the probes of a full window slow to one in 2 minutes. */
+    OPTION_LONGEST_RETRY = 44,
+};
+
+static pthread_t thread;
+static int wakeup = -1;
+static bool running, guarding_tails;
+static _Atomic bool watching;
+static struct opal_list connections = OPAL_LIST_INIT(connections);
+
+void tcp_service_wake(void)
+{
+    eventfd_write(wakeup, 1);
+}
+
+void tcp_service_watch(void)
+{
+    if (!atomic_exchange(&watching, true))
+        tcp_service_wake();
+}
+
+void tcp_service_guard_tails(void)
+{
+    if (!guarding_tails)
+        tcp_service_wake();
+    guarding_tails = true;
+}
+
+void tcp_service_fail(opal_proc proc, char *text)
+{
+    if (tcp.failure) {
+        free(text);
+        return;
+    }
+    tcp.failed_proc = proc;
+    tcp.failure = text;
+    opal_doorbell_ring(opal_own_doorbell);
+}
+
+static int probe_period(void)
+{
+    return OPAL_MIN(OPAL_MAX(tcp.timeout / PROBES_PER_TIMEOUT, 1), LONGEST_PROBE_PERIOD);
+}
+
+static void set_option(int socket, int level, int name, int value)
+{
+    setsockopt(socket, level, name, &value, sizeof value);
+}
+
+void tcp_service_adopt(struct tcp_peer *peer, int socket, uint64_t now)
+{
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, true);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, probe_period());
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, probe_period());
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, MOST_KERNEL_PROBES);
+    set_option(socket, IPPROTO_TCP, OPTION_LONGEST_RETRY, 1000 * probe_period());
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+    union tcp_socket_address remote = {0};
+    getpeername(socket, &remote.any, &(socklen_t){sizeof remote});
+    peer->address = tcp_address_from_socket(&remote.any);
+    peer->heard_at = now;
+    opal_list_append(&connections, &peer->link);
+    /* The poller finds the peer through epoll, and must then find its socket. A sender that asks for
+     * room in between takes tcp.mutex first. */
+    peer->socket = socket;
+    if (epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {.ptr = peer}}) != 0)
+        tcp_service_fail(peer->proc, opal_format("cannot watch the connection: %s", strerror(errno)));
+    opal_doorbell_ring(opal_own_doorbell);
+}
+
+/* The peer's kernel answers data, keep-alives and probes of a full window, whatever the peer is doing.
+ * TCP_USER_TIMEOUT would not do: it also ends a connection whose window merely stays full. */
+static void check_pulse(struct tcp_peer *peer, uint64_t now)
+{
+    struct tcp_info info = {0};
+    if (getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
+        return;
+    if (info.tcpi_segs_in != peer->segments_in) {
+        peer->heard_at = now;
+        peer->segments_in = info.tcpi_segs_in;
+        peer->segments_out = info.tcpi_segs_out;
+    } else if (now - peer->heard_at >= tcp.timeout * TCP_SECOND &&
+               info.tcpi_segs_out - peer->segments_out >= UNANSWERED_SEGMENTS) {
+        char address[TCP_ADDRESS_TEXT];
+        tcp_service_fail(peer->proc,
+                         opal_format("lost the connection with %s: no answer within btl_tcp_timeout, %d s",
+                                     tcp_address_text(&peer->address, address), tcp.timeout));
+    }
+}
+
+/* Does what is due, and returns when to call again. */
+static uint64_t tend_connections(uint64_t now)
+{
+    static uint64_t next_pulse, next_tails;
+    if (now >= next_pulse) {
+        next_pulse = now + probe_period() * TCP_SECOND / 2;
+        OPAL_LIST_EACH (link, &connections)
+            check_pulse(OPAL_CONTAINER_OF(link, struct tcp_peer, link), now);
+    }
+    if (!guarding_tails)
+        return next_pulse;
+    if (!next_tails) {
+        next_tails = now + TAIL_PERIOD_MS * TCP_MILLISECOND;
+    } else if (now >= next_tails) {
+        guarding_tails = false;
+        OPAL_LIST_EACH (link, &connections) {
+            struct tcp_peer *peer = OPAL_CONTAINER_OF(link, struct tcp_peer, link);
+            /* The poller meets any error again. */
+            guarding_tails |= tcp_send_tail(peer) == 0 && peer->tail;
+        }
+        next_tails = guarding_tails ? now + TAIL_PERIOD_MS * TCP_MILLISECOND : 0;
+    }
+    return next_tails ? OPAL_MIN(next_tails, next_pulse) : next_pulse;
+}
+
+static void *serve(void *unused)
+{
+    enum { WAKEUP, CONNECTIONS, HANDSHAKES };
+    struct pollfd *sockets = NULL;
+    pthread_mutex_lock(&tcp.mutex);
+    while (running) {
+        uint64_t now = opal_now(), due = tcp_handshakes_tick(now), tending = tend_connections(now);
+        uint64_t pause = OPAL_MAX(OPAL_MIN(due, tending), now) - now;
+        size_t count = tcp_handshakes_list(&sockets, HANDSHAKES);
+        sockets[WAKEUP] = (struct pollfd){.fd = wakeup, .events = POLLIN};
+        sockets[CONNECTIONS] = (struct pollfd){.fd = watching ? tcp.epoll : -1, .events = POLLIN};
+        pthread_mutex_unlock(&tcp.mutex);
+        poll(sockets, count, (int)((pause + TCP_MILLISECOND - 1) / TCP_MILLISECOND));
+        if (sockets[CONNECTIONS].revents) {
+            watching = false;
+            opal_doorbell_ring(opal_own_doorbell);
+        }
+        if (sockets[WAKEUP].revents)
+            eventfd_read(wakeup, &(eventfd_t){0});
+        pthread_mutex_lock(&tcp.mutex);
+        tcp_handshakes_advance(sockets + HANDSHAKES, opal_now());
+    }
+    tcp_handshakes_drop();
+    opal_list_init(&connections);
+    pthread_mutex_unlock(&tcp.mutex);
+    free(sockets);
+    return unused;
+}
+
+int tcp_service_start(void)
+{
+    wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (wakeup < 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an eventfd: %s", strerror(errno));
+    /* The program's signals are for the program's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    running = true;
+    int error = pthread_create(&thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        running = false;
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(error));
+    }
+    pthread_setname_np(thread, "tern-tcp");
+    return MPI_SUCCESS;
+}
+
+void tcp_service_stop(void)
+{
+    if (running) {
+        pthread_mutex_lock(&tcp.mutex);
+        running = false;
+        tcp_service_wake();
+        pthread_mutex_unlock(&tcp.mutex);
+        pthread_join(thread, NULL);
+    }
+    if (wakeup >= 0)
+        close(wakeup);
+    wakeup = -1;
+}

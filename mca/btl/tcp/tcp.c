@@ -1,0 +1,255 @@
+/* The TCP transport: opening and closing, the table of peers, reading, and reporting failures. tcp.h
+ * describes the whole. */
+#include "mca/btl/tcp/tcp.h"
+
+#include "opal/param.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    INPUT_SIZE = 2 * TCP_FRAGMENT,
+    /* After a payload in place another often follows, and what is read ahead of it must be copied. */
+    READ_AHEAD_IN_PLACE = 4096,
+    /* More than a socket holds, yet an end to one poll if the sender keeps going. */
+    MOST_BYTES_PER_POLL = 64 << 20,
+    /* When a peer dies, its launcher knows the cause, and should have the time to report it first. */
+    GRACE_US = 500000,
+    FILES_OF_THE_PROGRAM = 1024,
+};
+
+OPAL_PARAM_TEXT(btl_tcp_if_include, "",
+                "Interfaces and subnets to use, as in eth0,10.1.0.0/16; all if empty");
+OPAL_PARAM_TEXT(btl_tcp_if_exclude, "", "Interfaces and subnets to avoid");
+OPAL_PARAM_INT(btl_tcp_timeout, 60, 1, 900,
+               "Seconds for which a peer's host may give no answer, when connecting or later");
+
+struct tcp_transport tcp = {
+    .epoll = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .dials = OPAL_LIST_INIT(tcp.dials)};
+
+static struct tcp_host this_host;
+static struct epoll_event *events; /* room for every peer */
+
+/* ---- Failures ---- */
+
+static _Noreturn void fail(opal_proc proc, const char *what)
+{
+    char *own_host = opal_proc_host(opal_job.rank);
+    if (proc < 0)
+        opal_fatal("tcp of rank %d on %s: %s", opal_job.rank, own_host, what);
+    opal_fatal("tcp from rank %d on %s to rank %d on %s: %s", opal_job.rank, own_host, proc,
+               opal_proc_host(proc), what);
+}
+
+static _Noreturn void lose(const struct tcp_peer *peer, const char *why)
+{
+    char address[TCP_ADDRESS_TEXT];
+    fail(peer->proc,
+         opal_format("lost the connection with %s: %s", tcp_address_text(&peer->address, address), why));
+}
+
+void tcp_connection_ended(struct tcp_peer *peer, int error)
+{
+    bool closed = !error || error == ECONNRESET || error == EPIPE;
+    if (!closed)
+        lose(peer, strerror(error));
+    if (!opal_job.finishing) {
+        usleep(GRACE_US);
+        lose(peer, "the peer closed it before MPI_Finalize");
+    }
+    peer->ended = true;
+    epoll_ctl(tcp.epoll, EPOLL_CTL_DEL, peer->socket, NULL);
+}
+
+/* ---- Reading ---- */
+
+/* Returns the bytes read, or 0 if that has emptied the socket. */
+static size_t read_once(struct tcp_peer *peer)
+{
+    static _Alignas(OPAL_CACHE_LINE) char input[INPUT_SIZE];
+    struct tcp_parser *parser = &peer->parser;
+    size_t gap = parser->missing;
+    size_t ahead =
+        gap && parser->start.prefix.kind == TCP_FRAME_IN_PLACE ? READ_AHEAD_IN_PLACE : sizeof input;
+    struct iovec parts[] = {{tcp_parser_gap(parser), gap}, {input, ahead}};
+    ssize_t result = gap ? recvmsg(peer->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0)
+                         : recv(peer->socket, input, ahead, 0);
+    if (result <= 0) {
+        if (result == 0 || errno != EAGAIN)
+            tcp_connection_ended(peer, result ? errno : 0);
+        return 0;
+    }
+    size_t size = (size_t)result, filled = OPAL_MIN(size, gap);
+    tcp_parser_filled(parser, filled);
+    if (tcp_parser_feed(parser, input, size - filled) != MPI_SUCCESS)
+        lose(peer, opal_error_text());
+    return size == gap + ahead ? size : 0;
+}
+
+static bool tcp_poll(void)
+{
+    if (OPAL_UNLIKELY(tcp.failure))
+        fail(tcp.failed_proc, tcp.failure);
+    int count = epoll_wait(tcp.epoll, events, opal_job.size, 0);
+    for (int i = 0; i < count; i++) {
+        struct tcp_peer *peer = events[i].data.ptr;
+        if (events[i].events & ~EPOLLOUT)
+            for (size_t total = 0, size; total < MOST_BYTES_PER_POLL && (size = read_once(peer));)
+                total += size;
+        if (events[i].events & EPOLLOUT)
+            tcp_send_resume(peer);
+    }
+    return count > 0;
+}
+
+static struct opal_poller poller = {.poll = tcp_poll, .before_sleep = tcp_service_watch, .costly = true};
+
+/* ---- Peers ---- */
+
+struct tcp_peer *tcp_peer(opal_proc proc)
+{
+    if (!tcp.peers[proc]) {
+        struct tcp_peer *peer = tcp.peers[proc] = opal_alloc(sizeof *peer);
+        *peer = (struct tcp_peer){.proc = proc,
+                                  .socket = -1,
+                                  .parser = {.host = tcp.host, .from = proc},
+                                  .in_place = OPAL_LIST_INIT(peer->in_place)};
+    }
+    return tcp.peers[proc];
+}
+
+static const char card_key[] = "tern.btl.tcp";
+
+static int prepare_dial(struct tcp_peer *peer)
+{
+    struct tcp_card card;
+    if (opal_rte_fetch(peer->proc, card_key, sizeof card, &card) != MPI_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "the peer offers no address (%s)", opal_error_text());
+    if (card.version != TCP_WIRE_VERSION)
+        return OPAL_ERROR(MPI_ERR_OTHER, "the peer has wire version %u, and this process %d", card.version,
+                          TCP_WIRE_VERSION);
+    struct tcp_dial dial = {.peer = peer, .secret = card.secret};
+    OPAL_TRY(
+        tcp_addresses_to_try(&this_host, &card.addresses, opal_proc_is_local(peer->proc), &dial.candidates));
+    pthread_mutex_lock(&tcp.mutex);
+    if (peer->socket < 0 && !peer->dial) {
+        peer->dial = memcpy(opal_alloc(sizeof dial), &dial, sizeof dial);
+        opal_list_init(&peer->dial->link);
+    }
+    pthread_mutex_unlock(&tcp.mutex);
+    return MPI_SUCCESS;
+}
+
+/* Dialling waits for the first packet. */
+static int tcp_connect(opal_proc proc, struct btl_endpoint **endpoint)
+{
+    if (proc == opal_job.rank)
+        return OPAL_ERROR(MPI_ERR_OTHER, "reaches only other processes");
+    pthread_mutex_lock(&tcp.mutex);
+    struct tcp_peer *peer = tcp_peer(proc);
+    pthread_mutex_unlock(&tcp.mutex);
+    *endpoint = &peer->base;
+    return peer->socket >= 0 ? MPI_SUCCESS : prepare_dial(peer);
+}
+
+/* ---- Setting up ---- */
+
+/* Adds the address to the card, with the port that the system chose. */
+static int listen_on(const struct tcp_address *wanted)
+{
+    union tcp_socket_address address;
+    socklen_t length = tcp_address_to_socket(wanted, &address);
+    int listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener < 0 || bind(listener, &address.any, length) != 0 || listen(listener, SOMAXCONN) != 0 ||
+        getsockname(listener, &address.any, &length) != 0) {
+        const char *why = strerror(errno);
+        char text[TCP_ADDRESS_TEXT];
+        close(listener);
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot listen on %s: %s", tcp_address_text(wanted, text), why);
+    }
+    tcp.listeners[tcp.card.addresses.count] = listener;
+    tcp.card.addresses.at[tcp.card.addresses.count++] = tcp_address_from_socket(&address.any);
+    return MPI_SUCCESS;
+}
+
+/* While two processes dial each other, they have two sockets. */
+static void allow_sockets_to_all(void)
+{
+    struct rlimit files;
+    rlim_t needed = FILES_OF_THE_PROGRAM + 2 * (rlim_t)opal_job.size;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPAL_MIN(needed, files.rlim_max), files.rlim_max});
+}
+
+static int tcp_open(const struct btl_host *host)
+{
+    tcp.host = host;
+    tcp.timeout = btl_tcp_timeout;
+    tcp.card.version = TCP_WIRE_VERSION;
+    allow_sockets_to_all();
+    struct tcp_addresses offered;
+    OPAL_TRY(tcp_host_read(&this_host));
+    OPAL_TRY(tcp_addresses_to_offer(&this_host, btl_tcp_if_include, btl_tcp_if_exclude,
+                                    opal_job.local_size == opal_job.size, &offered));
+    /* One address is enough: a new IPv6 address, for instance, cannot be used for a while. */
+    int error = MPI_SUCCESS;
+    for (uint32_t i = 0; i < offered.count; i++)
+        error = listen_on(&offered.at[i]);
+    if (tcp.card.addresses.count == 0)
+        return error;
+    if (getentropy(&tcp.card.secret, sizeof tcp.card.secret) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a secret: %s", strerror(errno));
+    tcp.epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (tcp.epoll < 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an epoll instance: %s", strerror(errno));
+    tcp.peers = opal_alloc_zeroed((size_t)opal_job.size, sizeof(struct tcp_peer *));
+    events = opal_alloc_zeroed((size_t)opal_job.size, sizeof *events);
+    OPAL_TRY(tcp_service_start());
+    opal_poller_enable(&poller);
+    return opal_rte_publish(card_key, &tcp.card, sizeof tcp.card);
+}
+
+static void tcp_close(void)
+{
+    opal_poller_disable(&poller);
+    tcp_service_stop();
+    for (opal_proc proc = 0; tcp.peers && proc < opal_job.size; proc++) {
+        struct tcp_peer *peer = tcp.peers[proc];
+        if (!peer)
+            continue;
+        if (peer->socket >= 0)
+            close(peer->socket);
+        tcp_send_drop(peer);
+        tcp_parser_release(&peer->parser);
+        free(peer->dial);
+        free(peer);
+    }
+    for (uint32_t i = 0; i < tcp.card.addresses.count; i++)
+        close(tcp.listeners[i]);
+    if (tcp.epoll >= 0)
+        close(tcp.epoll);
+    free(tcp.peers);
+    free(tcp.failure);
+    free(events);
+    free(this_host.interfaces);
+    tcp = (struct tcp_transport){
+        .epoll = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .dials = OPAL_LIST_INIT(tcp.dials)};
+    events = NULL;
+    this_host = (struct tcp_host){0};
+}
+
+static struct btl module = {
+    .component = {.framework = "btl", .name = "tcp", .help = "TCP over IPv4 or IPv6", .priority = 10},
+    .reach = BTL_REACHES_NETWORK,
+    .fragment_size = {TCP_FRAGMENT, TCP_FRAGMENT},
+    .open = tcp_open,
+    .close = tcp_close,
+    .connect = tcp_connect,
+    .reserve = tcp_reserve,
+    .commit = tcp_commit,
+    .send_in_place = tcp_send_in_place,
+};
+OPAL_COMPONENT(module.component);

@@ -1,0 +1,117 @@
+/* What the files of the TCP transport share.
+ *
+ * A pair of processes has one connection, made when either first sends. Messages are written and read
+ * by the threads that call MPI. A service thread does what must go on while a process computes: it
+ * makes and accepts connections, finishes a write that the socket took only in part, and notices a
+ * peer that has gone silent. It never takes the library's lock and never calls upwards; what it shares
+ * is guarded by tcp.mutex. */
+#pragma once
+
+#include "mca/btl/tcp/frame.h"
+#include "mca/btl/tcp/greeting.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#define TCP_MILLISECOND UINT64_C(1000000)
+#define TCP_SECOND (1000 * TCP_MILLISECOND)
+#define TCP_NEVER UINT64_MAX
+
+/* The addresses at which to try a peer, and what has become of each. */
+struct tcp_dial {
+    struct opal_list link;
+    struct tcp_peer *peer;
+    struct tcp_secret secret;
+    struct tcp_addresses candidates;
+    enum tcp_attempt { TCP_UNTRIED, TCP_TRYING, TCP_RETRY, TCP_FAILED } attempts[TCP_MAX_ADDRESSES];
+    int errors[TCP_MAX_ADDRESSES];
+    uint64_t next_attempt, deadline;
+};
+
+struct tcp_peer {
+    struct btl_endpoint base;
+    opal_proc proc;
+    _Atomic int socket; /* -1 until the service thread sets it, once */
+    struct tcp_address address;
+
+    /* Guarded by the library's lock. */
+    struct tcp_parser parser;
+    struct opal_list in_place; /* sends, of which only the first can have left in part */
+    bool wanted;               /* dialling has been asked for */
+    bool refused;              /* a reserve has had to wait for a send in place */
+    bool awaits_room;          /* the socket is watched for room to write */
+    bool ended;                /* the peer has finalized */
+
+    /* Guarded by tcp.mutex. `tail` may also be tested without. */
+    struct tcp_dial *dial; /* NULL once the peer is connected */
+    char *_Atomic tail;    /* the end of a committed packet, which the socket has yet to take */
+    size_t tail_size, tail_sent;
+
+    /* The service thread's own. */
+    struct opal_list link;
+    uint64_t heard_at;
+    uint32_t segments_in, segments_out; /* at that time */
+};
+
+struct tcp_transport {
+    /* Constant while the service thread runs. */
+    const struct btl_host *host;
+    struct tcp_card card;
+    int listeners[TCP_MAX_ADDRESSES]; /* one for each address of the card */
+    int epoll;                        /* of the established connections */
+    int timeout;                      /* in seconds */
+
+    pthread_mutex_t mutex;
+    struct tcp_peer **peers; /* by process; NULL while it is idle */
+    struct opal_list dials;  /* those that have been asked for */
+    /* Set once, for the poller to report. */
+    char *_Atomic failure;
+    opal_proc failed_proc; /* negative if no one peer is concerned */
+};
+OPAL_INTERNAL extern struct tcp_transport tcp;
+
+/* ---- tcp.c ---- */
+
+/* Finds or makes the peer. Needs tcp.mutex. */
+struct tcp_peer *tcp_peer(opal_proc proc);
+/* Handles an error of the peer's socket, or its end if `error` is 0. It returns only if that is the
+ * peer finalizing. */
+void tcp_connection_ended(struct tcp_peer *peer, int error);
+
+/* ---- send.c ---- */
+
+struct btl_space tcp_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
+                             size_t payload_size);
+void tcp_commit(struct btl_endpoint *endpoint);
+void tcp_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t header_size,
+                       const void *payload, size_t payload_size, void *token);
+/* Writes what waited for room. */
+void tcp_send_resume(struct tcp_peer *peer);
+/* Writes what it can of the tail, if there is one, and returns the socket's error or 0. Needs tcp.mutex. */
+int tcp_send_tail(struct tcp_peer *peer);
+void tcp_send_drop(struct tcp_peer *peer);
+
+/* ---- handshake.c: called by the service thread, with tcp.mutex ---- */
+
+/* Starts and gives up attempts as their times come, and returns when to call again. */
+uint64_t tcp_handshakes_tick(uint64_t now);
+/* Makes `*sockets` an array of `skipped` entries, followed by all that handshakes wait for. Returns its
+ * length. */
+size_t tcp_handshakes_list(struct pollfd **sockets, size_t skipped);
+/* Takes the entries of that list after poll. */
+void tcp_handshakes_advance(const struct pollfd *sockets, uint64_t now);
+void tcp_handshakes_drop(void);
+
+/* ---- service.c ---- */
+
+int tcp_service_start(void);
+void tcp_service_stop(void);
+/* Has the thread ring the doorbell when a connection next has work. */
+void tcp_service_watch(void);
+/* The rest need tcp.mutex. These two tell the thread that a dial has been queued, or a tail left. */
+void tcp_service_wake(void);
+void tcp_service_guard_tails(void);
+/* Makes a socket whose handshake is over the peer's connection. */
+void tcp_service_adopt(struct tcp_peer *peer, int socket, uint64_t now);
+/* Has the poller end the job. Takes over `text`. */
+void tcp_service_fail(opal_proc proc, char *text);
