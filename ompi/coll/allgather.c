@@ -112,8 +112,7 @@ void coll_allgather_from(struct sched *sched, const struct sched_team *team, con
     if (nodes && (coll_allgather_algorithm == TWO_LEVEL ||
                   (coll_allgather_algorithm == AUTO && (!nodes->in_order || blocks.block < RING_FROM_BLOCK))))
         coll_allgather_two_level(sched, team, nodes, mine, all);
-    else if (coll_allgather_algorithm == AUTO && (!mine || mine->size == blocks.block) &&
-             coll_board_usable(sched, team, all->size))
+    else if (coll_allgather_algorithm == AUTO && coll_board_usable(sched, team, all->size))
         coll_board_allgather(sched, mine, all);
     else
         coll_allgatherv(sched, team, mine, &blocks);

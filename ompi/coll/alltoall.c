@@ -145,8 +145,7 @@ void coll_alltoall(struct sched *sched, const struct sched_team *team, const str
 {
     if (send->size == 0)
         return;
-    if (coll_alltoall_algorithm == AUTO && send->size == recv->size &&
-        coll_board_usable(sched, team, send->size)) {
+    if (coll_alltoall_algorithm == AUTO && coll_board_usable(sched, team, recv->size)) {
         coll_board_alltoall(sched, send, recv);
         return;
     }

@@ -16,20 +16,31 @@ OPAL_PARAM_INT(coll_board_after, 16, -1, 1000000,
                "Collectives that a communicator runs before it gets shared flags; -1 for never");
 OPAL_COUNTER(coll_board_collectives, "Collectives that ran on shared flags");
 
-/* Each board is a mapping, of which the kernel allows a process 65,530. */
-enum { MAX_BOARDS = 1024 };
+/* Each board is a mapping, of which the kernel allows a process 65,530. Every member reads every
+ * flag, so beyond some size the logarithmic algorithms must win; that size is not measured. */
+enum { MAX_BOARDS = 1024, MAX_MEMBERS = 64 };
 
-/* Written by one member. The flag shares a cache line with the first 48 bytes of data. */
-struct post {
-    _Alignas(2 * OPAL_CACHE_LINE) _Atomic uint64_t turn;
-    uint64_t size;
-    char data[COLL_BOARD_BYTES];
+/* Written by one member. Two share a cache line, so that posting fetches the neighbour's post too:
+ * between distant cores that saves a third of the time. */
+struct flag {
+    _Atomic uint64_t turn; /* the latest that is posted */
+    uint32_t size[2];
+    char scalar[2][8]; /* the data, if it fits */
+};
+static_assert(2 * sizeof(struct flag) == OPAL_CACHE_LINE, "flags come in pairs");
+
+struct segment {
+    struct flag flags[MAX_MEMBERS];
+    /* The extra line keeps the posts out of each other's cache sets. */
+    char posts[][2][COLL_BOARD_BYTES + OPAL_CACHE_LINE];
 };
 
 struct coll_board {
-    struct post (*posts)[2];
+    struct segment *segment;
     int rank, size;
     uint64_t turns_begun, turns_finished;
+    /* What this member posted last. Reading the post itself would fetch the line back from a reader. */
+    char *own;
     char *partial_results; /* COLL_BOARD_BYTES for each level of a reduction's tree */
     opal_doorbell *doorbells[];
 };
@@ -42,14 +53,19 @@ static int board_count;
 
 static size_t segment_size(int members)
 {
-    return (size_t)members * sizeof(struct post[2]);
+    return offsetof(struct segment, posts[members]);
+}
+
+static int tree_levels(int members)
+{
+    return 31 - __builtin_clz((unsigned)members);
 }
 
 static void board_free(struct coll_board *board)
 {
-    if (board->posts)
-        opal_segment_detach(board->posts, segment_size(board->size));
-    free(board->partial_results);
+    if (board->segment)
+        opal_segment_detach(board->segment, segment_size(board->size));
+    free(board->own);
     free(board);
     board_count--;
 }
@@ -79,6 +95,8 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
 {
     const struct ompi_group *group = sched->comm->local.group;
     sched->comm->board = &refused; /* also for the collectives below */
+    if (group->size > MAX_MEMBERS)
+        return;
     for (int rank = 0; rank < group->size; rank++)
         if (!opal_proc_is_local(ompi_group_proc(group, rank)))
             return;
@@ -94,14 +112,17 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
     struct convertor name_bytes = convertor_of_bytes(&name, sizeof name);
     coll_bcast(sched, team, &name_bytes, 0);
     if (able && name.size && opal_segment_attach(&name, &attached) == MPI_SUCCESS)
-        board->posts = attached;
-    bool agreed = all_agree(sched, team, board->posts);
+        board->segment = attached;
+    bool agreed = all_agree(sched, team, board->segment);
     if (team->rank == 0 && name.size)
         opal_segment_destroy(&name, created);
-    if (agreed)
-        sched->comm->board = board;
-    else
+    if (!agreed) {
         board_free(board);
+        return;
+    }
+    board->own = opal_alloc((size_t)(1 + tree_levels(team->size)) * COLL_BOARD_BYTES);
+    board->partial_results = board->own + COLL_BOARD_BYTES;
+    sched->comm->board = board;
 }
 
 bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes)
@@ -132,51 +153,73 @@ void coll_board_cleanup(struct ompi_comm *comm)
 struct turn {
     struct coll_board *board;
     uint64_t number;
-    struct convertor mine;
-    bool posted;
-    int seen;      /* members whose posts have arrived */
-    int disagrees; /* a member that posted another size, or -1 */
+    const struct convertor *mine;
+    size_t size;           /* that every member should post */
+    int next;              /* the member whose post is awaited, or -1 before this one has posted */
+    int disagrees;         /* a member that posted another size, or -1 */
+    struct convertor kept; /* what `mine` points to in a recorded schedule */
 };
 
-static struct post *post_of(const struct turn *turn, int member)
+static struct flag *flag_of(const struct turn *turn, int member)
 {
-    return &turn->board->posts[member][turn->number & 1];
+    return &turn->board->segment->flags[member];
+}
+
+static char *post_of(const struct turn *turn, int member)
+{
+    struct flag *flag = flag_of(turn, member);
+    return turn->size <= sizeof flag->scalar[0] ? flag->scalar[turn->number & 1]
+                                                : turn->board->segment->posts[member][turn->number & 1];
+}
+
+OPAL_INLINE const char *data_of(const struct turn *turn, int member)
+{
+    return member == turn->board->rank ? turn->board->own : post_of(turn, member);
 }
 
 static void publish(struct turn *turn)
 {
     const struct coll_board *board = turn->board;
-    struct post *post = post_of(turn, board->rank);
-    if (convertor_is_direct(&turn->mine))
-        opal_copy(post->data, turn->mine.base, turn->mine.size);
-    else
-        convertor_pack(&turn->mine, 0, turn->mine.size, post->data);
-    post->size = turn->mine.size;
+    struct flag *flag = flag_of(turn, board->rank);
+    char *post = post_of(turn, board->rank);
+    const struct convertor *mine = turn->mine;
+    size_t size = OPAL_MIN(mine->size, turn->size);
+    if (OPAL_LIKELY(convertor_is_direct(mine))) {
+        opal_copy(board->own, mine->base, size);
+        opal_copy(post, mine->base, size);
+    } else {
+        convertor_pack(mine, 0, size, board->own);
+        memcpy(post, board->own, size);
+    }
+    flag->size[turn->number & 1] = (uint32_t)OPAL_MIN(mine->size, UINT32_MAX);
     /* Partner: the load in all_have_posted. */
-    atomic_store_explicit(&post->turn, turn->number, memory_order_release);
+    atomic_store_explicit(&flag->turn, turn->number, memory_order_release);
     for (int member = 0; member < board->size; member++)
         opal_doorbell_ring(board->doorbells[member]);
-    turn->posted = true;
+    turn->disagrees = mine->size == turn->size ? -1 : board->rank;
+    turn->next = 0;
 }
 
 static bool all_have_posted(void *argument)
 {
     struct turn *turn = argument;
     const struct coll_board *board = turn->board;
-    if (!turn->posted) {
+    if (turn->next < 0) {
         if (board->turns_finished != turn->number - 1)
             return false;
         publish(turn);
     }
-    for (; turn->seen < board->size; turn->seen++) {
-        if (turn->seen == board->rank)
+    for (; turn->next < board->size; turn->next++) {
+        if (turn->next == board->rank)
             continue;
-        const struct post *post = post_of(turn, turn->seen);
-        if (atomic_load_explicit(&post->turn, memory_order_acquire) != turn->number)
+        const struct flag *flag = flag_of(turn, turn->next);
+        __builtin_prefetch(post_of(turn, turn->next));
+        if (atomic_load_explicit(&flag->turn, memory_order_acquire) < turn->number)
             return false;
-        if (OPAL_UNLIKELY(post->size != turn->mine.size))
-            turn->disagrees = turn->seen;
+        if (OPAL_UNLIKELY(flag->size[turn->number & 1] != turn->size))
+            turn->disagrees = turn->next;
     }
+        __builtin_prefetch(flag_of(turn, board->rank), 1);
     return true;
 }
 
@@ -187,20 +230,29 @@ static int finish_turn(void *argument)
     coll_board_collectives.value++;
     opal_wake_threads();
     if (OPAL_UNLIKELY(turn->disagrees >= 0))
-        return OPAL_ERROR(MPI_ERR_TRUNCATE,
-                          "rank %d gave %" PRIu64
-                          " bytes and this rank %zu; their counts or datatypes disagree",
-                          turn->disagrees, post_of(turn, turn->disagrees)->size, turn->mine.size);
+        return OPAL_ERROR(
+            MPI_ERR_TRUNCATE,
+            "rank %d sent %" PRIu32 " bytes where this rank expected %zu; their counts or datatypes disagree",
+            turn->disagrees, flag_of(turn, turn->disagrees)->size[turn->number & 1], turn->size);
     return MPI_SUCCESS;
 }
 
-/* Emits the steps after which every member's post can be read, until finish_turn. `room` serves a
- * blocking schedule, whose steps end before the caller returns. */
-OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor *mine, struct turn *room)
+/* Emits the steps after which every member's `size` bytes can be read, until finish_turn. `room`
+ * serves a blocking schedule, whose steps end before the caller returns. */
+OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor *mine, size_t size,
+                                    struct turn *room)
 {
-    struct coll_board *board = sched->comm->board;
-    struct turn *turn = sched->mode == SCHED_BLOCKING ? room : sched_scratch(sched, sizeof *turn);
-    *turn = (struct turn){.board = board, .number = ++board->turns_begun, .mine = *mine, .disagrees = -1};
+    struct turn *turn = room;
+    if (sched->mode != SCHED_BLOCKING) {
+        turn = sched_scratch(sched, sizeof *turn);
+        turn->kept = *mine;
+        mine = &turn->kept;
+    }
+    turn->board = sched->comm->board;
+    turn->number = ++turn->board->turns_begun;
+    turn->mine = mine;
+    turn->size = size;
+    turn->next = -1;
     sched_poll(sched, all_have_posted, turn);
     return turn;
 }
@@ -209,19 +261,19 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
 
 void coll_board_barrier(struct sched *sched)
 {
-    struct convertor nothing = convertor_of_bytes(NULL, 0);
+    static const struct convertor nothing = {.copy = memcpy};
     struct turn room;
-    sched_call(sched, finish_turn, begin_turn(sched, &nothing, &room));
+    sched_call(sched, finish_turn, begin_turn(sched, &nothing, 0, &room));
 }
 
-/* Block i of `recv` is the bytes at `offset` of member i's post. */
-static void exchange(struct sched *sched, const struct convertor *mine, size_t offset,
+/* Block i of `recv` is the bytes at `offset` of the `size` that member i posts. */
+static void exchange(struct sched *sched, const struct convertor *mine, size_t size, size_t offset,
                      const struct convertor *recv)
 {
-    struct turn room, *turn = begin_turn(sched, mine, &room);
+    struct turn room, *turn = begin_turn(sched, mine, size, &room);
     size_t block = recv->size / (size_t)turn->board->size;
     for (int member = 0; member < turn->board->size; member++) {
-        struct convertor from = convertor_of_bytes(post_of(turn, member)->data + offset, block);
+        struct convertor from = convertor_of_bytes(data_of(turn, member) + offset, block);
         struct convertor to = convertor_slice(recv, (size_t)member * block, block);
         sched_copy(sched, &from, &to);
     }
@@ -233,13 +285,13 @@ void coll_board_allgather(struct sched *sched, const struct convertor *mine, con
     const struct coll_board *board = sched->comm->board;
     size_t block = all->size / (size_t)board->size;
     struct convertor in_place = convertor_slice(all, (size_t)board->rank * block, block);
-    exchange(sched, mine ? mine : &in_place, 0, all);
+    exchange(sched, mine ? mine : &in_place, block, 0, all);
 }
 
 void coll_board_alltoall(struct sched *sched, const struct convertor *send, const struct convertor *recv)
 {
     const struct coll_board *board = sched->comm->board;
-    exchange(sched, send, send->size / (size_t)board->size * (size_t)board->rank, recv);
+    exchange(sched, send, recv->size, recv->size / (size_t)board->size * (size_t)board->rank, recv);
 }
 
 /* The tree of recursive doubling: the first `pairs` of a power of two of places hold two members each. */
@@ -251,7 +303,7 @@ struct tree {
 };
 
 /* The origin of a vector that uses the memory at `bytes`, or scratch if it has gaps. */
-static void *origin_of(const struct tree *tree, const char *bytes)
+OPAL_INLINE void *origin_of(const struct tree *tree, const char *bytes)
 {
     const struct coll_reduction *reduction = tree->reduction;
     if (OPAL_UNLIKELY(!reduction->type->layout.contiguous))
@@ -259,12 +311,12 @@ static void *origin_of(const struct tree *tree, const char *bytes)
     return (void *)((uintptr_t)bytes - (uintptr_t)reduction->type->layout.true_lb);
 }
 
-static const void *operand_of(const struct tree *tree, int member)
+OPAL_INLINE const void *operand_of(const struct tree *tree, int member)
 {
-    const char *posted = post_of(tree->turn, member)->data;
+    const char *posted = data_of(tree->turn, member);
     void *operand = origin_of(tree, posted);
     if (OPAL_UNLIKELY(!tree->reduction->type->layout.contiguous)) {
-        struct convertor from = convertor_of_bytes(posted, tree->turn->mine.size);
+        struct convertor from = convertor_of_bytes(posted, tree->turn->size);
         struct convertor to = coll_elements(tree->reduction, operand, tree->reduction->count);
         sched_copy(tree->sched, &from, &to);
     }
@@ -293,11 +345,10 @@ static const void *combine(const struct tree *tree, int place, int level, void *
 void coll_board_allreduce(struct sched *sched, const struct coll_reduction *reduction)
 {
     struct coll_board *board = sched->comm->board;
-    int levels = 31 - __builtin_clz((unsigned)board->size);
-    if (OPAL_UNLIKELY(!board->partial_results))
-        board->partial_results = opal_alloc((size_t)levels * COLL_BOARD_BYTES);
-    struct convertor mine = coll_elements(reduction, reduction->send, reduction->count);
-    struct turn room, *turn = begin_turn(sched, &mine, &room);
+    int levels = tree_levels(board->size);
+    struct convertor mine;
+    convertor_init(&mine, reduction->send, reduction->count, &reduction->type->layout);
+    struct turn room, *turn = begin_turn(sched, &mine, mine.size, &room);
     combine(&(struct tree){sched, turn, reduction, board->size - (1 << levels)}, 0, levels, reduction->recv);
     sched_call(sched, finish_turn, turn);
 }

@@ -15,7 +15,7 @@ bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_
 void coll_board_barrier(struct sched *sched);
 /* The result has the same bits as that of recursive doubling. */
 void coll_board_allreduce(struct sched *sched, const struct coll_reduction *reduction);
-/* In these two, blocks sent and received are of one size. `mine` is NULL in place. */
+/* `mine` is NULL in place. */
 void coll_board_allgather(struct sched *sched, const struct convertor *mine, const struct convertor *all);
 void coll_board_alltoall(struct sched *sched, const struct convertor *send, const struct convertor *recv);
 

@@ -35,7 +35,6 @@ struct sm_ring {
     _Atomic struct sm_position *consumed; /* written by the receiver */
     struct sm_position next;              /* to read, or to write if there is one sender */
     struct sm_position returned;          /* `consumed` as last written or read */
-    bool busy;                            /* the receiver's last look found a packet */
 };
 
 enum {
@@ -52,10 +51,11 @@ static inline uint8_t sm_lap(uint32_t slot)
     return (uint8_t)(slot / SM_MIN_SLOTS + 1);
 }
 
-/* From the low end: lap (8 bits), header size (8), payload size (16), the sender's rank (32). */
-static inline uint64_t sm_descriptor(uint32_t slot, size_t header_size, size_t payload_size, int source)
+/* From the low end: a mark (8 bits), header size (8), payload size (16), a number (32). In a ring the
+ * mark is the lap and the number is the sender's rank. */
+static inline uint64_t sm_descriptor(uint8_t mark, size_t header_size, size_t payload_size, uint32_t number)
 {
-    return sm_lap(slot) | header_size << 8 | payload_size << 16 | (uint64_t)source << 32;
+    return mark | header_size << 8 | payload_size << 16 | (uint64_t)number << 32;
 }
 
 static inline struct sm_slot *sm_ring_slot(const struct sm_ring *ring, struct sm_position position)
@@ -63,12 +63,10 @@ static inline struct sm_slot *sm_ring_slot(const struct sm_ring *ring, struct sm
     return &ring->slots[position.slot & (ring->slot_count - 1)];
 }
 
-/* Moves `position` past a packet, and returns the place of its payload. */
-OPAL_INLINE char *sm_ring_step(const struct sm_ring *ring, struct sm_position *position, size_t header_size,
-                               size_t payload_size)
+/* The place of the payload of the packet in `slot`. Moves `position` past it if it is in the data area. */
+OPAL_INLINE char *sm_ring_payload(const struct sm_ring *ring, struct sm_slot *slot,
+                                  struct sm_position *position, size_t header_size, size_t payload_size)
 {
-    struct sm_slot *slot = sm_ring_slot(ring, *position);
-    position->slot++;
     if (OPAL_LIKELY(header_size + payload_size <= sizeof slot->bytes))
         return slot->bytes + header_size;
     uint32_t size = (uint32_t)opal_round_up(payload_size, OPAL_CACHE_LINE);

@@ -4,7 +4,13 @@
  * peer may write to, and a few private rings. A peer that has sent enough packets takes a ring,
  * says so with a marker in the inbox, and sends its ordered packets through the ring from then on.
  * Bulk packets always use the inbox, whose data area is large. So memory and polling time do not
- * grow with the number of peers. */
+ * grow with the number of peers.
+ *
+ * Two processes with rings to each other also share a baton: one slot that they write in turn. The
+ * one that read it last holds it, and sends its next packet there instead of in its ring. Reading
+ * has already brought the line over, so on an AMD EPYC an answer between distant cores takes 0.26 us
+ * instead of 0.36. A baton's descriptor has its writer's side as the mark, and as the number the
+ * count of ring slots that precede it. */
 #include "mca/btl/sm/ring.h"
 #include "opal/counter.h"
 #include "opal/mappable.h"
@@ -54,6 +60,7 @@ struct segment {
     _Alignas(APART) _Atomic struct sm_position inbox_consumed;
     struct {
         _Alignas(APART) _Atomic struct sm_position consumed;
+        _Alignas(APART) struct sm_slot baton; /* used if the ring's sender has the higher rank */
     } ring_state[MAX_RINGS];
     _Alignas(PAGE) struct sm_slot inbox_slots[INBOX_SLOTS];
     char inbox_data[INBOX_DATA];
@@ -61,11 +68,17 @@ struct segment {
     char rings[]; /* the slots of each, then its data */
 };
 
+enum { LOWER_RANK = 1, HIGHER_RANK = 2 };
+
 struct endpoint {
     struct btl_endpoint base;
     struct sm_slot *reserved; /* between reserve and commit */
     uint64_t descriptor;
-    struct sm_ring ring; /* its `slots` is NULL until this process has taken one */
+    struct sm_ring ring;   /* its `slots` is NULL until this process has taken one */
+    struct sm_slot *baton; /* NULL until the higher rank has taken a ring */
+    bool holds_baton;
+    uint8_t side; /* this process's mark: LOWER_RANK or HIGHER_RANK */
+    opal_proc proc;
     struct sm_ring inbox;
     int packets_until_ring; /* negative once a ring has been asked for */
     struct segment *segment;
@@ -79,7 +92,11 @@ static struct opal_segment_name own_name;
 static struct endpoint *endpoints;
 
 /* The inbox, then the private rings whose markers have arrived. */
-static struct sm_ring incoming[1 + MAX_RINGS];
+static struct source {
+    struct sm_ring ring;
+    struct endpoint *sender; /* NULL for the inbox */
+    bool busy;               /* the last look found a packet */
+} incoming[1 + MAX_RINGS];
 static unsigned incoming_count;
 
 static struct sm_ring inbox_of(struct segment *segment)
@@ -109,14 +126,13 @@ static struct sm_ring ring_of(struct segment *segment, int index)
 
 /* ---- Sending ---- */
 
-OPAL_INLINE struct btl_space hand_out(struct endpoint *endpoint, const struct sm_ring *ring,
-                                      struct sm_position start, size_t header_size, char *payload,
-                                      size_t payload_size)
+OPAL_INLINE struct btl_space hand_out(struct endpoint *endpoint, struct sm_slot *slot, uint8_t mark,
+                                      uint32_t number, size_t header_size, char *payload, size_t payload_size)
 {
-    endpoint->reserved = sm_ring_slot(ring, start);
-    endpoint->descriptor = sm_descriptor(start.slot, header_size, payload_size, opal_job.rank);
+    endpoint->reserved = slot;
+    endpoint->descriptor = sm_descriptor(mark, header_size, payload_size, number);
     btl_sm_bytes.value += header_size ? payload_size : 0;
-    return (struct btl_space){endpoint->reserved->bytes, payload};
+    return (struct btl_space){slot->bytes, payload};
 }
 
 static struct btl_space reserve_in_inbox(struct endpoint *endpoint, size_t header_size, size_t payload_size)
@@ -128,14 +144,15 @@ static struct btl_space reserve_in_inbox(struct endpoint *endpoint, size_t heade
     sm_ring_refresh(inbox);
     char *payload;
     do {
-        end = start;
-        payload = sm_ring_step(inbox, &end, header_size, payload_size);
+        end = (struct sm_position){start.slot + 1, start.byte};
+        payload = sm_ring_payload(inbox, sm_ring_slot(inbox, start), &end, header_size, payload_size);
         if (!sm_ring_has_room(inbox, end))
             return (struct btl_space){0};
         /* Relaxed: this only divides the space. The descriptor and `consumed` order its contents. */
     } while (!atomic_compare_exchange_weak_explicit(reserved, &start, end, memory_order_relaxed,
                                                     memory_order_relaxed));
-    return hand_out(endpoint, inbox, start, header_size, payload, payload_size);
+    return hand_out(endpoint, sm_ring_slot(inbox, start), sm_lap(start.slot), (uint32_t)opal_job.rank,
+                    header_size, payload, payload_size);
 }
 
 static void sm_commit(struct btl_endpoint *base)
@@ -156,9 +173,13 @@ static void ask_for_ring(struct endpoint *endpoint)
     memcpy(marker.payload, &index, sizeof index);
     sm_commit(&endpoint->base);
     endpoint->packets_until_ring = -1;
-    if (index >= 0) {
-        endpoint->ring = ring_of(endpoint->segment, index);
-        btl_sm_rings_used.value++;
+    if (index < 0)
+        return;
+    endpoint->ring = ring_of(endpoint->segment, index);
+    btl_sm_rings_used.value++;
+    if (endpoint->side == HIGHER_RANK) {
+        endpoint->baton = &endpoint->segment->ring_state[index].baton;
+        endpoint->holds_baton = true;
     }
 }
 
@@ -186,55 +207,99 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
     struct sm_ring *ring = &endpoint->ring;
     if (OPAL_UNLIKELY(lane != BTL_ORDERED || !ring->slots))
         return reserve_without_ring(endpoint, lane, header_size, payload_size);
-    struct sm_position start = ring->next, end = start;
-    char *payload = sm_ring_step(ring, &end, header_size, payload_size);
+    bool baton = endpoint->holds_baton;
+    struct sm_position start = ring->next, end = {start.slot + !baton, start.byte};
+    struct sm_slot *slot = baton ? endpoint->baton : sm_ring_slot(ring, start);
+    char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
     if (OPAL_UNLIKELY(!sm_ring_has_room(ring, end)))
         return (struct btl_space){0};
     ring->next = end;
+    if (baton) {
+        endpoint->holds_baton = false;
+        return hand_out(endpoint, slot, endpoint->side, start.slot, header_size, payload, payload_size);
+    }
     __builtin_prefetch(sm_ring_slot(ring, (struct sm_position){start.slot + SLOTS_OWNED_AHEAD, 0}), 1);
-    return hand_out(endpoint, ring, start, header_size, payload, payload_size);
+    return hand_out(endpoint, slot, sm_lap(start.slot), (uint32_t)opal_job.rank, header_size, payload,
+                    payload_size);
 }
 
 /* ---- Receiving ---- */
 
-static OPAL_COLD void accept_marker(const void *payload)
+static OPAL_COLD void accept_marker(opal_proc from, const void *payload)
 {
     int index;
     memcpy(&index, payload, sizeof index);
-    if (index >= 0)
-        incoming[incoming_count++] = ring_of(own, index);
+    if (index < 0)
+        return;
+    struct endpoint *sender = endpoints;
+    while (sender && sender->proc != from)
+        sender = sender->next;
+    /* The sender's earlier packets made the PML connect to it, and a pair uses one transport. */
+    if (!sender)
+        opal_fatal("rank %d sends through shared memory, but this rank cannot reach it that way", from);
+    incoming[incoming_count++] = (struct source){.ring = ring_of(own, index), .sender = sender};
+    if (sender->side == LOWER_RANK)
+        sender->baton = &own->ring_state[index].baton;
+}
+
+/* The descriptor of the source's next packet, or 0; and whether that packet is in the baton. */
+OPAL_INLINE uint64_t peek(const struct source *source, bool *in_baton)
+{
+    uint64_t descriptor = sm_ring_peek(&source->ring);
+    const struct endpoint *sender = source->sender;
+    *in_baton = false;
+    if (!sender || sender->holds_baton || !sender->baton)
+        return descriptor;
+    /* Partner: sm_commit. This load follows the ring's, so it sees a baton that was sent before that slot. */
+    uint64_t baton = atomic_load_explicit(&sender->baton->descriptor, memory_order_acquire);
+    *in_baton = (uint8_t)baton == (sender->side ^ (LOWER_RANK | HIGHER_RANK)) &&
+                baton >> 32 == source->ring.next.slot;
+    return *in_baton ? baton : descriptor;
+}
+
+OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
+{
+    struct sm_ring *ring = &source->ring;
+    size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
+    struct sm_slot *slot = in_baton ? source->sender->baton : sm_ring_slot(ring, ring->next);
+    opal_proc from = in_baton ? source->sender->proc : (opal_proc)(descriptor >> 32);
+    struct sm_position end = {ring->next.slot + !in_baton, ring->next.byte};
+    const char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
+        __builtin_prefetch(slot, 1);
+    __builtin_prefetch(payload);
+    if (OPAL_LIKELY(header_size))
+        deliver(from, slot->bytes, header_size, payload, payload_size);
+    else
+        accept_marker(from, payload);
+    sm_ring_consume(ring, end);
+    if (in_baton)
+        source->sender->holds_baton = true; /* only now: delivery may send */
 }
 
 /* The first packet after a lull is taken alone: it is usually the awaited one, and looking at the
- * next slot would put a cache miss before the reply. Otherwise this takes up to a lap, which is all
- * that had arrived, yet a bounded amount if the sender keeps going. */
-static OPAL_NOINLINE void drain(struct sm_ring *ring, uint64_t descriptor)
+ * next slot would put a cache miss before the reply. Otherwise this takes up to a lap and a baton,
+ * which is all that had arrived, yet a bounded amount if the sender keeps going. */
+static OPAL_NOINLINE void drain(struct source *source, uint64_t descriptor, bool in_baton)
 {
-    uint32_t left = ring->busy ? ring->slot_count : 1;
-    do {
-        size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
-        struct sm_position end = ring->next;
-        const char *header = sm_ring_slot(ring, end)->bytes;
-        const char *payload = sm_ring_step(ring, &end, header_size, payload_size);
-        __builtin_prefetch(payload);
-        if (OPAL_LIKELY(header_size))
-            deliver((opal_proc)(descriptor >> 32), header, header_size, payload, payload_size);
-        else
-            accept_marker(payload);
-        sm_ring_consume(ring, end);
-    } while (--left && (descriptor = sm_ring_peek(ring)));
+    uint32_t left = source->busy ? source->ring.slot_count + 1 : 1;
+    source->busy = true;
+    do
+        take(source, descriptor, in_baton);
+    while (--left && (descriptor = peek(source, &in_baton)));
 }
 
 static bool sm_poll(void)
 {
     bool busy = false;
     for (unsigned i = 0; i < incoming_count; i++) {
-        uint64_t descriptor = sm_ring_peek(&incoming[i]);
+        bool in_baton;
+        uint64_t descriptor = peek(&incoming[i], &in_baton);
         if (descriptor) {
-            drain(&incoming[i], descriptor);
+            drain(&incoming[i], descriptor, in_baton);
             busy = true;
+        } else {
+            incoming[i].busy = false;
         }
-        incoming[i].busy = descriptor;
     }
     return busy;
 }
@@ -292,7 +357,7 @@ static int sm_open(const struct btl_host *host)
     if (btl_sm_direct)
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
     deliver = host->deliver;
-    incoming[incoming_count++] = inbox_of(own);
+    incoming[incoming_count++] = (struct source){.ring = inbox_of(own)};
     opal_doorbell_move(&own->doorbell);
     opal_poller_enable(&poller);
     return opal_rte_publish(address_key, &own_name, sizeof own_name);
@@ -327,6 +392,8 @@ static int sm_connect(opal_proc peer, struct btl_endpoint **result)
     struct endpoint *endpoint = opal_alloc(sizeof *endpoint);
     *endpoint = (struct endpoint){
         .base = {.doorbell = &segment->doorbell, .own_words = own->words, .peer_words = segment->words},
+        .side = opal_job.rank < peer ? LOWER_RANK : HIGHER_RANK,
+        .proc = peer,
         .inbox = inbox_of(segment),
         .packets_until_ring = PACKETS_BEFORE_RING,
         .segment = segment,
