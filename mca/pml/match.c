@@ -54,7 +54,7 @@ static OPAL_COLD void table_grow(struct table *table)
     free(old.buckets);
 }
 
-static void table_insert(struct table *table, struct pml_entry *entry)
+OPAL_INLINE void table_insert(struct table *table, struct pml_entry *entry)
 {
     if (OPAL_UNLIKELY(++table->count >= (size_t)1 << table->bits))
         table_grow(table);
@@ -85,13 +85,12 @@ OPAL_INLINE struct pml_entry *table_find(const struct table *table, struct pml_k
 
 /* ---- Posted receives: each is in the list, or in the table of its class ---- */
 
-OPAL_INLINE struct pml_request *oldest_hashed(struct pml_key envelope)
+static OPAL_NOINLINE struct pml_request *oldest_of_all_classes(const struct pml_key *envelope)
 {
     struct pml_request *oldest = NULL;
-#pragma GCC unroll 4
     for (unsigned wildcards = 0; wildcards < MATCH_CLASSES; wildcards++) {
         struct pml_entry *entry =
-            table_find(&posted_tables[wildcards], pattern_of(envelope, wildcards), NULL);
+            table_find(&posted_tables[wildcards], pattern_of(*envelope, wildcards), NULL);
         if (!entry)
             continue;
         struct pml_request *request = OPAL_CONTAINER_OF(entry, struct pml_request, entry);
@@ -101,11 +100,18 @@ OPAL_INLINE struct pml_request *oldest_hashed(struct pml_key envelope)
     return oldest;
 }
 
-struct pml_request *match_search_posted(const struct pml_key *envelope)
+OPAL_INLINE struct pml_request *oldest_hashed(const struct pml_key *envelope)
 {
-    struct pml_request *found = oldest_hashed(*envelope);
-    if (found)
-        return found;
+    if (posted_tables[0].count == match_hashed_receives) {
+        struct pml_entry *entry = table_find(&posted_tables[0], *envelope, NULL);
+        return entry ? OPAL_CONTAINER_OF(entry, struct pml_request, entry) : NULL;
+    }
+    return oldest_of_all_classes(envelope);
+}
+
+/* Searches the list, and hashes the receives that it passes. */
+static OPAL_NOINLINE struct pml_request *oldest_listed(const struct pml_key *envelope)
+{
     OPAL_LIST_EACH (link, &match_posted) {
         struct pml_request *request = OPAL_CONTAINER_OF(link, struct pml_request, entry.link);
         if (match_accepts(&request->entry.key, envelope))
@@ -117,6 +123,12 @@ struct pml_request *match_search_posted(const struct pml_key *envelope)
         match_hashed_receives++;
     }
     return NULL;
+}
+
+struct pml_request *match_search_posted(const struct pml_key *envelope)
+{
+    struct pml_request *found = oldest_hashed(envelope);
+    return found ? found : oldest_listed(envelope);
 }
 
 void match_unhash(struct pml_request *request)

@@ -125,6 +125,15 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
     sched->comm->board = board;
 }
 
+static OPAL_NOINLINE bool earn_board(struct sched *sched, const struct sched_team *team)
+{
+    if (sched->mode != SCHED_BLOCKING || coll_board_after < 0 ||
+        sched->comm->collectives_started <= (uint32_t)coll_board_after)
+        return false;
+    board_create(sched, team);
+    return sched->comm->board != &refused;
+}
+
 bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes)
 {
     struct ompi_comm *comm = sched->comm;
@@ -132,13 +141,7 @@ bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_
         posted_bytes > COLL_BOARD_BYTES || team->size != comm->local.group->size || team->size == 1 ||
         team->table)
         return false;
-    if (OPAL_UNLIKELY(!comm->board)) {
-        if (sched->mode != SCHED_BLOCKING || coll_board_after < 0 ||
-            comm->collectives_started <= (uint32_t)coll_board_after)
-            return false;
-        board_create(sched, team);
-    }
-    return comm->board != &refused;
+    return comm->board ? comm->board != &refused : earn_board(sched, team);
 }
 
 void coll_board_cleanup(struct ompi_comm *comm)
@@ -165,7 +168,7 @@ static struct flag *flag_of(const struct turn *turn, int member)
     return &turn->board->segment->flags[member];
 }
 
-static char *post_of(const struct turn *turn, int member)
+OPAL_INLINE char *post_of(const struct turn *turn, int member)
 {
     struct flag *flag = flag_of(turn, member);
     return turn->size <= sizeof flag->scalar[0] ? flag->scalar[turn->number & 1]
@@ -177,7 +180,7 @@ OPAL_INLINE const char *data_of(const struct turn *turn, int member)
     return member == turn->board->rank ? turn->board->own : post_of(turn, member);
 }
 
-static void publish(struct turn *turn)
+OPAL_INLINE void publish(struct turn *turn)
 {
     const struct coll_board *board = turn->board;
     struct flag *flag = flag_of(turn, board->rank);
@@ -200,7 +203,7 @@ static void publish(struct turn *turn)
     turn->next = 0;
 }
 
-static bool all_have_posted(void *argument)
+OPAL_INLINE bool all_have_posted(void *argument)
 {
     struct turn *turn = argument;
     const struct coll_board *board = turn->board;
@@ -219,11 +222,11 @@ static bool all_have_posted(void *argument)
         if (OPAL_UNLIKELY(flag->size[turn->number & 1] != turn->size))
             turn->disagrees = turn->next;
     }
-        __builtin_prefetch(flag_of(turn, board->rank), 1);
+    __builtin_prefetch(flag_of(turn, board->rank), 1);
     return true;
 }
 
-static int finish_turn(void *argument)
+OPAL_INLINE int finish_turn(void *argument)
 {
     const struct turn *turn = argument;
     turn->board->turns_finished++;
@@ -323,19 +326,25 @@ OPAL_INLINE const void *operand_of(const struct tree *tree, int member)
     return operand;
 }
 
-/* Combines 2^level places from `place` on. Returns where the value is: `result`, or a lone member's post. */
+static const void *combine(const struct tree *tree, int place, int level, void *result);
+
+/* The value of 2^level places from `place` on, which is in `result` unless it is one member's. */
+OPAL_INLINE const void *value_of(const struct tree *tree, int place, int level, void *result)
+{
+    return level == 0 && place >= tree->pairs ? operand_of(tree, place + tree->pairs)
+                                              : combine(tree, place, level, result);
+}
+
 static const void *combine(const struct tree *tree, int place, int level, void *result)
 {
     const void *left, *right;
     if (level > 0) {
         char *partial = tree->turn->board->partial_results + (size_t)(level - 1) * COLL_BOARD_BYTES;
-        left = combine(tree, place, level - 1, origin_of(tree, partial));
-        right = combine(tree, place + (1 << (level - 1)), level - 1, result);
-    } else if (place < tree->pairs) {
+        left = value_of(tree, place, level - 1, origin_of(tree, partial));
+        right = value_of(tree, place + (1 << (level - 1)), level - 1, result);
+    } else {
         left = operand_of(tree, 2 * place);
         right = operand_of(tree, 2 * place + 1);
-    } else {
-        return operand_of(tree, place + tree->pairs);
     }
     sched_reduce(tree->sched, tree->reduction->op, tree->reduction->type, tree->reduction->count, left, right,
                  result);

@@ -215,9 +215,9 @@ static void reduce_pairwise(struct reducer *reducer, const struct coll_reduction
 /* ---- Selection ---- */
 
 /* NULL also if going node by node would break rank order where that matters. */
-static const struct coll_nodes *usable_nodes(int algorithm, struct sched *sched,
-                                             const struct sched_team *team,
-                                             const struct coll_reduction *reduction)
+OPAL_INLINE const struct coll_nodes *usable_nodes(int algorithm, struct sched *sched,
+                                                  const struct sched_team *team,
+                                                  const struct coll_reduction *reduction)
 {
     if (algorithm != AUTO && algorithm != TWO_LEVEL)
         return NULL;
@@ -289,22 +289,9 @@ void coll_reduce(struct sched *sched, const struct sched_team *team, const struc
     reduce_in_parts(&reducer, choose_flat(coll_reduce_algorithm, team->size, reduction, split_from), root);
 }
 
-void coll_allreduce(struct sched *sched, const struct sched_team *team,
-                    const struct coll_reduction *reduction)
+static OPAL_NOINLINE void allreduce_flat(struct sched *sched, const struct sched_team *team,
+                                         const struct coll_reduction *reduction)
 {
-    if (reduced_alone(sched, team, reduction))
-        return;
-    const struct coll_nodes *nodes = usable_nodes(coll_allreduce_algorithm, sched, team, reduction);
-    if (nodes) {
-        coll_allreduce_two_level(sched, team, nodes, reduction);
-        return;
-    }
-    /* On the board every member combines all operands, so the limit is on their total. */
-    if (coll_allreduce_algorithm == AUTO &&
-        coll_board_usable(sched, team, coll_reduction_bytes(reduction) * (size_t)team->size)) {
-        coll_board_allreduce(sched, reduction);
-        return;
-    }
     struct reducer reducer = reducer_of(sched, team, reduction);
     int algorithm = choose_flat(coll_allreduce_algorithm, team->size, reduction, SPLIT_ALLREDUCE_FROM_BYTES);
     if (algorithm == WHOLE_VECTOR)
@@ -313,6 +300,22 @@ void coll_allreduce(struct sched *sched, const struct sched_team *team,
         reduce_halving(&reducer, reduction, COLL_NOBODY);
     else
         reduce_pairwise(&reducer, reduction, COLL_NOBODY);
+}
+
+void coll_allreduce(struct sched *sched, const struct sched_team *team,
+                    const struct coll_reduction *reduction)
+{
+    if (reduced_alone(sched, team, reduction))
+        return;
+    const struct coll_nodes *nodes = usable_nodes(coll_allreduce_algorithm, sched, team, reduction);
+    /* On the board every member combines all operands, so the limit is on their total. */
+    size_t total = coll_reduction_bytes(reduction) * (size_t)team->size;
+    if (nodes)
+        coll_allreduce_two_level(sched, team, nodes, reduction);
+    else if (coll_allreduce_algorithm == AUTO && coll_board_usable(sched, team, total))
+        coll_board_allreduce(sched, reduction);
+    else
+        allreduce_flat(sched, team, reduction);
 }
 
 static bool use_pairwise_shares(int size, const struct coll_reduction *reduction)

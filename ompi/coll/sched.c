@@ -40,7 +40,7 @@ static struct opal_poller poller = {.poll = ready_poll};
 /* ---- Running steps ---- */
 
 /* The text is kept because the thread that reports the failure may not be the one that found it. */
-static OPAL_COLD void fail(struct sched *sched, int error)
+void sched_fail(struct sched *sched, int error)
 {
     if (sched->error)
         return;
@@ -61,11 +61,12 @@ static void on_message_done(struct pml_request *transfer)
     struct sched_message *message = OPAL_CONTAINER_OF(transfer, struct sched_message, transfer);
     struct sched *sched = message->sched;
     if (OPAL_UNLIKELY(transfer->message_size > transfer->data.size))
-        fail(sched,
-             OPAL_ERROR(
-                 MPI_ERR_TRUNCATE,
-                 "rank %d sent %zu bytes where this rank expected %zu; their counts or datatypes disagree",
-                 transfer->entry.key.source, transfer->message_size, transfer->data.size));
+        sched_fail(
+            sched,
+            OPAL_ERROR(
+                MPI_ERR_TRUNCATE,
+                "rank %d sent %zu bytes where this rank expected %zu; their counts or datatypes disagree",
+                transfer->entry.key.source, transfer->message_size, transfer->data.size));
     opal_pool_give(&message_pool, message);
     if (--sched->pending > 0 || sched->mode == SCHED_BLOCKING)
         return;
@@ -147,7 +148,7 @@ OPAL_INLINE bool run_step(struct sched *sched, const struct sched_step *step)
         return sched->pending == 0;
     }
     if (OPAL_UNLIKELY(error))
-        fail(sched, error);
+        sched_fail(sched, error);
     return true;
 }
 
@@ -187,7 +188,7 @@ static bool ready_poll(void)
 
 /* ---- Emitting steps ---- */
 
-static void record(struct sched *sched, const struct sched_step *step)
+void sched_record(struct sched *sched, const struct sched_step *step)
 {
     if (sched->step_count == sched->step_capacity) {
         sched->step_capacity = sched->step_capacity ? 2 * sched->step_capacity : 8;
@@ -196,14 +197,13 @@ static void record(struct sched *sched, const struct sched_step *step)
     sched->steps[sched->step_count++] = *step;
 }
 
+/* For steps that never have to be run again. */
 OPAL_INLINE void emit(struct sched *sched, const struct sched_step *step)
 {
-    if (sched->mode != SCHED_BLOCKING) {
-        record(sched, step);
-        return;
-    }
-    for (struct opal_wait wait = {0}; !run_step(sched, step);)
-        opal_wait_step(&wait);
+    if (sched->mode == SCHED_BLOCKING)
+        run_step(sched, step);
+    else
+        sched_record(sched, step);
 }
 
 void sched_send(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data)
@@ -223,25 +223,10 @@ void sched_copy(struct sched *sched, const struct convertor *from, const struct 
     emit(sched, &(struct sched_step){SCHED_COPY, .copy = {*from, *to}});
 }
 
-void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
-                  MPI_Count count, const void *left, const void *right, void *result)
+void sched_await_messages(const struct sched *sched)
 {
-    emit(sched, &(struct sched_step){SCHED_REDUCE, .reduce = {op, type, count, left, right, result}});
-}
-
-void sched_call(struct sched *sched, sched_call_fn *function, void *argument)
-{
-    emit(sched, &(struct sched_step){SCHED_CALL, .call = {function, argument}});
-}
-
-void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument)
-{
-    emit(sched, &(struct sched_step){SCHED_POLL, .poll = {function, argument}});
-}
-
-void sched_wait(struct sched *sched)
-{
-    emit(sched, &(struct sched_step){.kind = SCHED_WAIT});
+    for (struct opal_wait wait = {0}; sched->pending;)
+        opal_wait_step(&wait);
 }
 
 /* ---- Resources ---- */
@@ -340,18 +325,26 @@ static int recorded_start(struct ompi_request *request)
 static const struct ompi_request_kind recorded_kind = {
     .outcome = recorded_outcome, .destroy = recorded_destroy, .start = recorded_start};
 
-int sched_end(struct sched *sched, MPI_Request *request)
+static OPAL_NOINLINE int end_blocking(struct sched *sched)
 {
-    if (sched->mode == SCHED_BLOCKING) {
-        sched_wait(sched);
-        int error = error_of(sched);
-        if (sched->resources || error)
-            sched_discard(sched);
-        return error;
-    }
+    sched_wait(sched);
+    int error = error_of(sched);
+    sched_discard(sched);
+    return error;
+}
+
+static OPAL_NOINLINE int end_recorded(struct sched *sched, MPI_Request *request)
+{
     struct sched_request *recorded = opal_pool_take(&request_pool);
     ompi_request_init(&recorded->request, &recorded_kind, sched->comm, sched->mode == SCHED_PERSISTENT);
     recorded->sched = *sched;
     *request = ompi_request_handle(&recorded->request);
     return sched->mode == SCHED_PERSISTENT ? MPI_SUCCESS : recorded_start(&recorded->request);
+}
+
+int sched_end(struct sched *sched, MPI_Request *request)
+{
+    if (sched->mode != SCHED_BLOCKING)
+        return end_recorded(sched, request);
+    return sched->pending || sched->resources || sched->error ? end_blocking(sched) : MPI_SUCCESS;
 }

@@ -107,13 +107,53 @@ void sched_send(struct sched *sched, const struct sched_team *team, int member, 
 void sched_recv(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data);
 /* Fails with MPI_ERR_TRUNCATE if `to` is the shorter. */
 void sched_copy(struct sched *sched, const struct convertor *from, const struct convertor *to);
+
+/* The engine's own, for the steps below. Those are inline because a collective on shared flags
+ * consists of nothing else, and takes little longer than the calls would. */
+void sched_record(struct sched *sched, const struct sched_step *step);
+OPAL_COLD void sched_fail(struct sched *sched, int error);
+void sched_await_messages(const struct sched *sched);
+
 /* As ompi_op_reduce. */
-void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
-                  MPI_Count count, const void *left, const void *right, void *result);
-void sched_call(struct sched *sched, sched_call_fn *function, void *argument);
+OPAL_INLINE void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
+                              MPI_Count count, const void *left, const void *right, void *result)
+{
+    if (sched->mode == SCHED_BLOCKING)
+        ompi_op_reduce(op, type, count, left, right, result);
+    else
+        sched_record(sched,
+                     &(struct sched_step){SCHED_REDUCE, .reduce = {op, type, count, left, right, result}});
+}
+
+OPAL_INLINE void sched_call(struct sched *sched, sched_call_fn *function, void *argument)
+{
+    if (sched->mode != SCHED_BLOCKING) {
+        sched_record(sched, &(struct sched_step){SCHED_CALL, .call = {function, argument}});
+        return;
+    }
+    int error = function(argument);
+    if (OPAL_UNLIKELY(error))
+        sched_fail(sched, error);
+}
+
 /* For shared flags. Whoever sets the flag rings this process's doorbell. */
-void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument);
-void sched_wait(struct sched *sched);
+OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument)
+{
+    if (sched->mode != SCHED_BLOCKING) {
+        sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, argument}});
+        return;
+    }
+    for (struct opal_wait wait = {0}; !function(argument);)
+        opal_wait_step(&wait);
+}
+
+OPAL_INLINE void sched_wait(struct sched *sched)
+{
+    if (sched->mode != SCHED_BLOCKING)
+        sched_record(sched, &(struct sched_step){.kind = SCHED_WAIT});
+    else if (sched->pending)
+        sched_await_messages(sched);
+}
 
 /* Memory that lives as long as the schedule, aligned for any type. */
 void *sched_scratch(struct sched *sched, size_t size);

@@ -5,7 +5,9 @@ struct opal_pool p2p_request_pool = OPAL_POOL_INIT(struct p2p_request);
 
 void p2p_on_transfer_done(struct pml_request *transfer)
 {
-    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request);
+    struct ompi_request *request = &OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request;
+    request->succeeded = transfer->message_size <= transfer->data.size;
+    ompi_request_complete(request);
 }
 
 /* The buffer is left out: the request's convertor describes it. */

@@ -29,6 +29,7 @@ struct ompi_request {
     struct ompi_comm *comm; /* whose handler gets its errors; NULL for MPI_COMM_SELF's */
     enum ompi_request_state state;
     bool persistent;
+    bool succeeded; /* if set, `outcome` need not be called for its error alone */
 };
 
 /* Shared by all operations that finished in the call that started them. Freeing them does nothing. */
@@ -48,6 +49,7 @@ static inline void ompi_request_init(struct ompi_request *request, const struct 
     request->comm = comm ? ompi_comm_retain(comm) : NULL;
     request->state = persistent ? OMPI_REQUEST_INACTIVE : OMPI_REQUEST_RUNNING;
     request->persistent = persistent;
+    request->succeeded = false;
 }
 
 static inline void ompi_request_retire(struct ompi_request *request)

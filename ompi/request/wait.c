@@ -33,7 +33,8 @@ OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
         return MPI_SUCCESS;
     }
     struct ompi_request *request = (struct ompi_request *)*handle;
-    int error = request->kind->outcome(request, status);
+    int error = request->succeeded && status == MPI_STATUS_IGNORE ? MPI_SUCCESS
+                                                                  : request->kind->outcome(request, status);
     if (OPAL_UNLIKELY(error))
         ompi_blame(request->comm);
     if (how == PEEK)
