@@ -47,6 +47,7 @@ OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring to
 OPAL_PARAM_BOOL(btl_sm_direct, true,
                 "Use process_vm_readv and process_vm_writev where the system allows them");
 OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
+OPAL_COUNTER(btl_sm_baton_packets, "Packets sent in the slot that two ranks write in turn");
 OPAL_COUNTER(btl_sm_rings_used, "Peers to which this process sends through a private ring");
 
 static const char address_key[] = "tern.btl.sm.1"; /* the number is the version of the layout */
@@ -216,6 +217,7 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
     ring->next = end;
     if (baton) {
         endpoint->holds_baton = false;
+        btl_sm_baton_packets.value++;
         return hand_out(endpoint, slot, endpoint->side, start.slot, header_size, payload, payload_size);
     }
     __builtin_prefetch(sm_ring_slot(ring, (struct sm_position){start.slot + SLOTS_OWNED_AHEAD, 0}), 1);
@@ -265,7 +267,7 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
     opal_proc from = in_baton ? source->sender->proc : (opal_proc)(descriptor >> 32);
     struct sm_position end = {ring->next.slot + !in_baton, ring->next.byte};
     const char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
-        __builtin_prefetch(slot, 1);
+    __builtin_prefetch(slot, 1);
     __builtin_prefetch(payload);
     if (OPAL_LIKELY(header_size))
         deliver(from, slot->bytes, header_size, payload, payload_size);
