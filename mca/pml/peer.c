@@ -26,7 +26,7 @@ static bool is_needed(const struct btl *module)
 {
     if (module->reach == BTL_REACHES_SELF)
         return true;
-    bool other_nodes = opal_job.local_size<opal_job.size, neighbours = opal_job.local_size> 1;
+    bool other_nodes = opal_job.local_size != opal_job.size, neighbours = opal_job.local_size != 1;
     for (const struct transport *better = transports; better->btl != module; better++)
         if (!better->unused_because && better->btl->reach == BTL_REACHES_NODE)
             neighbours = false;
