@@ -253,6 +253,8 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
         on_cancel(peer, &header->message);
         break;
     case WIRE_CREDIT:
+        if (header->control.size > pml_credit_window - peer->credit)
+            pml_protocol_error(peer, "more credit than it was owed");
         peer->credit += header->control.size;
         break;
     default:
@@ -266,7 +268,8 @@ void pml_deliver(opal_proc from, const void *header, size_t header_size, const v
 {
     const struct wire_whole *whole = header;
     struct pml_peer *peer = pml_peers[from];
-    if (OPAL_LIKELY(whole->type == WIRE_WHOLE && header_size == sizeof *whole && peer)) {
+    if (OPAL_LIKELY(whole->type == WIRE_WHOLE && header_size == sizeof *whole && peer &&
+                    (whole->envelope.source | whole->envelope.tag) >= 0)) {
         struct pml_request *request = match_find_posted(&whole->envelope);
         if (OPAL_LIKELY(request && convertor_is_direct(&request->data) &&
                         payload_size <= request->data.size)) {

@@ -355,6 +355,8 @@ void *pml_transfer_place(opal_proc from, const void *header, size_t header_size,
 void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
                           size_t payload_size)
 {
+    if ((header->type == WIRE_HELP || header->type == WIRE_HELPED) && !peer->btl->get)
+        pml_protocol_error(peer, "a packet for direct access, which is not possible");
     if (header->type != WIRE_DATA && header->type != WIRE_HELPED) {
         deliver_to_sender(transfer_find(peer, header->send_id, PML_OFFERED), header);
         return;

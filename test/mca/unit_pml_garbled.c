@@ -1,0 +1,187 @@
+/* The PML against a peer that sends nearly plausible packets, over a transport like TCP. Each episode
+ * runs in a process of its own, and ends normally or with a protocol error, but never with a crash or a
+ * byte outside a buffer. */
+#include "mca/pml/peer.h"
+#include "opal/param.h"
+#include "test/mca/random.h"
+#include "test/support/check_unit.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PEER = 1, FRAGMENT = 64, CAPACITY = 300, GUARD = 512, REQUESTS = 6, FILLER = 0x5a, SECRET = 0xee };
+
+static struct {
+    struct pml_request request;
+    unsigned char before[GUARD], data[CAPACITY], after[GUARD];
+} slots[REQUESTS];
+static struct {
+    union wire_header header;
+    char payload[FRAGMENT];
+} outgoing;
+static size_t outgoing_size;
+static const struct btl_host *host;
+static char *outcome; /* shared with the parent */
+
+static int mock_open(const struct btl_host *calls)
+{
+    host = calls;
+    return MPI_SUCCESS;
+}
+
+static int mock_connect(opal_proc peer, struct btl_endpoint **endpoint)
+{
+    static struct btl_endpoint only;
+    *endpoint = &only;
+    return peer == PEER ? MPI_SUCCESS : MPI_ERR_OTHER;
+}
+
+static struct btl_space mock_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
+                                     size_t payload_size)
+{
+    (void)endpoint, (void)lane;
+    ck_assert(header_size <= sizeof outgoing.header && payload_size <= FRAGMENT);
+    outgoing_size = payload_size;
+    return below(8) ? (struct btl_space){&outgoing.header, outgoing.payload} : (struct btl_space){0};
+}
+
+static void mock_commit(struct btl_endpoint *endpoint)
+{
+    (void)endpoint;
+    ck_assert(!memchr(outgoing.payload, SECRET, outgoing_size));
+}
+
+static void mock_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t header_size,
+                               const void *payload, size_t payload_size, void *token)
+{
+    (void)endpoint, (void)header, (void)header_size;
+    ck_assert(!memchr(payload, SECRET, payload_size));
+    host->sent(token);
+}
+
+static struct btl mock = {.component = {.framework = "btl", .name = "mock"},
+                          .fragment_size = {FRAGMENT, FRAGMENT},
+                          .open = mock_open,
+                          .connect = mock_connect,
+                          .reserve = mock_reserve,
+                          .commit = mock_commit,
+                          .send_in_place = mock_send_in_place};
+
+static _Noreturn void end_episode(int status, const char *message)
+{
+    (void)status;
+    for (int i = 0; i < REQUESTS; i++)
+        for (int at = 0; at < GUARD; at++)
+            if (slots[i].before[at] != SECRET || slots[i].after[at] != SECRET)
+                abort();
+    snprintf(outcome, 256, "%s", message);
+    _exit(EXIT_SUCCESS);
+}
+
+/* Mostly below `usual`, but sometimes at an edge. */
+static uint64_t number(size_t usual)
+{
+    static const uint64_t edges[] = {CAPACITY,  CAPACITY + 1, 64,           INT32_MAX,
+                                     1UL << 31, UINT32_MAX,   -(uint64_t)8, UINT64_MAX};
+    return below(25) ? below(usual) : edges[below(OPAL_COUNT_OF(edges))];
+}
+
+static union wire_header random_header(uint32_t type)
+{
+    if (wire_header_size(type) == sizeof(struct wire_control))
+        return (union wire_header){.control = {type, number(3), number(3), below(2), number(CAPACITY),
+                                               below(2) ? 0 : number(CAPACITY)}};
+    return (union wire_header){
+        .message = {type,
+                    {0, (int32_t)number(2), (int32_t)number(2)},
+                    FRAGMENT * below(2) + number(CAPACITY) % (1UL << 20 << 40 * below(2)),
+                    number(2),
+                    number(3),
+                    below(30) == 0}};
+}
+
+static void receive_random_packet(void)
+{
+    static const uint32_t likely[] = {WIRE_WHOLE, WIRE_OFFER, WIRE_OFFER, WIRE_CANCEL, WIRE_PULL, WIRE_DATA};
+    uint32_t type = below(3) ? likely[below(OPAL_COUNT_OF(likely))] : (uint32_t)number(WIRE_TYPES);
+    if (pml_peer(PEER)->filling_request || pml_peer(PEER)->filling_message)
+        type = below(8) ? WIRE_MORE : type;
+    union wire_header header = random_header(type);
+    size_t header_size = below(50) ? wire_header_size(type) : 8 + 8 * below(5);
+    size_t size = type == WIRE_OFFER ? 0 : below(FRAGMENT + 1);
+    char buffer[FRAGMENT], *payload = buffer;
+    if (below(type == WIRE_DATA ? 2 : 100) == 0)
+        payload = host->place(PEER, &header, header_size, size = number(CAPACITY));
+    host->deliver(PEER, &header, header_size, memset(payload, FILLER, size), size);
+}
+
+static void use_request(void)
+{
+    __typeof__(*slots) *slot = &slots[below(REQUESTS)];
+    struct pml_request *request = &slot->request;
+    if (request->state != PML_DONE) {
+        if (below(4) == 0)
+            pml_cancel(request);
+        return;
+    }
+    /* The buffer ends at the guard. */
+    size_t size = below(CAPACITY + 1);
+    request->data = convertor_of_bytes(slot->data + CAPACITY - size, size);
+    if (below(2))
+        pml_recv_start(request, (struct pml_key){0, MPI_ANY_SOURCE, below(2) ? MPI_ANY_TAG : 0});
+    else
+        pml_send_start(request, PEER, (struct pml_key){0}, below(4) ? PML_SYNCHRONOUS | PML_CANCELLABLE : 0);
+}
+
+static _Noreturn void run_episode(unsigned episode)
+{
+    random_seed(episode);
+    opal_fatal_hook = end_episode;
+    for (int i = 0; i < REQUESTS; i++) {
+        memset(slots[i].before, SECRET, GUARD);
+        memset(slots[i].after, SECRET, GUARD);
+    }
+    for (int step = 0; step < 30; step++) {
+        if (step < 4 || below(2))
+            use_request();
+        else
+            receive_random_packet();
+        opal_progress();
+    }
+    end_episode(0, "rank 1 on an unknown host sent nothing wrong over mock");
+}
+
+START_TEST(garbled_packets_end_in_a_protocol_error)
+{
+    static const char *const faults[] = {
+        "a malformed header",         "an impossible envelope",       "a message inside another",
+        "more data than its message", "more credit than it was owed", "a transfer that does not exist",
+        "more data than was offered", "data beyond the end",          "a shared word that does not exist",
+        "direct access, which is not"};
+    unsigned seen[OPAL_COUNT_OF(faults)] = {0};
+    outcome = mmap(NULL, 256, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    opal_component_declare(&mock.component);
+    opal_job = (struct opal_job){.size = 2, .local_size = 1};
+    setenv("TERN_MCA_btl", "mock", true);
+    ck_assert_int_eq(opal_params_read(), MPI_SUCCESS);
+    ck_assert_int_eq(pml_init(), MPI_SUCCESS);
+    for (unsigned episode = 0; episode < 2000; episode++) {
+        pid_t child = fork();
+        if (child == 0)
+            run_episode(episode);
+        int status;
+        ck_assert(waitpid(child, &status, 0) == child);
+        ck_assert_msg(status == 0, "episode %u ended with status %#x", episode, status);
+        ck_assert_msg(strstr(outcome, "rank 1 on an unknown host sent ") && strstr(outcome, " over mock"),
+                      "episode %u: %s", episode, outcome);
+        for (size_t i = 0; i < OPAL_COUNT_OF(faults); i++)
+            seen[i] += strstr(outcome, faults[i]) != NULL;
+    }
+    for (size_t i = 0; i < OPAL_COUNT_OF(faults); i++)
+        ck_assert_msg(seen[i], "no episode ended with \"%s\"", faults[i]);
+}
+END_TEST
+
+UNIT_MAIN(garbled_packets_end_in_a_protocol_error)
