@@ -74,6 +74,56 @@ START_TEST(a_poller_may_disable_itself)
 }
 END_TEST
 
+static unsigned costly_polls, sleeps;
+
+static bool poll_costly(void)
+{
+    costly_polls++;
+    return second_has_work;
+}
+
+static void count_sleep(void)
+{
+    sleeps++;
+}
+
+static struct opal_poller costly = {.poll = poll_costly, .before_sleep = count_sleep, .costly = true};
+
+static unsigned costly_polls_in(unsigned polls, bool progress(void))
+{
+    costly_polls = 0;
+    while (polls--)
+        progress();
+    return costly_polls;
+}
+
+START_TEST(waits_poll_a_costly_poller_rarely_while_it_is_quiet)
+{
+    opal_poller_enable(&costly);
+    ck_assert_uint_eq(costly_polls_in(5000, opal_progress), 5000);
+    unsigned while_quiet = costly_polls_in(100000, opal_progress_briefly);
+    ck_assert(while_quiet > 10 && while_quiet < 100);
+    second_has_work = true;
+    ck_assert(opal_progress());
+    ck_assert_uint_eq(costly_polls_in(100, opal_progress_briefly), 100);
+    opal_poller_disable(&costly);
+    ck_assert_uint_eq(costly_polls_in(100, opal_progress), 0);
+}
+END_TEST
+
+START_TEST(costly_polls_shorten_the_spin_and_are_told_of_sleep)
+{
+    opal_poller_enable(&costly);
+    struct opal_wait wait = {0};
+    while (!wait.idle_since)
+        opal_wait_step(&wait);
+    ck_assert(costly_polls > 0 && costly_polls < 100 && sleeps == 0);
+    while (!sleeps)
+        opal_wait_step(&wait);
+    ck_assert(wait.armed);
+}
+END_TEST
+
 START_TEST(only_an_armed_doorbell_counts_a_ring)
 {
     opal_doorbell doorbell = 4;
@@ -145,6 +195,8 @@ START_TEST(waiting_threads_let_each_other_run)
 }
 END_TEST
 
-UNIT_MAIN(enabled_pollers_run_once_each, a_poller_may_disable_itself, only_an_armed_doorbell_counts_a_ring,
+UNIT_MAIN(enabled_pollers_run_once_each, a_poller_may_disable_itself,
+          waits_poll_a_costly_poller_rarely_while_it_is_quiet,
+          costly_polls_shorten_the_spin_and_are_told_of_sleep, only_an_armed_doorbell_counts_a_ring,
           a_long_wait_arms_the_doorbell_where_it_lies, a_long_wait_sleeps_and_ends_without_a_ring,
           waiting_threads_let_each_other_run)

@@ -2,6 +2,7 @@
  * bytes to 4 MiB. Every rank builds both sides from the same seed. */
 // run: -n 2
 // run: -n 1
+// run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
 #include "test/ompi/datatype/random_type.h"
 
 static int seed, rank, ranks;

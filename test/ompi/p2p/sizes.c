@@ -5,6 +5,7 @@
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol copy
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol direct
 // run: -n 2 --mca pml_eager_limit 1M --mca btl_sm_rings 0
+// run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
 #include "test/ompi/p2p/suite.h"
 
 enum arrival { EXPECTED, UNEXPECTED, RACING };

@@ -1,6 +1,7 @@
 /* Point-to-point communication from several threads at once. */
 // run: -n 2
 // run: -n 1
+// run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
 #include "test/ompi/p2p/suite.h"
 
 #include <pthread.h>

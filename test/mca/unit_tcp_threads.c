@@ -1,0 +1,378 @@
+/* The TCP transport and its service thread, as rank 1 of 3. The test plays the other ranks and the
+ * strangers, with sockets of its own on loopback. */
+#include "mca/btl/tcp/tcp.h"
+#include "opal/counter.h"
+#include "opal/param.h"
+#include "test/support/check_unit.h"
+
+#include <linux/filter.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { LOWER = 0, SELF = 1, HIGHER = 2 };
+
+static const struct tcp_secret peer_secret = {{11, 12}};
+static const struct btl *module;
+static uint64_t last_header;
+static char expected_failure[512];
+
+static void deliver(opal_proc from, const void *header, size_t header_size, const void *payload, size_t size)
+{
+    (void)from, (void)payload;
+    ck_assert(header_size == sizeof last_header && size == 0);
+    last_header = *(const uint64_t *)header;
+}
+
+static void on_fatal(int status, const char *message)
+{
+    (void)status;
+    ck_assert_msg(*expected_failure && strstr(message, expected_failure) &&
+                      strstr(message, "from rank 1 on ") && strstr(message, "to rank 2 on an unknown host"),
+                  "expected \"%s\" in \"%s\"", expected_failure, message);
+    _exit(EXIT_SUCCESS);
+}
+
+static void start(void)
+{
+    static const struct btl_host host = {.deliver = deliver};
+    opal_job = (struct opal_job){.rank = SELF, .size = 3, .local_size = 3};
+    opal_fatal_hook = on_fatal;
+    setenv("TERN_MCA_btl_tcp_timeout", "1", true);
+    ck_assert_int_eq(opal_params_read(), MPI_SUCCESS);
+    for (struct opal_component *each = opal_components(); each; each = each->next)
+        if (strcmp(each->name, "tcp") == 0)
+            module = OPAL_CONTAINER_OF(each, struct btl, component);
+    ck_assert_int_eq(module->open(&host), MPI_SUCCESS);
+}
+
+static void progress_for(uint64_t milliseconds)
+{
+    uint64_t end = opal_now() + milliseconds * TCP_MILLISECOND;
+    for (struct opal_wait wait = {0}; opal_now() < end;)
+        opal_wait_step(&wait);
+}
+
+#define EXPECT_FAILURE(...) \
+    (snprintf(expected_failure, sizeof expected_failure, __VA_ARGS__), progress_for(20000), \
+     ck_abort_msg("there was no failure"))
+
+/* ---- The other side ---- */
+
+static void put(int socket, const void *bytes, size_t size)
+{
+    ck_assert(send(socket, bytes, size, MSG_NOSIGNAL) == (ssize_t)size);
+}
+
+static bool get(int socket, void *bytes, size_t size)
+{
+    return recv(socket, bytes, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static bool is_hung_up(int socket)
+{
+    bool hung_up = !get(socket, &(char){0}, 1);
+    close(socket);
+    return hung_up;
+}
+
+static int call(void)
+{
+    union tcp_socket_address address;
+    socklen_t length = tcp_address_to_socket(&tcp.card.addresses.at[0], &address);
+    int caller = socket(address.any.sa_family, SOCK_STREAM, 0);
+    ck_assert(connect(caller, &address.any, length) == 0);
+    return caller;
+}
+
+static struct tcp_greeting greeting_for(enum tcp_role role, opal_proc from)
+{
+    return tcp_greeting_make(role, &(struct tcp_greeting){.dialler = from, .listener = SELF, .nonce = 5},
+                             &tcp.card.secret, &tcp.card.addresses.at[0]);
+}
+
+static int call_with(struct tcp_greeting hello)
+{
+    int caller = call();
+    put(caller, &hello, sizeof hello);
+    return caller;
+}
+
+static int check_welcomed(int caller, opal_proc from)
+{
+    struct tcp_greeting answer, expected = greeting_for(TCP_WELCOME, from);
+    ck_assert(get(caller, &answer, sizeof answer));
+    ck_assert_mem_eq(&answer, &expected, sizeof answer);
+    return caller;
+}
+
+static int join_as(opal_proc from)
+{
+    return check_welcomed(call_with(greeting_for(TCP_HELLO, from)), from);
+}
+
+/* A port on loopback, which refuses connections unless `listening`. */
+static int open_port(bool listening, struct tcp_address *address)
+{
+    union tcp_socket_address bound = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+    int port = socket(AF_INET, SOCK_STREAM, 0);
+    ck_assert(bind(port, &bound.any, sizeof bound.v4) == 0 && (!listening || listen(port, 8) == 0));
+    ck_assert(getsockname(port, &bound.any, &(socklen_t){sizeof bound}) == 0);
+    *address = tcp_address_from_socket(&bound.any);
+    return port;
+}
+
+/* Reads the hello, which must be right, and returns the welcome that it deserves. */
+static struct tcp_greeting hear_hello(int socket, const struct tcp_address *dialled)
+{
+    struct tcp_greeting hello;
+    ck_assert(get(socket, &hello, sizeof hello) && hello.dialler == SELF);
+    struct tcp_greeting expected = tcp_greeting_make(TCP_HELLO, &hello, &peer_secret, dialled);
+    ck_assert_mem_eq(&hello, &expected, sizeof hello);
+    return tcp_greeting_make(TCP_WELCOME, &hello, &peer_secret, dialled);
+}
+
+/* ---- This side ---- */
+
+static struct btl_endpoint *endpoint_of(opal_proc proc)
+{
+    pthread_mutex_lock(&tcp.mutex);
+    struct tcp_peer *peer = tcp_peer(proc);
+    pthread_mutex_unlock(&tcp.mutex);
+    return &peer->base;
+}
+
+/* Does what `connect` would do with a published card, and asks for room. */
+static void dial(opal_proc proc, const struct tcp_addresses *candidates)
+{
+    struct tcp_peer *peer = (struct tcp_peer *)endpoint_of(proc);
+    peer->dial = opal_alloc(sizeof *peer->dial);
+    *peer->dial = (struct tcp_dial){.peer = peer, .secret = peer_secret, .candidates = *candidates};
+    opal_list_init(&peer->dial->link);
+    ck_assert_ptr_null(module->reserve(&peer->base, BTL_ORDERED, 8, 0).header);
+}
+
+static void send_packet(opal_proc proc, uint64_t header, size_t size)
+{
+    struct btl_space space;
+    for (struct opal_wait wait = {0};
+         !(space = module->reserve(endpoint_of(proc), BTL_ORDERED, 8, size)).header;)
+        opal_wait_step(&wait);
+    *(uint64_t *)space.header = header;
+    memset(space.payload, (int)header, size);
+    module->commit(endpoint_of(proc));
+}
+
+static void check_packet(int socket, uint64_t header, size_t size)
+{
+    static char payload[TCP_FRAGMENT], expected[TCP_FRAGMENT];
+    struct tcp_frame_start frame;
+    ck_assert(get(socket, &frame, 16) && frame.prefix.payload_size == size && frame.header[0] == header);
+    ck_assert(!size || get(socket, payload, size));
+    ck_assert(memcmp(payload, memset(expected, (int)header, size), size) == 0);
+}
+
+static void check_connection(int socket, opal_proc proc)
+{
+    send_packet(proc, 41, 3);
+    check_packet(socket, 41, 3);
+    last_header = 0;
+    put(socket, &(struct tcp_frame_start){{TCP_FRAME_PACKET, 8, 0}, {42}}, 16);
+    for (struct opal_wait wait = {0}; last_header != 42;)
+        opal_wait_step(&wait);
+}
+
+/* ---- Cases ---- */
+
+START_TEST(the_hash_is_siphash)
+{
+    const struct tcp_secret key = {{0x0706050403020100, 0x0f0e0d0c0b0a0908}};
+    ck_assert_uint_eq(tcp_keyed_hash(&key, key.words, 0), 0x726fdb47dd0e0e31);
+    ck_assert_uint_eq(tcp_keyed_hash(&key, key.words, 2), 0x3f2acc7f57c29bdb);
+}
+END_TEST
+
+START_TEST(only_ranks_of_the_job_get_in)
+{
+    start();
+    for (size_t byte = 0; byte < sizeof(struct tcp_greeting); byte++) {
+        struct tcp_greeting hello = greeting_for(TCP_HELLO, HIGHER);
+        ((char *)&hello)[byte] ^= 2;
+        ck_assert(is_hung_up(call_with(hello)));
+    }
+    struct tcp_greeting hello = greeting_for(TCP_HELLO, HIGHER);
+    struct tcp_address elsewhere = tcp.card.addresses.at[0];
+    ck_assert(is_hung_up(call_with(tcp_greeting_make(TCP_HELLO, &hello, &peer_secret, &elsewhere))));
+    elsewhere.ip.s6_addr[15]++;
+    ck_assert(is_hung_up(call_with(tcp_greeting_make(TCP_HELLO, &hello, &tcp.card.secret, &elsewhere))));
+    ck_assert(is_hung_up(call_with(greeting_for(TCP_WELCOME, HIGHER))));
+    for (opal_proc impossible = -1; impossible <= 3; impossible += 2)
+        ck_assert(is_hung_up(call_with(greeting_for(TCP_HELLO, impossible))));
+
+    int genuine = join_as(HIGHER);
+    ck_assert(is_hung_up(call_with(hello)));
+    check_connection(genuine, HIGHER);
+    module->close();
+    ck_assert(is_hung_up(genuine));
+}
+END_TEST
+
+START_TEST(silent_strangers_hold_nobody_up_and_are_dropped)
+{
+    start();
+    int strangers[300];
+    for (size_t i = 0; i < OPAL_COUNT_OF(strangers); i++) {
+        strangers[i] = call();
+        if (i % 2)
+            put(strangers[i], "GET /", 5);
+    }
+    struct tcp_greeting hello = greeting_for(TCP_HELLO, LOWER);
+    int slow = call();
+    for (size_t byte = 0; byte < sizeof hello; byte++)
+        put(slow, (char *)&hello + byte, 1);
+    check_connection(check_welcomed(slow, LOWER), LOWER);
+    for (size_t i = 0; i < OPAL_COUNT_OF(strangers); i++)
+        ck_assert(is_hung_up(strangers[i]));
+    check_connection(slow, LOWER);
+    module->close();
+}
+END_TEST
+
+START_TEST(dialling_passes_over_dead_ends)
+{
+    start();
+    struct tcp_addresses addresses = {.count = 4};
+    open_port(false, &addresses.at[0]);
+    int echo = open_port(true, &addresses.at[1]), silent = open_port(true, &addresses.at[2]);
+    int right = open_port(true, &addresses.at[3]);
+    dial(HIGHER, &addresses);
+
+    struct tcp_greeting greeting;
+    echo = accept(echo, NULL, NULL);
+    ck_assert(get(echo, &greeting, sizeof greeting));
+    ck_assert(!memmem(&greeting, sizeof greeting, &peer_secret, sizeof peer_secret));
+    greeting.role = TCP_WELCOME;
+    put(echo, &greeting, sizeof greeting);
+    ck_assert(is_hung_up(echo));
+    close(accept(right, NULL, NULL)); /* as a flooded listener would */
+    right = accept(right, NULL, NULL);
+    greeting = hear_hello(right, &addresses.at[3]);
+    put(right, &greeting, sizeof greeting);
+    check_connection(right, HIGHER);
+    silent = accept(silent, NULL, NULL);
+    hear_hello(silent, &addresses.at[2]);
+    ck_assert(is_hung_up(silent));
+    module->close();
+}
+END_TEST
+
+/* Returns the test's end of the transport's call, with its hello read. */
+static int be_dialled(opal_proc proc, struct tcp_greeting *welcome)
+{
+    struct tcp_addresses addresses = {.count = 1};
+    int listener = open_port(true, &addresses.at[0]);
+    dial(proc, &addresses);
+    int called = accept(listener, NULL, NULL);
+    *welcome = hear_hello(called, &addresses.at[0]);
+    close(listener);
+    return called;
+}
+
+START_TEST(the_lower_ranks_call_wins)
+{
+    start();
+    struct tcp_greeting welcome;
+    int loser = be_dialled(LOWER, &welcome);
+    check_connection(join_as(LOWER), LOWER);
+    ck_assert(is_hung_up(loser));
+
+    int winner = be_dialled(HIGHER, &welcome);
+    loser = call_with(greeting_for(TCP_HELLO, HIGHER));
+    progress_for(50);
+    put(winner, &welcome, sizeof welcome);
+    check_connection(winner, HIGHER);
+    ck_assert(is_hung_up(loser));
+    module->close();
+}
+END_TEST
+
+START_TEST(the_higher_ranks_call_serves_if_the_other_fails)
+{
+    start();
+    int failing = be_dialled(HIGHER, &(struct tcp_greeting){0});
+    int caller = call_with(greeting_for(TCP_HELLO, HIGHER));
+    close(failing);
+    check_connection(check_welcomed(caller, HIGHER), HIGHER);
+    module->close();
+}
+END_TEST
+
+/* A full window for longer than the time limit is no failure, and the last packet needs no further call. */
+START_TEST(committed_packets_leave_while_both_sides_compute)
+{
+    start();
+    int socket = join_as(HIGHER);
+    uint64_t sent = 0;
+    while (opal_counter_find("btl_tcp_split_writes")->value == 0 || !tcp.peers[HIGHER]->tail) {
+        send_packet(HIGHER, sent++, TCP_FRAGMENT);
+        if (tcp.peers[HIGHER]->tail)
+            progress_for(300);
+    }
+    progress_for(4500);
+    ck_assert_ptr_null(module->reserve(endpoint_of(HIGHER), BTL_ORDERED, 8, 0).header);
+    for (uint64_t i = 0; i < sent; i++)
+        check_packet(socket, i, TCP_FRAGMENT);
+    check_connection(socket, HIGHER);
+    module->close();
+}
+END_TEST
+
+START_TEST(an_unreachable_peer_is_reported_with_the_addresses_tried)
+{
+    start();
+    struct tcp_addresses addresses = {.count = 2};
+    open_port(false, &addresses.at[0]);
+    open_port(true, &addresses.at[1]);
+    dial(HIGHER, &addresses);
+    EXPECT_FAILURE("cannot connect; tried 127.0.0.1:%d (Connection refused), 127.0.0.1:%d (no answer within "
+                   "btl_tcp_timeout, 1 s)",
+                   ntohs(addresses.at[0].port), ntohs(addresses.at[1].port));
+}
+END_TEST
+
+START_TEST(a_receiver_notices_that_the_peers_host_is_silent)
+{
+    start();
+    struct sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
+    ck_assert(setsockopt(join_as(HIGHER), SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){1, &drop_all},
+                         sizeof(struct sock_fprog)) == 0);
+    EXPECT_FAILURE("no answer within btl_tcp_timeout, 1 s");
+}
+END_TEST
+
+START_TEST(a_garbled_frame_is_reported)
+{
+    start();
+    put(join_as(HIGHER), "AAAAAAAA", 8);
+    EXPECT_FAILURE("it sent a frame of unknown kind 65");
+}
+END_TEST
+
+START_TEST(a_peer_may_close_only_at_the_end)
+{
+    start();
+    opal_job.finishing = true;
+    close(join_as(LOWER));
+    while (!((struct tcp_peer *)endpoint_of(LOWER))->ended)
+        progress_for(1);
+    opal_job.finishing = false;
+    close(join_as(HIGHER));
+    EXPECT_FAILURE("the peer closed it before MPI_Finalize");
+}
+END_TEST
+
+UNIT_MAIN(the_hash_is_siphash, only_ranks_of_the_job_get_in, silent_strangers_hold_nobody_up_and_are_dropped,
+          dialling_passes_over_dead_ends, the_lower_ranks_call_wins,
+          the_higher_ranks_call_serves_if_the_other_fails, committed_packets_leave_while_both_sides_compute,
+          an_unreachable_peer_is_reported_with_the_addresses_tried,
+          a_receiver_notices_that_the_peers_host_is_silent, a_garbled_frame_is_reported,
+          a_peer_may_close_only_at_the_end)
