@@ -12,6 +12,7 @@ LT_INIT([disable-static pic-only])
 # Lets a prefetch ask for a line to write. Processors that lack the instruction ignore it.
 AS_CASE([$host_cpu], [x86_64], [AC_SUBST([ARCH_CFLAGS], [-mprfchw])])
 
+AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([PMIX], [pmix >= 4.1])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check="no (the unit tests need it)"])

@@ -9,6 +9,7 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/send.c \
 	mca/btl/tcp/service.c \
 	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \
+	mca/pml/explain.c \
 	mca/pml/match.c mca/pml/match.h \
 	mca/pml/peer.c mca/pml/peer.h \
 	mca/pml/pml.h \
@@ -16,3 +17,7 @@ libtern_la_SOURCES += \
 	mca/pml/rendezvous.c \
 	mca/pml/send.c \
 	mca/pml/wire.h
+
+# What a transport needs in order to be built as a plug-in.
+nobase_pkginclude_HEADERS = mca/btl/btl.h opal/base.h opal/component.h opal/counter.h opal/error.h \
+	opal/list.h opal/param.h opal/progress.h opal/rte.h

@@ -8,6 +8,7 @@ libopal_la_SOURCES += \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
 	opal/param.c opal/param.h \
+	opal/plugin.c opal/plugin.h \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
 	opal/rte.c opal/rte.h \

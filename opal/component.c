@@ -2,15 +2,19 @@
 #include "opal/component.h"
 
 #include "opal/error.h"
+#include "opal/plugin.h"
 
 #include <stdio.h>
 
+struct opal_loading opal_loading;
 static struct opal_component *components;
 
 static const char separators[] = ", \t";
 
 void opal_component_declare(struct opal_component *component)
 {
+    if (!opal_declarations_accepted())
+        return;
     struct opal_component **place = &components;
     while (*place && (*place)->priority >= component->priority)
         place = &(*place)->next;

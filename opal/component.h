@@ -7,6 +7,7 @@
 struct opal_component {
     const char *framework, *name, *help;
     int priority;                /* the highest is tried first */
+    const char *unavailable;     /* if set, this only stands for a plug-in that is not loaded, and says why */
     struct opal_component *next; /* in order of falling priority */
 };
 
@@ -17,6 +18,15 @@ struct opal_component {
     } \
     _Static_assert(true, "takes the semicolon")
 
+/* In a plug-in, takes the place of OPAL_COMPONENT. `version` is that of the framework's interface. It is
+ * shown before anything is declared. */
+#define OPAL_PLUGIN(component, version) \
+    __attribute__((constructor(101))) static void show_version(void) \
+    { \
+        opal_plugin_show_version(version); \
+    } \
+    OPAL_COMPONENT(component)
+
 enum opal_selection {
     OPAL_EXCLUDED,
     OPAL_ALLOWED,  /* may be passed over if it cannot work */
@@ -24,6 +34,8 @@ enum opal_selection {
 };
 
 OPAL_EXPORT void opal_component_declare(struct opal_component *component);
+/* This one function is the same in every version. */
+OPAL_EXPORT void opal_plugin_show_version(unsigned version);
 /* The first component of any framework; follow `next` for the rest. */
 OPAL_EXPORT struct opal_component *opal_components(void);
 

@@ -1,10 +1,14 @@
 /* The table of counters. */
 #include "opal/counter.h"
 
+#include "opal/plugin.h"
+
 static struct opal_counter *counters;
 
 void opal_counter_declare(struct opal_counter *counter)
 {
+    if (!opal_declarations_accepted())
+        return;
     struct opal_counter **place = &counters;
     while (*place && strcmp((*place)->name, counter->name) < 0)
         place = &(*place)->next;

@@ -1,7 +1,9 @@
 /* The parameter table: parsing, printing, and suggestions for mistyped names. */
 #include "opal/param.h"
 
+#include "opal/component.h"
 #include "opal/error.h"
+#include "opal/plugin.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -15,6 +17,8 @@ static const char size_units[] = "KMG";
 
 void opal_param_declare(struct opal_param *param)
 {
+    if (!opal_declarations_accepted())
+        return;
     struct opal_param **place = &params;
     while (*place && strcmp((*place)->name, param->name) < 0)
         place = &(*place)->next;
@@ -112,7 +116,10 @@ static bool assign(struct opal_param *param, char *text)
 {
     static const char *const booleans[] = {"false", "true", "0", "1", "no", "yes", "off", "on", NULL};
     if (param->type == OPAL_TYPE_TEXT) {
-        *(const char **)param->value = text;
+        if (strcmp(*(const char **)param->value, text) != 0)
+            *(const char **)param->value = text;
+        else /* parameters are read again after plug-ins are loaded */
+            free(text);
         return true;
     }
     int64_t number;
@@ -183,8 +190,21 @@ static size_t edit_distance(const char *typed, size_t typed_length, const char *
     return distance;
 }
 
+static bool belongs_to_unloaded_plugin(const char *name)
+{
+    bool belongs = false;
+    for (const struct opal_component *each = opal_components(); each; each = each->next) {
+        char *prefix = opal_format("%s_%s_", each->framework, each->name);
+        belongs |= each->unavailable && strncmp(name, prefix, strlen(prefix)) == 0;
+        free(prefix);
+    }
+    return belongs;
+}
+
 static void warn_if_unknown(const char *typed, size_t length)
 {
+    if (belongs_to_unloaded_plugin(typed))
+        return;
     const char *nearest = "";
     size_t best = SIZE_MAX;
     for (const struct opal_param *param = params; param; param = param->next) {

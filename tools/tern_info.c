@@ -1,9 +1,10 @@
 /* tern_info: lists what the installed library is made of, and how it can be tuned. */
 #include "config.h"
-#include "opal/component.h"
+#include "mca/btl/btl.h"
 #include "opal/counter.h"
 #include "opal/error.h"
 #include "opal/param.h"
+#include "opal/plugin.h"
 
 #include <hwloc.h>
 #include <pmix_version.h>
@@ -27,7 +28,8 @@ static void print_components(const char *word)
     puts("Components, in the order in which they are tried");
     for (const struct opal_component *each = opal_components(); each; each = each->next)
         if (strstr(each->framework, word) || strstr(each->name, word))
-            printf("  %s %-8s %s\n", each->framework, each->name, each->help);
+            printf("  %s %-8s %s\n", each->framework, each->name,
+                   each->unavailable ? each->unavailable : each->help);
 }
 
 static void print_params(const char *word)
@@ -92,7 +94,7 @@ int main(int argc, char **argv)
         else
             return refuse("--help shows the usage, which has no place for ", argv[i]);
     }
-    if (opal_params_read() != MPI_SUCCESS)
+    if (opal_params_read() != MPI_SUCCESS || opal_plugins_load("btl", BTL_VERSION, "", true) != MPI_SUCCESS)
         return refuse("", opal_error_text());
     opal_params_warn_unknown();
     const char *gap = "";

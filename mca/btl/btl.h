@@ -4,14 +4,26 @@
  * peer: one that cannot go on says so, and the caller keeps the queue and tries again. All calls,
  * in both directions, are made with the library's lock held.
  *
- * A transport does its receiving in an opal_poller of its own. Either it rings the receiver's
- * doorbell for each packet, or that poller is `silent`. */
+ * A committed packet may complete a send, so it must reach the peer even if this process makes no
+ * further call. A transport that cannot promise that yet has no room. One that loses a peer, or finds
+ * its own framing garbled, calls opal_fatal; once opal_job.finishing is set, a peer may simply have closed.
+ *
+ * A transport does its receiving in an opal_poller of its own. Either the receiver's doorbell is rung
+ * for each packet, or that poller is `silent`.
+ *
+ * A transport may be built in, or be a plug-in (see OPAL_PLUGIN). A plug-in can call the functions that
+ * the installed headers mark OPAL_EXPORT.
+ *
+ * PROVISIONAL: this interface will change to serve one-sided communication. */
 #pragma once
 
 #include "opal/component.h"
 #include "opal/error.h"
 #include "opal/progress.h"
 #include "opal/rte.h"
+
+/* Changes whenever a plug-in would have to be rebuilt, for this header or those of opal/. */
+#define BTL_VERSION 1
 
 /* Headers are a multiple of 8 bytes, from 8 to this, and aligned to 8. */
 enum { BTL_MAX_HEADER = 56 };
@@ -45,6 +57,7 @@ typedef void btl_deliver_fn(opal_proc from, const void *header, size_t header_si
 
 /* The calls that a transport makes upwards. */
 struct btl_host {
+    /* These two check what is in the header. The transport vouches for `from` and for the two sizes. */
     btl_deliver_fn *deliver;
     /* Where the payload of a packet that was sent in place belongs. The transport receives it there,
      * and then delivers the packet with that address. */
@@ -64,14 +77,18 @@ enum btl_reach {
 struct btl {
     struct opal_component component;
     enum btl_reach reach;
-    /* The largest payload of each lane, and so the grain at which messages are pipelined. */
+    /* The largest payload of each lane, the same in all processes, and so the grain at which messages are
+     * pipelined. */
     size_t fragment_size[BTL_LANES];
 
-    /* Starts the transport and publishes its address; a fence follows. A failure says why. */
+    /* Starts the transport and publishes its address; a fence follows. A failure says why, and
+     * `close` follows it. MPI_ERR_ARG, for a bad parameter, ends the job; other failures pass the
+     * transport over unless the user named it. */
     int (*open)(const struct btl_host *host);
     /* Frees everything, endpoints included. Packets still in flight are dropped. */
     void (*close)(void);
-    /* Called once for a peer, on first use. Fails, with the reason, if this transport cannot reach it. */
+    /* Called once for a peer, on first use, which may be while one of its packets is being delivered.
+     * Fails, with the reason, if this transport cannot reach it. */
     int (*connect)(opal_proc peer, struct btl_endpoint **endpoint);
 
     /* Every successful reserve is followed by a commit, before any other call to the transport. */

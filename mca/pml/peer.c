@@ -2,59 +2,76 @@
 #include "mca/pml/peer.h"
 
 #include "opal/param.h"
+#include "opal/plugin.h"
 
 #include <stdio.h>
 
 OPAL_PARAM_TEXT(btl, "", "Transports to use, as in self,sm, or to avoid, as in ^sm; all if empty");
+OPAL_PARAM_BOOL(explain, false,
+                "Print the routes between the ranks at start-up; set it for all ranks or none");
 OPAL_PARAM_SIZE(pml_eager_limit, 64 << 10, 0, PML_LARGEST_EAGER,
                 "Largest message that is sent before it is matched");
 OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
                 "Memory that a process may spend on the data of messages that arrive before their receives");
 
+bool pml_explaining;
 struct pml_peer **pml_peers;
 size_t pml_eager_max, pml_credit_window;
 
 /* Every BTL, best first. */
 static struct transport {
-    const struct btl *btl;
-    char *unused_because; /* NULL if it is open */
+    const struct opal_component *component;
+    const struct btl *btl; /* NULL unless it is open */
+    char *unused_because;
 } * transports;
 static size_t transport_count;
 
-/* Whether the open transports leave out any process that this one could reach. */
-static bool is_needed(const struct btl *module)
+/* Whether the open transports leave out any process within that reach. */
+static bool is_needed(enum btl_reach reach)
 {
-    if (module->reach == BTL_REACHES_SELF)
-        return true;
     bool other_nodes = opal_job.local_size != opal_job.size, neighbours = opal_job.local_size != 1;
-    for (const struct transport *better = transports; better->btl != module; better++)
-        if (!better->unused_because && better->btl->reach == BTL_REACHES_NODE)
+    for (size_t i = 0; i < transport_count; i++)
+        if (transports[i].btl && transports[i].btl->reach == BTL_REACHES_NODE)
             neighbours = false;
-    return neighbours || (other_nodes && module->reach == BTL_REACHES_NETWORK);
+    return reach == BTL_REACHES_SELF || neighbours || (other_nodes && reach == BTL_REACHES_NETWORK);
 }
 
-static int open_transport(const struct btl *module, struct transport *transport)
+static int pass_over(struct transport *transport, const char *reason)
 {
-    *transport = (struct transport){.btl = module};
-    enum opal_selection selection = opal_component_selection(&module->component, btl);
-    if (selection == OPAL_EXCLUDED) {
-        transport->unused_because = opal_strdup("excluded by parameter btl");
-        return MPI_SUCCESS;
-    }
-    if (!is_needed(module)) {
-        transport->unused_because = opal_strdup("not needed in this job");
-        return MPI_SUCCESS;
-    }
+    transport->unused_because = opal_strdup(reason);
+    return MPI_SUCCESS;
+}
+
+static int open_transport(const struct opal_component *component, struct transport *transport)
+{
+    *transport = (struct transport){.component = component};
+    enum opal_selection selection = opal_component_selection(component, btl);
+    if (selection == OPAL_EXCLUDED)
+        return pass_over(transport, "excluded by parameter btl");
+    if (component->unavailable)
+        return pass_over(transport, component->unavailable);
+    const struct btl *module = OPAL_CONTAINER_OF(component, struct btl, component);
+    if (!is_needed(module->reach))
+        return pass_over(transport, "not needed in this job");
     static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
     int error = module->open(&host);
-    if (error == MPI_SUCCESS)
+    if (error == MPI_SUCCESS) {
+        transport->btl = module;
         return MPI_SUCCESS;
-    transport->unused_because = opal_strdup(opal_error_text());
+    }
+    pass_over(transport, opal_error_text());
     module->close();
     if (selection == OPAL_REQUIRED || error == MPI_ERR_ARG)
-        return OPAL_ERROR(error, "transport %s cannot start: %s", module->component.name,
-                          transport->unused_because);
+        return OPAL_ERROR(error, "transport %s cannot start: %s", component->name, transport->unused_because);
     return MPI_SUCCESS;
+}
+
+/* Whether the job is more than the built-in transports of one node are allowed to serve. */
+static bool needs_network(void)
+{
+    static const struct opal_component sm = {.name = "sm"};
+    return opal_job.local_size != opal_job.size ||
+           (opal_job.size > 1 && opal_component_selection(&sm, btl) == OPAL_EXCLUDED);
 }
 
 int pml_init(void)
@@ -62,13 +79,14 @@ int pml_init(void)
     pml_eager_max = pml_eager_limit;
     pml_credit_window = pml_unexpected_budget / (size_t)opal_job.size;
     pml_peers = opal_alloc_zeroed((size_t)opal_job.size, sizeof(struct pml_peer *));
+    pml_explaining = explain;
+    OPAL_TRY(opal_plugins_load("btl", BTL_VERSION, btl, needs_network()));
     OPAL_TRY(opal_component_check_list("btl", btl));
     for (struct opal_component *each = opal_components(); each; each = each->next) {
         if (strcmp(each->framework, "btl") != 0)
             continue;
         transports = opal_resize(transports, transport_count + 1, sizeof *transports);
-        OPAL_TRY(
-            open_transport(OPAL_CONTAINER_OF(each, struct btl, component), &transports[transport_count++]));
+        OPAL_TRY(open_transport(each, &transports[transport_count++]));
     }
     return MPI_SUCCESS;
 }
@@ -78,13 +96,15 @@ void pml_finalize(void)
     pml_recv_drop_unexpected();
     pml_transfers_drop();
     for (opal_proc proc = 0; proc < opal_job.size; proc++) {
-        if (pml_peers[proc])
-            pml_send_drop_backlog(pml_peers[proc]);
+        if (!pml_peers[proc])
+            continue;
+        pml_send_drop_backlog(pml_peers[proc]);
+        free(pml_peers[proc]->route_text);
         free(pml_peers[proc]);
     }
     /* Backwards, because a transport's thread may ring a doorbell that lies in an earlier one's memory. */
     for (size_t i = transport_count; i-- > 0;) {
-        if (!transports[i].unused_because)
+        if (transports[i].btl)
             transports[i].btl->close();
         free(transports[i].unused_because);
     }
@@ -95,19 +115,33 @@ void pml_finalize(void)
     transport_count = 0;
 }
 
-static const struct btl *choose_route(opal_proc proc, struct btl_endpoint **endpoint)
+/* Takes the best transport that reaches the peer. */
+static void choose_route(struct pml_peer *peer)
 {
-    char refusals[768] = "";
+    char refusals[PML_ROUTE_TEXT] = "";
     for (size_t i = 0; i < transport_count; i++) {
-        const struct transport *transport = &transports[i];
-        if (!transport->unused_because && transport->btl->connect(proc, endpoint) == MPI_SUCCESS)
-            return transport->btl;
+        const struct btl *module = transports[i].btl;
+        const char *reason = transports[i].unused_because;
+        if (module && module->reach == BTL_REACHES_SELF && peer->proc != opal_job.rank)
+            continue;
+        if (module && !peer->btl && module->connect(peer->proc, &peer->endpoint) == MPI_SUCCESS) {
+            peer->btl = module;
+            if (!pml_explaining || peer->proc == opal_job.rank)
+                break;
+            continue;
+        }
+        if (module)
+            reason = peer->btl ? "lower priority" : opal_error_text();
         size_t used = strlen(refusals);
         snprintf(refusals + used, sizeof refusals - used, "%s%s: %s", used ? "; " : "",
-                 transport->btl->component.name,
-                 transport->unused_because ? transport->unused_because : opal_error_text());
+                 transports[i].component->name, reason);
     }
-    opal_fatal("no transport reaches rank %d on %s (%s)", proc, opal_proc_host(proc), refusals);
+    if (!peer->btl)
+        opal_fatal("no transport of rank %d on %s reaches rank %d on %s (%s)", opal_job.rank,
+                   opal_proc_host(opal_job.rank), peer->proc, opal_proc_host(peer->proc), refusals);
+    if (pml_explaining)
+        peer->route_text = *refusals ? opal_format("%s (%s)", peer->btl->component.name, refusals)
+                                     : opal_strdup(peer->btl->component.name);
 }
 
 struct pml_peer *pml_peer_connect(opal_proc proc)
@@ -121,7 +155,7 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
         .streams = OPAL_LIST_INIT(peer->streams),
         .backlog_link = OPAL_LIST_INIT(peer->backlog_link),
     };
-    peer->btl = choose_route(proc, &peer->endpoint);
+    choose_route(peer);
     size_t plain_limit =
         peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];
     peer->immediate_limit = OPAL_MIN(pml_eager_max, plain_limit);
@@ -136,5 +170,6 @@ opal_doorbell *pml_peer_doorbell(opal_proc proc)
 
 void pml_protocol_error(const struct pml_peer *peer, const char *what)
 {
-    opal_fatal("rank %d sent %s over %s", peer->proc, what, peer->btl->component.name);
+    opal_fatal("rank %d on %s sent %s over %s", peer->proc, opal_proc_host(peer->proc), what,
+               peer->btl->component.name);
 }

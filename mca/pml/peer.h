@@ -31,6 +31,7 @@ struct pml_peer {
     size_t chosen_receives, chosen_bytes;
     uint64_t chosen_since;
 
+    char *route_text; /* if pml_explaining: the transport, and why not the others */
     opal_proc proc;
     bool direct_refused;
 };
@@ -41,6 +42,9 @@ enum { PML_MESSAGE_OVERHEAD = 320 };
 enum { PML_SMALLEST_STREAMED = 2048 };
 enum { PML_LARGEST_EAGER = 1 << 30 };
 
+enum { PML_ROUTE_TEXT = 768 };
+
+OPAL_INTERNAL extern bool pml_explaining;
 OPAL_INTERNAL extern struct pml_peer **pml_peers;
 OPAL_INTERNAL extern size_t pml_eager_max, pml_credit_window;
 

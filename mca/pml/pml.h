@@ -16,6 +16,9 @@ struct pml_key {
     int32_t tag;
 };
 
+/* No communicator may have this context. */
+#define PML_OWN_CONTEXT UINT32_MAX
+
 struct pml_entry {
     struct opal_list link;
     struct pml_key key;
@@ -66,6 +69,8 @@ struct pml_message;
 
 /* Opens the transports. A fence must follow before any message is sent. */
 int pml_init(void);
+/* If the parameter `explain` is set, has rank 0 print the routes. All processes call it, after that fence. */
+void pml_explain(void);
 /* Drops whatever is unmatched. No peer may be using this process any more. */
 void pml_finalize(void);
 

@@ -22,12 +22,14 @@ static int init(int required, int *provided)
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
         return OPAL_ERROR(MPI_ERR_ARG, "required is %d, which is not a level of thread support", required);
     OPAL_TRY(opal_params_read());
+    int error = pml_init(); /* its plug-ins add parameters */
     if (opal_job.rank == 0)
         opal_params_warn_unknown();
-    OPAL_TRY(pml_init());
+    OPAL_TRY(error);
     ompi_types_init();
     ompi_comms_init();
     OPAL_TRY(opal_rte_fence());
+    pml_explain();
 
     main_thread = pthread_self();
     *provided = ompi_thread_level = required;

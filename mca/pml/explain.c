@@ -1,0 +1,87 @@
+/* The report of `mpirun --explain`.
+ *
+ * Each process describes the routes that it really takes to itself, to the next rank on its node and to
+ * the next on another node. A binomial tree brings the descriptions to rank 0, which prints each
+ * distinct one once, with the ranks that gave it. */
+#include "mca/pml/peer.h"
+
+#include <stdio.h>
+
+enum scope { TO_ITSELF, WITHIN_NODE, TO_OTHER_NODES, SCOPES };
+static const char *const scope_names[SCOPES] = {"to itself", "within the node", "to other nodes"};
+
+struct report {
+    char routes[SCOPES][PML_ROUTE_TEXT]; /* empty where there is no such peer */
+};
+
+static void describe_own_routes(struct report *report)
+{
+    bool missing[SCOPES] = {true, opal_job.local_size > 1, opal_job.local_size != opal_job.size};
+    for (int step = 0; step < opal_job.size && (!step || missing[WITHIN_NODE] || missing[TO_OTHER_NODES]);
+         step++) {
+        opal_proc proc = (opal_job.rank + step) % opal_job.size;
+        enum scope scope = !step ? TO_ITSELF : opal_proc_is_local(proc) ? WITHIN_NODE : TO_OTHER_NODES;
+        if (missing[scope])
+            snprintf(report->routes[scope], PML_ROUTE_TEXT, "%s", pml_peer(proc)->route_text);
+        missing[scope] = false;
+    }
+}
+
+/* The ranks in the subtree of `rank`, which are those that follow it. */
+static size_t subtree_size(int rank)
+{
+    return (size_t)(rank ? OPAL_MIN(rank & -rank, opal_job.size - rank) : opal_job.size);
+}
+
+static void gather(struct report *reports)
+{
+    int rank = opal_job.rank;
+    struct pml_request request = {0};
+    for (size_t step = 1; step < subtree_size(rank); step *= 2) {
+        int child = rank + (int)step;
+        request.data = convertor_of_bytes(reports + step, subtree_size(child) * sizeof *reports);
+        pml_recv_start(&request, (struct pml_key){PML_OWN_CONTEXT, child, 0});
+        pml_wait(&request);
+    }
+    if (rank == 0)
+        return;
+    request.data = convertor_of_bytes(reports, subtree_size(rank) * sizeof *reports);
+    pml_send_start(&request, rank & (rank - 1), (struct pml_key){PML_OWN_CONTEXT, rank, 0}, 0);
+    pml_wait(&request);
+}
+
+/* Prints the route of rank `first` with all ranks that share it, as in 0-3,8, and erases it from them. */
+static void print_group(struct report *reports, enum scope scope, int first)
+{
+    char *route = opal_format("%.*s", PML_ROUTE_TEXT - 1, reports[first].routes[scope]);
+
+    for (int start = first, end; start < opal_job.size; start = end + 1) {
+        for (end = start;
+             end < opal_job.size && strncmp(reports[end].routes[scope], route, PML_ROUTE_TEXT - 1) == 0;
+             end++)
+            reports[end].routes[scope][0] = '\0';
+        if (end > start)
+            fprintf(stderr, "%s%d", start == first ? "  rank " : ",", start);
+        if (end > start + 1)
+            fprintf(stderr, "-%d", end - 1);
+    }
+    fprintf(stderr, " %s: %s\n", scope_names[scope], route);
+    free(route);
+}
+
+void pml_explain(void)
+{
+    if (!pml_explaining)
+        return;
+    struct report *reports = opal_alloc_zeroed(subtree_size(opal_job.rank), sizeof *reports);
+    describe_own_routes(reports);
+    gather(reports);
+    if (opal_job.rank == 0) {
+        fputs("tern: routes, and why other transports were passed over\n", stderr);
+        for (enum scope scope = 0; scope < SCOPES; scope++)
+            for (int rank = 0; rank < opal_job.size; rank++)
+                if (reports[rank].routes[scope][0])
+                    print_group(reports, scope, rank);
+    }
+    free(reports);
+}
