@@ -1,7 +1,7 @@
 /* What a job's use of TCP costs, and what it does while a rank is outside MPI. The argument is the
  * address at which each rank should listen, or "nowhere". */
-// run: -n 4 --mca btl self,tcp -- 127.0.0.1
-// run: -n 4 --mca btl self,sm,tcp -- nowhere
+// run: -n 4 --host localhost:4 --mca btl self,tcp -- 127.0.0.1
+// run: -n 4 --host localhost:4 --mca btl self,sm,tcp -- nowhere
 #include "test/ompi/p2p/suite.h"
 
 #include <arpa/inet.h>
