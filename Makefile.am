@@ -1,7 +1,8 @@
 # One non-recursive build. Each folder's fragment adds to the variables declared here.
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/ompi/include $(PMIX_CFLAGS) $(HWLOC_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/ompi/include $(PMIX_CFLAGS) $(HWLOC_CFLAGS) \
+	$(CUDA_CFLAGS)
 # Merging neighbouring stores into vectors makes loads miss store forwarding, which doubles the
 # cost of a small message.
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-plt -fno-tree-slp-vectorize $(ARCH_CFLAGS) \
@@ -12,7 +13,8 @@ bin_SCRIPTS =
 check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = LICENSE docs examples contrib
-include_HEADERS = ompi/include/mpi.h ompi/include/mpi-ext.h
+include_HEADERS = ompi/include/mpi.h
+nodist_include_HEADERS = ompi/include/mpi-ext.h
 
 # libopal is the part that the tools share; libtern is everything, with its internals still
 # visible, for the unit tests.

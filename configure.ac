@@ -17,8 +17,29 @@ PKG_CHECK_MODULES([PMIX], [pmix >= 4.1])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check="no (the unit tests need it)"])
 
+# Only the header is needed: the driver is loaded at run time.
+AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
+  [accept device buffers, using DIR/include/cuda.h (default: if it is found)])], [], [with_cuda=check])
+AS_CASE([$with_cuda], [no], [cuda_roots=],
+  [yes|check], [cuda_roots="$CUDA_HOME /usr/local/cuda /usr"], [cuda_roots=$with_cuda])
+AC_MSG_CHECKING([for cuda.h of CUDA 12 or later])
+cuda_header=no
+for cuda_root in $cuda_roots; do
+  AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include "$cuda_root/include/cuda.h"]], [[(void)sizeof cuCtxGetId(0, 0);
+    _Static_assert(CUDA_VERSION >= 12000, "");]])], [cuda_header=$cuda_root/include/cuda.h; break])
+done
+AC_MSG_RESULT([$cuda_header])
+AS_CASE([$with_cuda:$cuda_header], [no:*|check:no|*:/usr/include/cuda.h], [],
+  [*:no], [AC_MSG_ERROR([--with-cuda: no include/cuda.h of CUDA 12 or later is under: $cuda_roots])],
+  [CUDA_CFLAGS="-isystem $cuda_root/include"])
+AC_SUBST([CUDA_CFLAGS])
+AS_IF([test "$cuda_header" = no], [CUDA_AWARE=0], [CUDA_AWARE=1])
+AC_SUBST([CUDA_AWARE])
+AM_CONDITIONAL([HAVE_CUDA], [test "$cuda_header" != no])
+AC_SEARCH_LIBS([dlopen], [dl])
+
 AC_CONFIG_HEADERS([config.h])
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile ompi/include/mpi-ext.h])
 AC_OUTPUT
 
 cat <<SUMMARY
@@ -28,6 +49,7 @@ Tern $PACKAGE_VERSION
   Compiler    $CC $CFLAGS
   PMIx        $($PKG_CONFIG --modversion pmix)
   hwloc       $($PKG_CONFIG --modversion hwloc)
+  CUDA        $cuda_header
   Check       $have_check
   Transports  self sm tcp
 

@@ -1,4 +1,5 @@
 libtern_la_SOURCES += \
 	datatype/convertor.c datatype/convertor.h \
 	datatype/datatype.c datatype/datatype.h \
+	datatype/pipeline.c datatype/pipeline.h \
 	datatype/walk.c

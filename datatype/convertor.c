@@ -135,70 +135,57 @@ static void unpack_piece(const struct convertor_piece *piece, void *packed)
     copy_piece(in_buffer(piece), in_stream(piece, packed), piece->count, piece->length);
 }
 
-/* For a buffer that only its copy function may touch. */
-struct staging {
-    convertor_copy_fn *copy;
-    const void *packed;
-    bool packing;
-};
-
-static void stage_piece(const struct convertor_piece *piece, void *context)
-{
-    const struct staging *staging = context;
-    struct blocks buffer = in_buffer(piece), stream = in_stream(piece, staging->packed);
-    struct blocks to = staging->packing ? stream : buffer, from = staging->packing ? buffer : stream;
-    for (size_t i = 0; i < piece->count; i++)
-        staging->copy((void *)(to.address + i * to.stride), (const void *)(from.address + i * from.stride),
-                      piece->length);
-}
-
-static bool is_plain_memory(const struct convertor *data)
-{
-    return data->copy == memcpy && !data->needs_staging;
-}
-
-OPAL_INLINE void move(const struct convertor *data, size_t offset, size_t size, void *packed, bool packing)
+OPAL_INLINE opal_cuda_fault move(const struct convertor *data, size_t offset, size_t size, void *packed,
+                                 bool packing)
 {
     if (size == 0)
-        return;
-    if (!data->type) {
-        char *block = (char *)((uintptr_t)data->base + offset);
-        data->copy(packing ? packed : block, packing ? block : packed, size);
-    } else if (is_plain_memory(data)) {
+        return 0;
+    if (OPAL_UNLIKELY(data->needs_staging))
+        return data->copy(data, offset, size, packed, packing);
+    if (data->type) {
         convertor_walk(data, offset, size, CONVERTOR_ANY_ORDER, packing ? pack_piece : unpack_piece, packed);
     } else {
-        struct staging staging = {data->copy, packed, packing};
-        convertor_walk(data, offset, size, CONVERTOR_IN_ORDER, stage_piece, &staging);
+        char *block = (char *)((uintptr_t)data->base + offset);
+        memcpy(packing ? packed : block, packing ? block : packed, size);
     }
+    return 0;
 }
 
-void convertor_pack(const struct convertor *data, size_t offset, size_t size, void *packed)
+opal_cuda_fault convertor_pack(const struct convertor *data, size_t offset, size_t size, void *packed)
 {
-    move(data, offset, size, packed, true);
+    return move(data, offset, size, packed, true);
 }
 
-void convertor_unpack(const struct convertor *data, size_t offset, size_t size, const void *packed)
+opal_cuda_fault convertor_unpack(const struct convertor *data, size_t offset, size_t size, const void *packed)
 {
-    move(data, offset, size, (void *)packed, false);
+    return move(data, offset, size, (void *)packed, false);
 }
 
-OPAL_NOINLINE static void copy_through_bounce(const struct convertor *from, const struct convertor *to)
+opal_cuda_fault convertor_copy_through(const struct convertor *from, const struct convertor *to, void *bounce,
+                                       size_t step)
 {
+    opal_cuda_fault fault = 0;
+    for (size_t offset = 0; offset < from->size && !fault; offset += step) {
+        size_t size = OPAL_MIN(step, from->size - offset);
+        fault = convertor_pack(from, offset, size, bounce) ?: convertor_unpack(to, offset, size, bounce);
+    }
+    return fault;
+}
+
+OPAL_NOINLINE static opal_cuda_fault copy_indirectly(const struct convertor *from, const struct convertor *to)
+{
+    if (from->needs_staging || to->needs_staging)
+        return convertor_copy_staged(from, to);
     char bounce[BOUNCE_BYTES];
-    for (size_t offset = 0; offset < from->size; offset += sizeof bounce) {
-        size_t size = OPAL_MIN(sizeof bounce, from->size - offset);
-        convertor_pack(from, offset, size, bounce);
-        convertor_unpack(to, offset, size, bounce);
-    }
+    return convertor_copy_through(from, to, bounce, sizeof bounce);
 }
 
-void convertor_copy(const struct convertor *from, const struct convertor *to)
+opal_cuda_fault convertor_copy(const struct convertor *from, const struct convertor *to)
 {
     assert(from->size <= to->size);
-    if (!to->type && is_plain_memory(to))
-        convertor_pack(from, 0, from->size, to->base);
-    else if (!from->type && is_plain_memory(from))
-        convertor_unpack(to, 0, from->size, from->base);
-    else
-        copy_through_bounce(from, to);
+    if (convertor_is_direct(to))
+        return convertor_pack(from, 0, from->size, to->base);
+    if (convertor_is_direct(from))
+        return convertor_unpack(to, 0, from->size, from->base);
+    return copy_indirectly(from, to);
 }

@@ -4,43 +4,76 @@
 #pragma once
 
 #include "datatype/datatype.h"
+#include "opal/cuda.h"
 
-/* Moves bytes into or out of the user's buffer; memcpy for host memory. */
-typedef void *convertor_copy_fn(void *to, const void *from, size_t size);
+struct convertor;
+
+/* As convertor_pack or convertor_unpack, for a buffer that needs staging. */
+typedef opal_cuda_fault convertor_copy_fn(const struct convertor *data, size_t offset, size_t size,
+                                          void *packed, bool packing);
+OPAL_INTERNAL convertor_copy_fn convertor_device_copy;
 
 struct convertor {
     char *base;                  /* the first byte if `type` is NULL, else the buffer's origin */
     const struct datatype *type; /* NULL if the data is one block */
     size_t first;                /* with a type: where in the buffer's packed stream this one starts */
     size_t size;
-    convertor_copy_fn *copy;
-    bool needs_staging; /* only `copy` may touch the buffer: neither the CPU nor a transport */
+    convertor_copy_fn *copy; /* NULL for host memory */
+    opal_cuda_place place;
+    bool needs_staging; /* only `copy` or a pipeline may touch the buffer: neither the CPU nor a transport */
 };
 
-/* Whether the CPU may read and write the memory at `address`. Paths that skip the convertor ask this. */
-static inline bool convertor_is_host(const void *address)
+/* Whether every address is host memory. Paths that skip the convertor are taken only then, so that a
+ * message is classified exactly once. */
+static inline bool convertor_only_host(void)
 {
-    (void)address;
-    return true;
+    return OPAL_LIKELY(!opal_cuda_loaded);
 }
 
 /* A block of the library's own memory. */
 static inline struct convertor convertor_of_bytes(const void *bytes, size_t size)
 {
-    return (struct convertor){.base = (char *)bytes, .size = size, .copy = memcpy};
+    return (struct convertor){.base = (char *)bytes, .size = size};
 }
 
-/* `count` elements of a committed type. `buffer` may be MPI_BOTTOM. The size must not overflow. */
-static inline void convertor_init(struct convertor *data, const void *buffer, int64_t count,
-                                  const struct datatype *type)
+/* As convertor_init, for a buffer that is known to be host memory. */
+static inline void convertor_init_host(struct convertor *data, const void *buffer, int64_t count,
+                                       const struct datatype *type)
 {
     bool block = OPAL_LIKELY(type->contiguous) || (count == 1 && type->one_block);
     data->base = (char *)((uintptr_t)buffer + (uintptr_t)(block ? type->true_lb : 0));
     data->type = block ? NULL : type;
     data->first = 0;
     data->size = (size_t)(count * type->size);
-    data->copy = memcpy;
+    data->copy = NULL;
+    data->place = 0;
     data->needs_staging = false;
+}
+
+static inline void convertor_set_place(struct convertor *data, opal_cuda_place place)
+{
+    data->copy = place ? convertor_device_copy : NULL;
+    data->place = place;
+    data->needs_staging = place;
+}
+
+/* `count` elements of a committed type. `buffer` may be MPI_BOTTOM. The size must not overflow. All
+ * of the data is taken to live where its first byte does. */
+static inline void convertor_init(struct convertor *data, const void *buffer, int64_t count,
+                                  const struct datatype *type)
+{
+    convertor_init_host(data, buffer, count, type);
+    if (!convertor_only_host() && data->size > 0)
+        convertor_set_place(
+            data, opal_cuda_classify((const void *)((uintptr_t)data->base +
+                                                    (data->type ? (uintptr_t)data->type->root.offset : 0))));
+}
+
+/* Marks data as wrong because of a fault, which a message of it then brings to its receiver instead.
+ * With no fault, the data must be host memory, and stays so. */
+static inline void convertor_spoil(struct convertor *data, opal_cuda_fault fault)
+{
+    convertor_set_place(data, (opal_cuda_place)fault << OPAL_CUDA_FAULT_SHIFT);
 }
 
 /* The same as a value. Assigning that to a structure's member stalls for some 20 ns under GCC. */
@@ -48,6 +81,14 @@ static inline struct convertor convertor_of(const void *buffer, int64_t count, c
 {
     struct convertor data;
     convertor_init(&data, buffer, count, type);
+    return data;
+}
+
+static inline struct convertor convertor_of_host(const void *buffer, int64_t count,
+                                                 const struct datatype *type)
+{
+    struct convertor data;
+    convertor_init_host(&data, buffer, count, type);
     return data;
 }
 
@@ -79,8 +120,9 @@ struct convertor_piece {
 };
 
 enum convertor_order {
-    CONVERTOR_IN_ORDER, /* each piece starts where the last ended, and its pitch is its length */
-    CONVERTOR_ANY_ORDER /* allows longer pieces: an array of structs comes field by field */
+    CONVERTOR_IN_ORDER,     /* each piece starts where the last ended, and its pitch is its length */
+    CONVERTOR_ANY_ORDER,    /* allows longer pieces: an array of structs comes field by field */
+    CONVERTOR_FEWEST_PIECES /* the same, with no regard for the CPU's cache */
 };
 
 typedef void convertor_consumer_fn(const struct convertor_piece *piece, void *context);
@@ -91,9 +133,15 @@ void convertor_walk(const struct convertor *data, size_t offset, size_t size, en
                     convertor_consumer_fn *consume, void *context);
 
 /* These move `size` bytes at `offset` of the stream, which must lie within it. `packed` is host
- * memory. Gaps in the buffer are neither read nor written. */
-void convertor_pack(const struct convertor *data, size_t offset, size_t size, void *packed);
-void convertor_unpack(const struct convertor *data, size_t offset, size_t size, const void *packed);
+ * memory. Gaps in the buffer are neither read nor written. They have finished when they return, and
+ * only a buffer that needs staging can have a fault. */
+opal_cuda_fault convertor_pack(const struct convertor *data, size_t offset, size_t size, void *packed);
+opal_cuda_fault convertor_unpack(const struct convertor *data, size_t offset, size_t size,
+                                 const void *packed);
 
 /* Copies all of `from` to the start of `to`, which is at least as long. They must not overlap. */
-void convertor_copy(const struct convertor *from, const struct convertor *to);
+opal_cuda_fault convertor_copy(const struct convertor *from, const struct convertor *to);
+/* Two ways of doing that: where a side needs staging, and through `step` bytes of host memory. */
+opal_cuda_fault convertor_copy_staged(const struct convertor *from, const struct convertor *to);
+opal_cuda_fault convertor_copy_through(const struct convertor *from, const struct convertor *to, void *bounce,
+                                       size_t step);

@@ -51,6 +51,16 @@ struct datatype_range {
     int64_t low, high;
 };
 
+/* The offsets from its origin that scratch memory for `count` elements must span. The origin stays
+ * aligned, and a user's function may assign whole structures, padding included. */
+static inline struct datatype_range datatype_room(const struct datatype *type, int64_t count)
+{
+    int64_t last = OPAL_MAX(count - 1, 0) * type->extent;
+    return (struct datatype_range){(type->true_lb + OPAL_MIN(last, 0)) & -(int64_t) _Alignof(max_align_t),
+                                   type->true_lb + OPAL_MAX(last, 0) +
+                                       OPAL_MAX(type->true_extent, type->extent)};
+}
+
 /* Makes a type from parts, in time and memory linear in their descriptions. It starts as zeros.
  * After a failure it ignores further parts, and datatype_builder_finish reports the failure. */
 struct datatype_builder {

@@ -109,9 +109,10 @@ static void walk_whole_items(struct walk *walk, const struct items *items, uintp
     uintptr_t stride = (uintptr_t)items->stride;
     if (!items->body) {
         emit(walk, address, items->size, count, items->stride);
-    } else if (walk->order == CONVERTOR_ANY_ORDER && count >= MIN_BATCH && has_few_fields(items)) {
+    } else if (walk->order != CONVERTOR_IN_ORDER && count >= MIN_BATCH && has_few_fields(items)) {
         size_t footprint = OPAL_MAX(items->size, items->stride < 0 ? -stride : stride);
-        size_t batch = OPAL_MAX(BATCH_BYTES / footprint, MIN_BATCH);
+        size_t batch =
+            walk->order == CONVERTOR_FEWEST_PIECES ? count : OPAL_MAX(BATCH_BYTES / footprint, MIN_BATCH);
         for (size_t done = 0; done < count; done += batch)
             emit_fields(walk, items, address + done * stride, OPAL_MIN(batch, count - done));
     } else {

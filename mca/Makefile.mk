@@ -16,6 +16,7 @@ libtern_la_SOURCES += \
 	mca/pml/recv.c \
 	mca/pml/rendezvous.c \
 	mca/pml/send.c \
+	mca/pml/staged.c \
 	mca/pml/wire.h
 
 # What a transport needs in order to be built as a plug-in.

@@ -13,3 +13,10 @@ libopal_la_SOURCES += \
 	opal/progress.c opal/progress.h \
 	opal/rte.c opal/rte.h \
 	opal/topology.c opal/topology.h
+
+libtern_la_SOURCES += opal/cuda.h
+if HAVE_CUDA
+libtern_la_SOURCES += opal/cuda.c opal/cuda_driver.h opal/cuda_ipc.c opal/cuda_job.c
+else
+libtern_la_SOURCES += opal/cuda_absent.c
+endif

@@ -15,8 +15,8 @@ struct pml_message {
     struct pml_entry indexed[MATCH_CLASSES]; /* under the pattern of each class that matches it */
     unsigned indexed_classes;                /* one bit for each */
     struct pml_peer *peer;
-    struct wire_message header; /* of type EAGER or OFFER */
-    size_t arrived;             /* bytes of an eager message */
+    struct wire_message header; /* of type EAGER, OFFER or SPOILED */
+    size_t arrived;             /* bytes of an eager message, or of an offer's payload */
     char data[];
 };
 

@@ -72,6 +72,41 @@ static inline size_t pml_accepted_size(const struct pml_request *request)
     return OPAL_MIN(request->message_size, request->data.size);
 }
 
+/* ---- staged.c, for requests that need staging ---- */
+
+/* An eager message cannot fail once it has begun to leave, so all of it must be staged at once. */
+bool pml_staged_may_be_eager(const struct pml_request *request);
+/* These two return false if the send must try again later, or has a fault. The first gives the data
+ * from `moved` on; the second the payload of an offer, if there is to be one. */
+bool pml_staged_read(struct pml_request *request, struct convertor *window);
+bool pml_staged_share(struct pml_request *request, struct opal_cuda_share *share, size_t *share_size);
+/* Frees the pipeline, if there is one. */
+void pml_staged_close(struct pml_request *request);
+
+void pml_staged_write(struct pml_request *request, size_t offset, size_t size, const void *bytes);
+/* Finishes a receive once its copies have. */
+void pml_staged_finish(struct pml_request *request);
+/* Carries out a matched receive from an offer's payload, unless that is refused. */
+bool pml_staged_import(struct pml_request *request, const void *payload);
+void pml_staged_drop(void);
+
+static inline void pml_store(struct pml_request *receive, size_t offset, size_t size, const void *bytes)
+{
+    if (OPAL_UNLIKELY(receive->data.needs_staging))
+        pml_staged_write(receive, offset, size, bytes);
+    else
+        convertor_unpack(&receive->data, offset, size, bytes);
+}
+
+/* Finishes a request whose data has all passed through the transport. */
+static inline void pml_data_finish(struct pml_request *request)
+{
+    if (OPAL_UNLIKELY(request->pipeline))
+        pml_staged_finish(request);
+    else
+        pml_request_finish(request);
+}
+
 /* ---- send.c ---- */
 
 /* Sends a packet with no payload, now or when there is room. */
@@ -92,10 +127,10 @@ void pml_offer_make(struct pml_request *request, struct wire_message *offer);
 /* Whether the sender has not cancelled the offer; and the same, but making sure that it never will. */
 bool pml_offer_stands(const struct pml_peer *peer, const struct wire_message *offer);
 bool pml_offer_take(const struct pml_peer *peer, const struct wire_message *offer);
-/* Moves the data of a taken offer into a matched receive. */
-void pml_offer_accept(struct pml_request *request, const struct wire_message *offer);
+/* Moves the data of a taken offer into a matched receive. `share` is its payload, or NULL. */
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *share);
 void pml_offer_cancel(struct pml_request *request);
-/* Handles PULL, DATA, HELP, HELPED, FINISH and CANCELLED. */
+/* Handles PULL, DATA, HELP, HELPED, LOST, FINISH and CANCELLED. */
 void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
                           size_t payload_size);
 /* As `place` and `sent` of struct btl_host. */

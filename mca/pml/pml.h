@@ -51,17 +51,19 @@ struct pml_request {
     size_t message_size;
     enum pml_state state;
     bool cancelled;
+    opal_cuda_fault fault; /* why the data did not all move; a receive also learns its sender's */
 
     /* The PML's own. */
-    bool hashed, direct_failed, chosen;
+    bool hashed, direct_failed, chosen, imported;
     uint8_t flags;
     struct pml_peer *peer;
     union {
         uint64_t sequence; /* while it is posted */
         size_t moved;      /* afterwards: the bytes that are dealt with */
     };
-    uint32_t id, remote_id; /* of a rendezvous, here and at the peer */
-    uint32_t generation;    /* of a rendezvous's shared word, or 0 if it has none */
+    uint32_t id, remote_id;    /* of a rendezvous, here and at the peer */
+    uint32_t generation;       /* of a rendezvous's shared word, or 0 if it has none */
+    struct pipeline *pipeline; /* of a buffer that needs staging, while its data moves */
 };
 
 /* A message that has arrived and that no receive has taken. */

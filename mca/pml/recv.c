@@ -36,31 +36,34 @@ static void bind_to_message(struct pml_request *request, struct pml_peer *peer, 
     request->state = PML_RECEIVING;
     request->peer = peer;
     request->moved = 0;
+    request->pipeline = NULL;
 }
 
 /* Places the next piece of an eager message. What lies beyond the buffer is dropped. */
 static void fill_request(struct pml_request *request, const void *bytes, size_t size)
 {
     if (request->moved < request->data.size)
-        convertor_unpack(&request->data, request->moved, OPAL_MIN(size, request->data.size - request->moved),
-                         bytes);
+        pml_store(request, request->moved, OPAL_MIN(size, request->data.size - request->moved), bytes);
     request->moved += size;
     if (request->moved < request->message_size) {
         request->peer->filling_request = request;
     } else {
         if (request->peer->filling_request == request)
             request->peer->filling_request = NULL;
-        pml_request_finish(request);
+        pml_data_finish(request);
     }
 }
 
-/* `bytes` is as much of an eager message as has arrived. */
+/* `bytes` is as much of an eager message as has arrived, or an offer's payload. */
 static void receive(struct pml_request *request, struct pml_peer *peer, const struct wire_message *header,
                     const void *bytes, size_t size)
 {
     bind_to_message(request, peer, header->envelope, header->size);
     if (header->type == WIRE_OFFER) {
-        pml_offer_accept(request, header);
+        pml_offer_accept(request, header, size ? bytes : NULL);
+    } else if (OPAL_UNLIKELY(header->type == WIRE_SPOILED)) {
+        request->fault = opal_cuda_remote_fault(header->send_id);
+        pml_request_finish(request);
     } else {
         fill_request(request, bytes, size);
         owe_credit(peer, header->size);
@@ -69,9 +72,9 @@ static void receive(struct pml_request *request, struct pml_peer *peer, const st
 
 /* ---- Unexpected messages ---- */
 
-static size_t footprint(const struct wire_message *header)
+static size_t footprint(const struct wire_message *header, size_t arrived)
 {
-    return sizeof(struct pml_message) + (header->type == WIRE_EAGER ? header->size : 0);
+    return sizeof(struct pml_message) + (header->type == WIRE_EAGER ? header->size : arrived);
 }
 
 static void fill_message(struct pml_message *message, const void *bytes, size_t size)
@@ -83,20 +86,24 @@ static void fill_message(struct pml_message *message, const void *bytes, size_t 
 
 static void hold(struct pml_peer *peer, const struct wire_message *header, const void *bytes, size_t size)
 {
-    struct pml_message *message = opal_alloc(footprint(header));
-    pml_unexpected_bytes.value += footprint(header);
+    struct pml_message *message = opal_alloc(footprint(header, size));
+    pml_unexpected_bytes.value += footprint(header, size);
     message->peer = peer;
     message->header = *header;
     message->arrived = 0;
-    if (header->type == WIRE_EAGER)
+    if (header->type == WIRE_EAGER) {
         fill_message(message, bytes, size);
+    } else {
+        opal_copy(message->data, bytes, size);
+        message->arrived = size;
+    }
     match_add_unexpected(message);
     opal_wake_threads();
 }
 
 static void message_free(struct pml_message *message)
 {
-    pml_unexpected_bytes.value -= footprint(&message->header);
+    pml_unexpected_bytes.value -= footprint(&message->header, message->arrived);
     free(message);
 }
 
@@ -144,6 +151,7 @@ struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
 void pml_recv_claimed(struct pml_request *request, struct pml_message *message)
 {
     request->cancelled = false;
+    request->fault = 0;
     if (message->peer->filling_message == message)
         message->peer->filling_message = NULL; /* the rest goes straight to the request */
     receive(request, message->peer, &message->header, message->data, message->arrived);
@@ -154,6 +162,7 @@ static void post(struct pml_request *request)
 {
     request->state = PML_POSTED;
     request->cancelled = false;
+    request->fault = 0;
     match_post(request);
 }
 
@@ -194,13 +203,14 @@ static void on_envelope(struct pml_peer *peer, const struct wire_message *header
 {
     if (peer->filling_request || peer->filling_message)
         pml_protocol_error(peer, "a message inside another");
-    if (header->envelope.source < 0 || header->envelope.tag < 0 || size > header->size ||
-        (header->type == WIRE_EAGER && header->size > PML_LARGEST_EAGER))
+    bool fits = header->type == WIRE_EAGER ? size <= header->size && header->size <= PML_LARGEST_EAGER
+                                           : size == 0 || size == sizeof(struct opal_cuda_share);
+    if (header->envelope.source < 0 || header->envelope.tag < 0 || !fits)
         pml_protocol_error(peer, "an impossible envelope");
     struct pml_request *request = match_find_posted(&header->envelope);
     if (!request) {
         hold(peer, header, payload, size);
-    } else if (header->type == WIRE_EAGER || pml_offer_take(peer, header)) {
+    } else if (header->type != WIRE_OFFER || pml_offer_take(peer, header)) {
         match_remove_posted(request);
         receive(request, peer, header, payload, size);
     }
@@ -244,6 +254,7 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
         break;
     case WIRE_EAGER:
     case WIRE_OFFER:
+    case WIRE_SPOILED:
         on_envelope(peer, &header->message, payload, size);
         break;
     case WIRE_MORE:

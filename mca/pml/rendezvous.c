@@ -89,11 +89,12 @@ void pml_transfer_finish(struct pml_request *request)
         record_choice(request->peer, pml_accepted_size(request));
     transfers[request->id] = (struct transfer){.next_free = first_free};
     first_free = request->id;
-    pml_request_finish(request);
+    pml_data_finish(request);
 }
 
 void pml_transfers_drop(void)
 {
+    pml_staged_drop();
     free(transfers);
     transfers = NULL;
     transfer_capacity = first_free = 0;
@@ -276,10 +277,13 @@ static bool goes_directly(struct pml_request *request, const struct wire_message
     return opal_choice_second(&peer->protocol_choice);
 }
 
-void pml_offer_accept(struct pml_request *request, const struct wire_message *offer)
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *share)
 {
-    transfer_add(request);
     request->remote_id = offer->send_id;
+    if (share && request->data.needs_staging && pml_accepted_size(request) > 0 &&
+        pml_staged_import(request, share))
+        return;
+    transfer_add(request);
     request->direct_failed = false;
     if (pml_accepted_size(request) == 0)
         add_share(request, (struct share){0});
@@ -329,7 +333,7 @@ static void deliver_to_sender(struct pml_request *request, const struct wire_con
     }
 }
 
-/* The receive for which a DATA or a HELPED brings `size` bytes. */
+/* The receive for which a DATA, a HELPED or a LOST accounts for `size` bytes. */
 static struct pml_request *receive_of(const struct pml_peer *peer, const struct wire_control *header,
                                       size_t size)
 {
@@ -357,7 +361,7 @@ void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *head
 {
     if ((header->type == WIRE_HELP || header->type == WIRE_HELPED) && !peer->btl->get)
         pml_protocol_error(peer, "a packet for direct access, which is not possible");
-    if (header->type != WIRE_DATA && header->type != WIRE_HELPED) {
+    if (header->type != WIRE_DATA && header->type != WIRE_HELPED && header->type != WIRE_LOST) {
         deliver_to_sender(transfer_find(peer, header->send_id, PML_OFFERED), header);
         return;
     }
@@ -367,8 +371,10 @@ void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *head
         add_share(request, (struct share){size, header->failed});
         return;
     }
-    if (!convertor_is_direct(&request->data) || payload != request->data.base + header->address)
-        convertor_unpack(&request->data, header->address, size, payload);
+    if (OPAL_UNLIKELY(header->type == WIRE_LOST))
+        request->fault = opal_cuda_remote_fault(header->failed);
+    else if (!convertor_is_direct(&request->data) || payload != request->data.base + header->address)
+        pml_store(request, header->address, size, payload);
     request->moved += size;
     if (request->moved == pml_accepted_size(request))
         pml_transfer_finish(request);

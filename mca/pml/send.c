@@ -111,56 +111,23 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
     struct pml_peer *peer = request->peer;
     size_t header_size = wire_header_size(header->type);
     size_t size = OPAL_MIN(request->message_size - request->moved, peer->btl->fragment_size[lane]);
+    struct convertor window;
+    bool staged = request->data.needs_staging;
+    if (OPAL_UNLIKELY(staged)) {
+        if (!pml_staged_read(request, &window))
+            return false;
+        size = OPAL_MIN(size, window.size);
+    }
     struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
     if (!space.header)
         return false;
-    pack_payload(peer, &request->data, request->moved, size, space.payload);
+    pack_payload(peer, staged ? &window : &request->data, staged ? 0 : request->moved, size, space.payload);
     opal_copy(space.header, header, header_size);
     commit(peer);
     request->moved += size;
+    if (OPAL_UNLIKELY(staged) && request->moved == request->message_size)
+        pml_staged_close(request);
     return true;
-}
-
-static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire_type type)
-{
-    while (request->moved < request->message_size) {
-        union wire_header header = {
-            .control = {.type = type, .recv_id = request->remote_id, .address = request->moved}};
-        if (!push_fragment(request, lane, &header))
-            return false;
-    }
-    return true;
-}
-
-static bool push_offer(struct pml_request *request)
-{
-    const struct pml_peer *peer = request->peer;
-    struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_message), 0);
-    if (!space.header)
-        return false;
-    pml_offer_make(request, space.header);
-    commit(peer);
-    pml_rendezvous_sends.value++;
-    return true;
-}
-
-static bool push_send(struct pml_request *request)
-{
-    struct pml_peer *peer = request->peer;
-    size_t size = request->message_size;
-    if (request->state == PML_QUEUED) {
-        if (request->flags & PML_SYNCHRONOUS || size > pml_eager_max || !has_credit(peer, size))
-            return push_offer(request);
-        union wire_header header = {
-            .message = {.type = size <= peer->btl->fragment_size[BTL_ORDERED] ? WIRE_WHOLE : WIRE_EAGER,
-                        .envelope = request->entry.key,
-                        .size = size}};
-        if (!push_fragment(request, BTL_ORDERED, &header))
-            return false;
-        spend_credit(peer, size);
-        request->state = PML_SENDING;
-    }
-    return push_rest(request, BTL_ORDERED, WIRE_MORE);
 }
 
 static bool push_control(const struct pml_peer *peer, const union wire_header *header)
@@ -174,6 +141,80 @@ static bool push_control(const struct pml_peer *peer, const union wire_header *h
     return true;
 }
 
+/* Each of these two ends a send that has a fault. */
+
+static OPAL_COLD bool push_spoiled(struct pml_request *request)
+{
+    if (!push_control(request->peer, &(union wire_header){.message = {.type = WIRE_SPOILED,
+                                                                      .envelope = request->entry.key,
+                                                                      .size = request->message_size,
+                                                                      .send_id = request->fault}}))
+        return false;
+    request->state = PML_SENDING;
+    return true;
+}
+
+static OPAL_COLD bool push_lost(const struct pml_request *request)
+{
+    return push_control(request->peer,
+                        &(union wire_header){.control = {.type = WIRE_LOST,
+                                                         .recv_id = request->remote_id,
+                                                         .failed = request->fault,
+                                                         .size = request->message_size - request->moved}});
+}
+
+static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire_type type)
+{
+    while (request->moved < request->message_size) {
+        union wire_header header = {
+            .control = {.type = type, .recv_id = request->remote_id, .address = request->moved}};
+        if (!push_fragment(request, lane, &header))
+            return request->fault && push_lost(request);
+    }
+    return true;
+}
+
+static bool push_offer(struct pml_request *request)
+{
+    const struct pml_peer *peer = request->peer;
+    struct opal_cuda_share share;
+    size_t share_size = 0;
+    if (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_share(request, &share, &share_size))
+        return request->fault && push_spoiled(request);
+    struct btl_space space =
+        peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_message), share_size);
+    if (!space.header)
+        return false;
+    if (OPAL_UNLIKELY(request->pipeline)) {
+        opal_copy(space.payload, &share, share_size);
+        pml_staged_close(request);
+    }
+    pml_offer_make(request, space.header);
+    commit(peer);
+    pml_rendezvous_sends.value++;
+    return true;
+}
+
+static bool push_send(struct pml_request *request)
+{
+    struct pml_peer *peer = request->peer;
+    size_t size = request->message_size;
+    if (request->state == PML_QUEUED) {
+        if (request->flags & PML_SYNCHRONOUS || size > pml_eager_max || !has_credit(peer, size) ||
+            (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_may_be_eager(request)))
+            return push_offer(request);
+        union wire_header header = {
+            .message = {.type = size <= peer->btl->fragment_size[BTL_ORDERED] ? WIRE_WHOLE : WIRE_EAGER,
+                        .envelope = request->entry.key,
+                        .size = size}};
+        if (!push_fragment(request, BTL_ORDERED, &header))
+            return request->fault && push_spoiled(request);
+        spend_credit(peer, size);
+        request->state = PML_SENDING;
+    }
+    return push_rest(request, BTL_ORDERED, WIRE_MORE);
+}
+
 void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags)
 {
     struct pml_peer *peer = pml_peer(to);
@@ -181,6 +222,8 @@ void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key en
     request->message_size = request->data.size;
     request->state = PML_QUEUED;
     request->cancelled = false;
+    request->fault = 0;
+    request->pipeline = NULL;
     request->flags = (uint8_t)flags;
     request->peer = peer;
     request->moved = 0;
@@ -267,7 +310,11 @@ static void finish_from_copy(struct pml_request *request)
 {
     size_t size = request->message_size - request->moved;
     struct pml_request *remainder = opal_alloc(sizeof *remainder + size);
-    convertor_pack(&request->data, request->moved, size, remainder + 1);
+    struct convertor rest = convertor_slice(&request->data, request->moved, size);
+    if (rest.needs_staging) /* all of it is in host memory by now */
+        pml_staged_read(request, &rest);
+    convertor_pack(&rest, 0, size, remainder + 1);
+    pml_staged_close(request);
     *remainder = (struct pml_request){.data = convertor_of_bytes(remainder + 1, size),
                                       .on_done = remainder_free,
                                       .message_size = size,
@@ -300,12 +347,15 @@ void pml_cancel(struct pml_request *request)
         finish_from_copy(request);
         return;
     }
-    if (request->state == PML_POSTED)
+    if (request->state == PML_POSTED) {
         match_remove_posted(request);
-    else if (request->state == PML_QUEUED)
+    } else if (request->state == PML_QUEUED) {
         opal_list_remove(&request->entry.link);
-    else
+        pml_staged_close(request);
+        request->fault = 0;
+    } else {
         return;
+    }
     request->cancelled = true;
     request->message_size = 0;
     pml_request_finish(request);

@@ -3,10 +3,15 @@
  * Eager, if the sender has credit:   EAGER ->  MORE ->  MORE ->         later  <- CREDIT
  * Rendezvous by copy:                OFFER ->  <- PULL   DATA ->  DATA ->
  * Rendezvous by direct access:       OFFER ->  <- HELP   (get and put)  HELPED ->  <- FINISH
+ * Rendezvous between devices:        OFFER ->            (copy)                   <- FINISH
  * Cancelling an offer:               CANCEL ->           and, if it has no shared word,  <- CANCELLED
  *
  * HELP is sent only for messages worth sharing, and HELPED only if the sender took a share. If the
- * system refuses a get or a put, PULL takes the place of FINISH. */
+ * system refuses a get or a put, PULL takes the place of FINISH. An OFFER of device memory has a struct
+ * opal_cuda_share as its payload, and a receiver that cannot use it answers PULL.
+ *
+ * A sender that cannot read its buffer says so: SPOILED takes the place of a whole message, and LOST
+ * that of the remaining DATA. */
 #pragma once
 
 #include "mca/btl/btl.h"
@@ -25,6 +30,8 @@ enum wire_type {
     WIRE_HELPED,
     WIRE_FINISH,
     WIRE_CANCELLED,
+    WIRE_SPOILED,
+    WIRE_LOST,
     WIRE_TYPES
 };
 
@@ -33,13 +40,13 @@ struct wire_whole {
     struct pml_key envelope;
 };
 
-/* EAGER, OFFER and CANCEL. */
+/* EAGER, OFFER, CANCEL and SPOILED. */
 struct wire_message {
     uint32_t type;
     struct pml_key envelope;
     uint64_t size;
-    uint64_t address; /* of the data, or 0 if it cannot be accessed directly */
-    uint32_t send_id;
+    uint64_t address;    /* of the data, or 0 if it cannot be accessed directly */
+    uint32_t send_id;    /* SPOILED: the fault */
     uint32_t generation; /* of the sender's shared word `send_id`, or 0 */
 };
 
@@ -47,8 +54,8 @@ struct wire_message {
 struct wire_control {
     uint32_t type;
     uint32_t send_id, recv_id;
-    uint32_t failed;  /* HELPED: a put was refused */
-    uint64_t size;    /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share */
+    uint32_t failed; /* HELPED: a put was refused; LOST: the fault */
+    uint64_t size;   /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share; LOST: not sent */
     uint64_t address; /* HELP and PULL: of the receive buffer, or 0 if it is not one block; DATA: the
                          payload's offset */
 };
@@ -68,6 +75,7 @@ static inline size_t wire_header_size(uint32_t type)
 {
     if (type == WIRE_WHOLE)
         return sizeof(struct wire_whole);
-    bool has_envelope = type == WIRE_EAGER || type == WIRE_OFFER || type == WIRE_CANCEL;
+    bool has_envelope =
+        type == WIRE_EAGER || type == WIRE_OFFER || type == WIRE_CANCEL || type == WIRE_SPOILED;
     return has_envelope ? sizeof(struct wire_message) : sizeof(struct wire_control);
 }

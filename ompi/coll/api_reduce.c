@@ -96,6 +96,8 @@ static int scan(const struct coll_form *form, const struct operands *operands, M
     bool gets_nothing = exclusive && call->comm->rank == 0 && operands->sendbuf != operands->recvbuf;
     MPI_Count output = gets_nothing ? 0 : count;
     OPAL_TRY(begin_reduction(&reducing, operands, (struct amounts){"count", count, output, true}));
+    if (exclusive && call->comm->rank == 0)
+        reducing.output.size = 0; /* so that no staged result is copied back */
     (exclusive ? coll_exscan : coll_scan)(&call->sched, &call->groups.local, &reducing.reduction);
     return end_reduction(&reducing);
 }

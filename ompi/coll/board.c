@@ -24,9 +24,10 @@ enum { MAX_BOARDS = 1024, MAX_MEMBERS = 64 };
  * between distant cores that saves a third of the time. */
 struct flag {
     _Atomic uint64_t turn; /* the latest that is posted */
-    uint32_t size[2];
-    char scalar[2][8]; /* the data, if it fits */
+    uint32_t size[2];      /* or SPOILED and a fault */
+    char scalar[2][8];     /* the data, if it fits */
 };
+enum { SPOILED = 1 << 30 };
 static_assert(2 * sizeof(struct flag) == OPAL_CACHE_LINE, "flags come in pairs");
 
 struct segment {
@@ -130,7 +131,10 @@ static OPAL_NOINLINE bool earn_board(struct sched *sched, const struct sched_tea
     if (sched->mode != SCHED_BLOCKING || coll_board_after < 0 ||
         sched->comm->collectives_started <= (uint32_t)coll_board_after)
         return false;
+    opal_cuda_fault fault = sched->fault; /* it must not spoil the members' agreement */
+    sched->fault = 0;
     board_create(sched, team);
+    sched->fault = fault;
     return sched->comm->board != &refused;
 }
 
@@ -180,7 +184,7 @@ OPAL_INLINE const char *data_of(const struct turn *turn, int member)
     return member == turn->board->rank ? turn->board->own : post_of(turn, member);
 }
 
-OPAL_INLINE void publish(struct turn *turn)
+OPAL_INLINE void publish(struct sched *sched, struct turn *turn)
 {
     const struct coll_board *board = turn->board;
     struct flag *flag = flag_of(turn, board->rank);
@@ -191,10 +195,13 @@ OPAL_INLINE void publish(struct turn *turn)
         opal_copy(board->own, mine->base, size);
         opal_copy(post, mine->base, size);
     } else {
-        convertor_pack(mine, 0, size, board->own);
+        opal_cuda_fault fault = convertor_pack(mine, 0, size, board->own);
+        if (fault)
+            sched_spoil(sched, fault);
         memcpy(post, board->own, size);
     }
-    flag->size[turn->number & 1] = (uint32_t)OPAL_MIN(mine->size, UINT32_MAX);
+    flag->size[turn->number & 1] = OPAL_UNLIKELY(sched->fault) ? (uint32_t)SPOILED | sched->fault
+                                                               : (uint32_t)OPAL_MIN(mine->size, SPOILED - 1);
     /* Partner: the load in all_have_posted. */
     atomic_store_explicit(&flag->turn, turn->number, memory_order_release);
     for (int member = 0; member < board->size; member++)
@@ -203,14 +210,14 @@ OPAL_INLINE void publish(struct turn *turn)
     turn->next = 0;
 }
 
-OPAL_INLINE bool all_have_posted(void *argument)
+OPAL_INLINE bool all_have_posted(struct sched *sched, void *argument)
 {
     struct turn *turn = argument;
     const struct coll_board *board = turn->board;
     if (turn->next < 0) {
         if (board->turns_finished != turn->number - 1)
             return false;
-        publish(turn);
+        publish(sched, turn);
     }
     for (; turn->next < board->size; turn->next++) {
         if (turn->next == board->rank)
@@ -219,7 +226,12 @@ OPAL_INLINE bool all_have_posted(void *argument)
         __builtin_prefetch(post_of(turn, turn->next));
         if (atomic_load_explicit(&flag->turn, memory_order_acquire) < turn->number)
             return false;
-        if (OPAL_UNLIKELY(flag->size[turn->number & 1] != turn->size))
+        uint32_t posted = flag->size[turn->number & 1];
+        if (OPAL_LIKELY(posted == turn->size))
+            continue;
+        if (posted & SPOILED)
+            sched_spoil(sched, opal_cuda_remote_fault(posted));
+        else
             turn->disagrees = turn->next;
     }
     __builtin_prefetch(flag_of(turn, board->rank), 1);
@@ -264,7 +276,7 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
 
 void coll_board_barrier(struct sched *sched)
 {
-    static const struct convertor nothing = {.copy = memcpy};
+    static const struct convertor nothing = {0};
     struct turn room;
     sched_call(sched, finish_turn, begin_turn(sched, &nothing, 0, &room));
 }
@@ -356,7 +368,7 @@ void coll_board_allreduce(struct sched *sched, const struct coll_reduction *redu
     struct coll_board *board = sched->comm->board;
     int levels = tree_levels(board->size);
     struct convertor mine;
-    convertor_init(&mine, reduction->send, reduction->count, &reduction->type->layout);
+    convertor_init_host(&mine, reduction->send, reduction->count, &reduction->type->layout);
     struct turn room, *turn = begin_turn(sched, &mine, mine.size, &room);
     combine(&(struct tree){sched, turn, reduction, board->size - (1 << levels)}, 0, levels, reduction->recv);
     sched_call(sched, finish_turn, turn);

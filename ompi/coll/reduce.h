@@ -31,7 +31,7 @@ static inline size_t coll_reduction_bytes(const struct coll_reduction *reduction
 static inline struct convertor coll_elements(const struct coll_reduction *reduction, const void *buffer,
                                              MPI_Count count)
 {
-    return convertor_of(buffer, count, &reduction->type->layout);
+    return convertor_of_host(buffer, count, &reduction->type->layout);
 }
 
 /* The origin of scratch memory for `count` elements, laid out as in the user's buffers. */

@@ -3,12 +3,8 @@
 
 void *coll_scratch_elements(struct sched *sched, const struct coll_reduction *reduction, MPI_Count count)
 {
-    const struct datatype *layout = &reduction->type->layout;
-    int64_t last = OPAL_MAX(count - 1, 0) * layout->extent;
-    /* The origin stays aligned, and a user's function may assign whole structures, padding included. */
-    int64_t low = (layout->true_lb + OPAL_MIN(last, 0)) & -(int64_t) _Alignof(max_align_t);
-    int64_t high = layout->true_lb + OPAL_MAX(last, 0) + OPAL_MAX(layout->true_extent, layout->extent);
-    return (void *)((uintptr_t)sched_scratch(sched, (size_t)(high - low)) - (uintptr_t)low);
+    struct datatype_range room = datatype_room(&reduction->type->layout, count);
+    return (void *)((uintptr_t)sched_scratch(sched, (size_t)(room.high - room.low)) - (uintptr_t)room.low);
 }
 
 void coll_copy_elements(struct sched *sched, const struct coll_reduction *reduction, const void *from,

@@ -48,6 +48,12 @@ void sched_fail(struct sched *sched, int error)
     sched->error_text = opal_strdup(opal_error_text());
 }
 
+void sched_spoil(struct sched *sched, opal_cuda_fault fault)
+{
+    sched->fault = sched->fault ?: fault;
+    sched_fail(sched, opal_cuda_describe(fault));
+}
+
 static void make_ready(struct sched_request *recorded)
 {
     recorded->awaits_messages = false;
@@ -60,6 +66,8 @@ static void on_message_done(struct pml_request *transfer)
 {
     struct sched_message *message = OPAL_CONTAINER_OF(transfer, struct sched_message, transfer);
     struct sched *sched = message->sched;
+    if (OPAL_UNLIKELY(transfer->fault))
+        sched_spoil(sched, transfer->fault);
     if (OPAL_UNLIKELY(transfer->message_size > transfer->data.size))
         sched_fail(
             sched,
@@ -100,6 +108,12 @@ static void start_send(struct sched *sched, const struct sched_step *step)
     opal_proc to = ompi_group_proc(side->group, step->message.peer);
     struct pml_key envelope = {ompi_side_context(side, step->message.peer, channel_of(sched, step)),
                                comm->rank, sched->tag};
+    struct convertor spoiled;
+    if (OPAL_UNLIKELY(sched->fault)) {
+        spoiled = *data;
+        convertor_spoil(&spoiled, sched->fault);
+        data = &spoiled;
+    }
     if (!convertor_is_direct(data) || !pml_send_now(to, envelope, data->base, data->size))
         pml_send_start(message_new(sched, data), to, envelope, 0);
 }
@@ -111,10 +125,12 @@ static void start_recv(struct sched *sched, const struct sched_step *step)
     pml_recv_start(message_new(sched, &step->message.data), pattern);
 }
 
-static int copy(const struct convertor *from, const struct convertor *to)
+static int copy(struct sched *sched, const struct convertor *from, const struct convertor *to)
 {
     struct convertor part = convertor_slice(from, 0, OPAL_MIN(from->size, to->size));
-    convertor_copy(&part, to);
+    opal_cuda_fault fault = convertor_copy(&part, to);
+    if (OPAL_UNLIKELY(fault))
+        sched_spoil(sched, fault);
     if (from->size > to->size)
         return OPAL_ERROR(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes but expects %zu", from->size,
                           to->size);
@@ -133,17 +149,18 @@ OPAL_INLINE bool run_step(struct sched *sched, const struct sched_step *step)
         start_recv(sched, step);
         break;
     case SCHED_COPY:
-        error = copy(&step->copy.from, &step->copy.to);
+        error = copy(sched, &step->copy.from, &step->copy.to);
         break;
     case SCHED_REDUCE:
-        ompi_op_reduce(step->reduce.op, step->reduce.type, step->reduce.count, step->reduce.left,
-                       step->reduce.right, step->reduce.result);
+        if (OPAL_LIKELY(!sched->fault)) /* a user's function must not see garbage */
+            ompi_op_reduce(step->reduce.op, step->reduce.type, step->reduce.count, step->reduce.left,
+                           step->reduce.right, step->reduce.result);
         break;
     case SCHED_CALL:
         error = step->call.function(step->call.argument);
         break;
     case SCHED_POLL:
-        return step->poll.function(step->poll.argument);
+        return step->poll.function(sched, step->poll.argument);
     case SCHED_WAIT:
         return sched->pending == 0;
     }
@@ -316,6 +333,7 @@ static int recorded_start(struct ompi_request *request)
     free(recorded->sched.error_text);
     recorded->sched.error_text = NULL;
     recorded->sched.error = MPI_SUCCESS;
+    recorded->sched.fault = 0;
     recorded->next_step = 0;
     recorded->awaits_messages = false;
     advance(recorded);

@@ -43,10 +43,12 @@ static inline int sched_team_member(const struct sched_team *team, int member)
     return team->table ? team->table[member] : team->first + member * team->stride;
 }
 
+struct sched;
+
 /* Returns an error class. It runs with the lock held, and must not wait. */
 typedef int sched_call_fn(void *argument);
 /* Says whether the step has finished; it is asked again until it has. The same rules hold. */
-typedef bool sched_poll_fn(void *argument);
+typedef bool sched_poll_fn(struct sched *sched, void *argument);
 
 enum sched_step_kind { SCHED_SEND, SCHED_RECV, SCHED_COPY, SCHED_REDUCE, SCHED_CALL, SCHED_POLL, SCHED_WAIT };
 
@@ -83,6 +85,7 @@ struct sched {
     struct ompi_comm *comm;
     enum sched_mode mode;
     bool bootstrap;
+    opal_cuda_fault fault; /* its data may be wrong since, so what it sends on is spoiled */
     int tag;
     int error;
     char *error_text;
@@ -118,11 +121,11 @@ void sched_await_messages(const struct sched *sched);
 OPAL_INLINE void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
                               MPI_Count count, const void *left, const void *right, void *result)
 {
-    if (sched->mode == SCHED_BLOCKING)
-        ompi_op_reduce(op, type, count, left, right, result);
-    else
+    if (sched->mode != SCHED_BLOCKING)
         sched_record(sched,
                      &(struct sched_step){SCHED_REDUCE, .reduce = {op, type, count, left, right, result}});
+    else if (OPAL_LIKELY(!sched->fault))
+        ompi_op_reduce(op, type, count, left, right, result);
 }
 
 OPAL_INLINE void sched_call(struct sched *sched, sched_call_fn *function, void *argument)
@@ -143,7 +146,7 @@ OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, void *
         sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, argument}});
         return;
     }
-    for (struct opal_wait wait = {0}; !function(argument);)
+    for (struct opal_wait wait = {0}; !function(sched, argument);)
         opal_wait_step(&wait);
 }
 
@@ -154,6 +157,9 @@ OPAL_INLINE void sched_wait(struct sched *sched)
     else if (sched->pending)
         sched_await_messages(sched);
 }
+
+/* Fails the schedule, here and on every rank that it sends to from now on. */
+OPAL_COLD void sched_spoil(struct sched *sched, opal_cuda_fault fault);
 
 /* Memory that lives as long as the schedule, aligned for any type. */
 void *sched_scratch(struct sched *sched, size_t size);

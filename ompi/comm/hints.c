@@ -1,6 +1,7 @@
 /* What a user can say about a communicator: its name and its hints. Neither is inherited. */
 #include "ompi/comm/create.h"
 #include "ompi/info/info.h"
+#include "opal/cuda.h"
 
 static int comm_set_name(MPI_Comm handle, const char *name)
 {
@@ -55,13 +56,15 @@ void ompi_comm_set_hint(struct ompi_comm *comm, const char *key, const char *val
     ompi_info_set(comm->hints, key, value);
 }
 
-/* Whether a comma-separated list has only the kinds "mpi" and "system", with any restrictors. */
+/* Whether a comma-separated list has only the kinds "mpi", "system" and, given a driver, "cuda", with any
+ * restrictors. */
 static bool are_supported_kinds(const char *list)
 {
     for (const char *kind = list;; kind++) {
         size_t length = strcspn(kind, ":,");
         if (!(length == 3 && strncmp(kind, "mpi", 3) == 0) &&
-            !(length == 6 && strncmp(kind, "system", 6) == 0))
+            !(length == 6 && strncmp(kind, "system", 6) == 0) &&
+            !(length == 4 && strncmp(kind, "cuda", 4) == 0 && opal_cuda_loaded))
             return false;
         kind = strchr(kind, ',');
         if (!kind)
@@ -105,7 +108,7 @@ static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
     for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++)
         if (!ompi_info_lookup(info, assertions[i]))
             ompi_info_set(info, assertions[i], "false");
-    ompi_info_set(info, "mpi_memory_alloc_kinds", "mpi,system");
+    ompi_info_set(info, "mpi_memory_alloc_kinds", opal_cuda_loaded ? "mpi,system,cuda" : "mpi,system");
     *info_used = ompi_info_handle(info);
     return MPI_SUCCESS;
 }

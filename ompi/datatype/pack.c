@@ -94,7 +94,7 @@ static int convert(enum direction direction, const struct ompi_scalar *scalar, s
     return MPI_SUCCESS;
 }
 
-/* Works through the stream in chunks that end between scalars. */
+/* Works through the stream in chunks that end between scalars. Both sides are host memory. */
 static int move_external(enum direction direction, const struct ompi_type *type, const struct convertor *data,
                          char *external)
 {
@@ -116,6 +116,30 @@ static int move_external(enum direction direction, const struct ompi_type *type,
             convertor_unpack(data, offset, size, native);
     }
     return MPI_SUCCESS;
+}
+
+static int move_native(enum direction direction, const struct convertor *data, const struct convertor *stream)
+{
+    return opal_cuda_error(direction == PACK ? convertor_copy(data, stream) : convertor_copy(stream, data));
+}
+
+/* The conversion needs the CPU, so each side that is on a device moves through host memory as a whole. */
+static int move_external_staged(enum direction direction, const struct ompi_type *type,
+                                const struct convertor *data, const struct convertor *stream)
+{
+    char *host = malloc(data->size + stream->size);
+    if (!host)
+        return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to convert %zu bytes of device memory", data->size);
+    struct convertor native = convertor_of_bytes(host, data->size);
+    struct convertor external = convertor_of_bytes(host + data->size, stream->size);
+    int error = opal_cuda_error(direction == PACK ? convertor_copy(data, &native)
+                                                  : convertor_copy(stream, &external));
+    error = error ?: move_external(direction, type, &native, external.base);
+    error = error
+                ?: opal_cuda_error(direction == PACK ? convertor_copy(&external, stream)
+                                                     : convertor_copy(&native, data));
+    free(host);
+    return error;
 }
 
 /* ---- The calls ---- */
@@ -192,13 +216,14 @@ static int move(enum direction direction, struct format format, const void *buff
     if (!packed)
         return OPAL_ERROR(MPI_ERR_BUFFER, "%s is NULL", names[direction].packed);
     struct convertor data = convertor_of(buffer, count, &type->layout);
-    char *at = (char *)packed + start;
-    if (format.external)
-        OPAL_TRY(move_external(direction, type, &data, at));
-    else if (direction == PACK)
-        convertor_pack(&data, 0, data.size, at);
+    struct convertor stream =
+        convertor_of((const char *)packed + start, size, &ompi_type_find(MPI_BYTE)->layout);
+    if (!format.external)
+        OPAL_TRY(move_native(direction, &data, &stream));
+    else if (data.needs_staging || stream.needs_staging)
+        OPAL_TRY(move_external_staged(direction, type, &data, &stream));
     else
-        convertor_unpack(&data, 0, data.size, at);
+        OPAL_TRY(move_external(direction, type, &data, stream.base));
     return ompi_output_set(position, start + size);
 }
 

@@ -1909,6 +1909,10 @@ TERN_DECLARE(int, Status_f2c, (const MPI_Fint *f_status, MPI_Status *c_status));
 
 #undef TERN_DECLARE
 
+/* 1 if this process accepts CUDA device buffers. mpi-ext.h says whether the build does. */
+int MPIX_Query_cuda_support(void);
+int PMPIX_Query_cuda_support(void);
+
 #ifdef __cplusplus
 }
 #endif

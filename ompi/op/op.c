@@ -202,8 +202,8 @@ static OPAL_NOINLINE void reduce_by_user(const struct ompi_op *op, const struct 
                                          MPI_Count count, const void *left, const void *right, void *result)
 {
     if (result != right) {
-        struct convertor from = convertor_of(right, count, &type->layout),
-                         to = convertor_of(result, count, &type->layout);
+        struct convertor from = convertor_of_host(right, count, &type->layout),
+                         to = convertor_of_host(result, count, &type->layout);
         convertor_copy(&from, &to);
     }
     /* Another thread may free the operation and the type once the lock is dropped. */
@@ -255,7 +255,7 @@ static void reduce_gathered(const struct reduction *reduction, const struct conv
         for (int side = 0; side < 2; side++) {
             struct convertor operand = output;
             operand.base = displace(output.base, side ? reduction->right : reduction->left);
-            array = convertor_of(arrays[side], count, element);
+            array = convertor_of_host(arrays[side], count, element);
             convertor_copy(&operand, &array);
         }
         reduction->kernel(arrays[0], arrays[1], arrays[1], (size_t)count);
@@ -266,7 +266,7 @@ static void reduce_gathered(const struct reduction *reduction, const struct conv
 static OPAL_NOINLINE void reduce_derived(op_kernel *kernel, const struct ompi_type *type, MPI_Count count,
                                          const void *left, const void *right, void *result)
 {
-    struct convertor output = convertor_of(result, count, &type->layout);
+    struct convertor output = convertor_of_host(result, count, &type->layout);
     if (output.size == 0)
         return;
     struct reduction reduction = {kernel, &element_type(type)->layout,
@@ -292,6 +292,29 @@ void ompi_op_reduce(const struct ompi_op *op, const struct ompi_type *type, MPI_
         reduce_derived(kernel, type, count, left, right, result);
 }
 
+/* Operands of which at least one is on a device are reduced in host memory. */
+static OPAL_NOINLINE int reduce_staged(const struct ompi_op *op, struct ompi_type *type, MPI_Count count,
+                                       const struct convertor *in, const struct convertor *inout)
+{
+    struct datatype_range room = datatype_room(&type->layout, count);
+    size_t size = opal_round_up((size_t)(room.high - room.low), _Alignof(max_align_t));
+    char *scratch = calloc(2, size);
+    if (!scratch)
+        return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to reduce %zu bytes of device memory", in->size);
+    void *left = displace(scratch, -room.low), *right = displace(scratch + size, -room.low);
+    struct convertor host_in = convertor_of_host(left, count, &type->layout),
+                     host_inout = convertor_of_host(right, count, &type->layout);
+    opal_cuda_fault fault = convertor_copy(in, &host_in) ?: convertor_copy(inout, &host_inout);
+    if (!fault) {
+        ompi_type_retain(type); /* the lock is dropped around a user's function */
+        ompi_op_reduce(op, type, count, left, right, right);
+        fault = convertor_copy(&host_inout, inout);
+        ompi_type_release(type);
+    }
+    free(scratch);
+    return opal_cuda_error(fault);
+}
+
 /* ---- Entry points ---- */
 
 static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
@@ -306,6 +329,10 @@ static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_
     OPAL_TRY(ompi_op_get("op", handle, type, &op));
     if (inbuf == inoutbuf && count > 0 && type->layout.size > 0)
         return OPAL_ERROR(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", inbuf);
+    struct convertor left = convertor_of(inbuf, count, &type->layout),
+                     right = convertor_of(inoutbuf, count, &type->layout);
+    if (OPAL_UNLIKELY(left.needs_staging || right.needs_staging))
+        return reduce_staged(op, type, count, &left, &right);
     ompi_op_reduce(op, type, count, inbuf, inoutbuf, inoutbuf);
     return MPI_SUCCESS;
 }

@@ -84,15 +84,16 @@ int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *
     struct buffered_message *message = malloc(sizeof *message + data->size);
     if (!message)
         return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to buffer %zu bytes", data->size);
-    convertor_pack(data, 0, data->size, message->data);
+    opal_cuda_fault fault = convertor_pack(data, 0, data->size, message->data);
     message->queued.flush = NULL;
     message->buffer = buffer;
     message->transfer.data = convertor_of_bytes(message->data, data->size);
+    convertor_spoil(&message->transfer.data, fault);
     message->transfer.on_done = on_message_done;
     opal_list_append(&buffer->queue, &message->queued.link);
     buffer->used += data->size + MPI_BSEND_OVERHEAD;
     pml_send_start(&message->transfer, p2p_destination(send), p2p_envelope(send), 0);
-    return MPI_SUCCESS;
+    return opal_cuda_error(fault);
 }
 
 static int flush_outcome(struct ompi_request *request, MPI_Status *status)

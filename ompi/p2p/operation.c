@@ -6,7 +6,7 @@ struct opal_pool p2p_request_pool = OPAL_POOL_INIT(struct p2p_request);
 void p2p_on_transfer_done(struct pml_request *transfer)
 {
     struct ompi_request *request = &OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request;
-    request->succeeded = transfer->message_size <= transfer->data.size;
+    request->succeeded = transfer->message_size <= transfer->data.size && !transfer->fault;
     ompi_request_complete(request);
 }
 
@@ -33,19 +33,21 @@ static int p2p_start(struct ompi_request *request)
     struct p2p_operation send = addressing_of(p2p);
     OPAL_TRY(p2p_send_buffered(&send, &p2p->transfer.data));
     p2p->transfer.cancelled = false;
+    p2p->transfer.fault = 0;
     return ompi_request_complete(request);
 }
 
 static int p2p_outcome(struct ompi_request *request, MPI_Status *status)
 {
     const struct p2p_request *p2p = (struct p2p_request *)request;
-    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL))
+    if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL)) {
         ompi_status_set_proc_null(status);
-    else if (p2p->mode == P2P_RECEIVE)
+        return MPI_SUCCESS;
+    }
+    if (p2p->mode == P2P_RECEIVE)
         return p2p_receive_outcome(&p2p->transfer, status);
-    else
-        ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, p2p->transfer.cancelled);
-    return MPI_SUCCESS;
+    ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, p2p->transfer.cancelled);
+    return opal_cuda_error(p2p->transfer.fault);
 }
 
 static int p2p_cancel(struct ompi_request *request)

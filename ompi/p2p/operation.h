@@ -80,7 +80,7 @@ OPAL_INLINE bool p2p_send_now(const struct p2p_operation *send)
 {
     const struct datatype *layout = &send->type->layout;
     const void *bytes = (const void *)((uintptr_t)send->buffer + (uintptr_t)layout->true_lb);
-    return OPAL_LIKELY(layout->contiguous && convertor_is_host(bytes)) &&
+    return OPAL_LIKELY(layout->contiguous && convertor_only_host()) &&
            pml_send_now(p2p_destination(send), p2p_envelope(send), bytes,
                         (size_t)(send->count * layout->size));
 }
@@ -91,6 +91,7 @@ OPAL_INLINE int p2p_receive_outcome(const struct pml_request *receive, MPI_Statu
     struct pml_key envelope = receive->entry.key;
     ompi_status_set(status, envelope.source, envelope.tag,
                     OPAL_MIN(receive->message_size, receive->data.size), receive->cancelled);
+    OPAL_TRY(opal_cuda_error(receive->fault));
     if (OPAL_UNLIKELY(receive->message_size > receive->data.size))
         return OPAL_ERROR(MPI_ERR_TRUNCATE,
                           "the message from rank %d with tag %d has %zu bytes, but the buffer holds %zu",

@@ -17,7 +17,7 @@ static OPAL_NOINLINE int send_and_wait(struct ompi_comm *comm, struct ompi_type 
     ompi_type_retain(send.type);
     pml_wait(&transfer);
     ompi_type_release(send.type);
-    return MPI_SUCCESS;
+    return opal_cuda_error(transfer.fault);
 }
 
 OPAL_INLINE int send_blocking(enum p2p_mode mode, const void *buffer, MPI_Count count, MPI_Datatype type,

@@ -44,9 +44,10 @@ static int exchange_outcome(struct ompi_request *request, MPI_Status *status)
 {
     const struct exchange *exchange = (struct exchange *)request;
     if (exchange->receives)
-        return p2p_receive_outcome(&exchange->receive.transfer, status);
-    ompi_status_set_proc_null(status);
-    return MPI_SUCCESS;
+        OPAL_TRY(p2p_receive_outcome(&exchange->receive.transfer, status));
+    else
+        ompi_status_set_proc_null(status);
+    return opal_cuda_error(exchange->send.transfer.fault);
 }
 
 static int exchange_destroy(struct ompi_request *request)
@@ -80,13 +81,15 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
             opal_pool_give(&pool, exchange);
             return MPI_ERR_NO_MEM;
         }
-        convertor_pack(data, 0, data->size, copy);
+        opal_cuda_fault fault = convertor_pack(data, 0, data->size, copy);
         *data = convertor_of_bytes(copy, data->size);
+        convertor_spoil(data, fault);
     }
     ompi_request_init(&exchange->request, &exchange_kind, send->comm, false);
     exchange->send_type = ompi_type_retain(send->type);
     exchange->recv_type = ompi_type_retain(receive->type);
     exchange->copy = copy;
+    exchange->send.transfer.fault = 0;
     exchange->receives = receives;
     exchange->unfinished = 1; /* until both halves have started */
     if (sends)

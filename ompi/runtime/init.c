@@ -26,6 +26,7 @@ static int init(int required, int *provided)
     if (opal_job.rank == 0)
         opal_params_warn_unknown();
     OPAL_TRY(error);
+    opal_cuda_init();
     ompi_types_init();
     ompi_comms_init();
     OPAL_TRY(opal_rte_fence());
@@ -61,6 +62,7 @@ static int finalize(void)
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
     opal_rte_finalize();
     pml_finalize();
+    opal_cuda_finalize();
     ompi_unguarded = false;
     atomic_store(&ompi_phase, OMPI_FINALIZED);
     return MPI_SUCCESS;

@@ -1,6 +1,9 @@
 /* MPI_Alloc_mem: memory that the other ranks of the node can map. */
 #include "ompi/info/info.h"
+#include "ompi/runtime/runtime.h"
+#include "opal/cuda.h"
 #include "opal/mappable.h"
+#include "opal/param.h"
 
 static int read_alignment(MPI_Info handle, size_t *alignment)
 {
@@ -49,4 +52,16 @@ static int free_mem(void *base)
 OMPI_API(Free_mem, void *base)
 {
     return OMPI_CALL(MPI_COMM_SELF, free_mem(base));
+}
+
+/* Any thread may ask, also before MPI_Init. */
+OPAL_EXPORT int MPIX_Query_cuda_support(void) __attribute__((weak, alias("PMPIX_Query_cuda_support")));
+OPAL_EXPORT int PMPIX_Query_cuda_support(void)
+{
+    opal_lock_threaded();
+    if (atomic_load(&ompi_phase) == OMPI_BEFORE_INIT && opal_params_read() == MPI_SUCCESS)
+        opal_cuda_init();
+    bool supported = opal_cuda_loaded;
+    opal_unlock_threaded();
+    return supported;
 }

@@ -168,10 +168,15 @@ static void *reach(const void *address)
     return offset < device.size ? (void *)(device.real + offset) : (void *)address;
 }
 
-static void *device_copy(void *to, const void *from, size_t size)
+static opal_cuda_fault device_copy(const struct convertor *data, size_t offset, size_t size, void *packed,
+                                   bool packing)
 {
-    REQUIRE((reach(to) != to) != (reach(from) != from));
-    return memcpy(reach(to), reach(from), size);
+    REQUIRE(reach(packed) == packed);
+    struct convertor real = *data;
+    real.base = (char *)((uintptr_t)data->base - device.forbidden + device.real);
+    real.needs_staging = false;
+    return packing ? convertor_pack(&real, offset, size, packed)
+                   : convertor_unpack(&real, offset, size, packed);
 }
 
 static void check_copies(struct sample *sample)
@@ -215,7 +220,7 @@ static void check_on_device(struct sample *sample)
     device.size = sample->buffer.span;
     sample->data.base = (char *)((uintptr_t)sample->data.base - device.real + device.forbidden);
     sample->data.copy = device_copy;
-    sample->data.needs_staging = seed % 2;
+    sample->data.needs_staging = true;
     check_pack_and_unpack(sample);
     check_copies(sample);
     munmap(forbidden, sample->buffer.span);

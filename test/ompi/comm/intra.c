@@ -166,7 +166,7 @@ static void test_hints(void)
     check_hint(comm, "mpi_assert_no_any_tag", "true");
     check_hint(comm, "mpi_assert_exact_length", "false");
     check_hint(comm, "mpi_assert_memory_alloc_kinds", "system,mpi:alloc_mem");
-    check_hint(comm, "mpi_memory_alloc_kinds", "mpi,system");
+    check_hint(comm, "mpi_memory_alloc_kinds", MPIX_Query_cuda_support() ? "mpi,system,cuda" : "mpi,system");
     check_hint(comm, "colour", NULL);
 
     info = info_of("mpi_assert_allow_overtaking", "true");

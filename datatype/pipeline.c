@@ -1,0 +1,248 @@
+/* Device buffers: the pipeline, and the convertor's synchronous copies, which are pipelines that wait. */
+#include "datatype/pipeline.h"
+
+#include "opal/counter.h"
+#include "opal/param.h"
+
+/* Neither default has been measured on a GPU. */
+OPAL_PARAM_SIZE(cuda_chunk_size, 256 << 10, 64, 1 << 30,
+                "Bytes of a device buffer that are staged through host memory at a time");
+OPAL_PARAM_SIZE(cuda_ipc_from, 64 << 10, 1, INT64_MAX,
+                "Smallest message that may go from device to device by CUDA IPC");
+OPAL_COUNTER(cuda_staged_bytes, "Bytes copied between a device buffer and host memory");
+OPAL_COUNTER(cuda_ipc_bytes, "Bytes of messages that this process copied from device to device");
+
+size_t pipeline_chunk_size(void)
+{
+    return cuda_chunk_size;
+}
+
+/* ---- The queue of chunks ---- */
+
+static struct pipeline_chunk *chunk_at(struct pipeline *pipeline, unsigned age)
+{
+    return &pipeline->chunks[(pipeline->oldest + age) % PIPELINE_DEPTH];
+}
+
+static struct pipeline_chunk *newest(struct pipeline *pipeline)
+{
+    return chunk_at(pipeline, pipeline->count - 1);
+}
+
+static struct pipeline_chunk *chunk_add(struct pipeline *pipeline, enum opal_cuda_direction direction,
+                                        size_t offset, size_t buffer_size)
+{
+    struct pipeline_chunk *chunk = chunk_at(pipeline, pipeline->count++);
+    *chunk =
+        (struct pipeline_chunk){opal_cuda_job_new(pipeline->data.place, direction, buffer_size), offset, 0};
+    return chunk;
+}
+
+static void retire_oldest(struct pipeline *pipeline)
+{
+    opal_cuda_fault fault = opal_cuda_job_end(chunk_at(pipeline, 0)->job);
+    pipeline->fault = pipeline->fault ?: fault;
+    pipeline->oldest++;
+    pipeline->count--;
+}
+
+static void retire_idle(struct pipeline *pipeline)
+{
+    while (pipeline->count > 0 && opal_cuda_job_idle(chunk_at(pipeline, 0)->job, false))
+        retire_oldest(pipeline);
+}
+
+static void fetch_piece(const struct convertor_piece *piece, void *context)
+{
+    struct opal_cuda_job *job = context;
+    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)job->buffer + piece->position,
+                                                    (uintptr_t)piece->address, (ptrdiff_t)piece->pitch,
+                                                    piece->stride, piece->length, piece->count});
+}
+
+static void store_piece(const struct convertor_piece *piece, void *context)
+{
+    struct opal_cuda_job *job = context;
+    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)piece->address,
+                                                    (uintptr_t)job->buffer + piece->position, piece->stride,
+                                                    (ptrdiff_t)piece->pitch, piece->length, piece->count});
+}
+
+static void start_newest(struct pipeline *pipeline, convertor_consumer_fn *copy_piece)
+{
+    const struct pipeline_chunk *chunk = newest(pipeline);
+    convertor_walk(&pipeline->data, chunk->offset, chunk->size, CONVERTOR_FEWEST_PIECES, copy_piece,
+                   chunk->job);
+    opal_cuda_job_submit(chunk->job);
+    cuda_staged_bytes.value += chunk->size;
+}
+
+static void stop_gathering(struct pipeline *pipeline)
+{
+    if (pipeline->gathering)
+        start_newest(pipeline, store_piece);
+    pipeline->gathering = false;
+}
+
+void pipeline_open(struct pipeline *pipeline, const struct convertor *data)
+{
+    *pipeline = (struct pipeline){.data = *data, .fault = data->place >> OPAL_CUDA_FAULT_SHIFT};
+}
+
+opal_cuda_fault pipeline_close(struct pipeline *pipeline)
+{
+    stop_gathering(pipeline);
+    while (pipeline->count > 0)
+        retire_oldest(pipeline);
+    if (pipeline->mapping)
+        opal_cuda_release(pipeline->mapping);
+    return pipeline->fault;
+}
+
+/* ---- Through host memory ---- */
+
+bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct convertor *window)
+{
+    *window = convertor_of_bytes(NULL, 0);
+    while (pipeline->count > 0 && chunk_at(pipeline, 0)->offset + chunk_at(pipeline, 0)->size <= offset)
+        retire_oldest(pipeline);
+    if (pipeline->fault || offset == pipeline->data.size)
+        return !pipeline->fault;
+    while (pipeline->fetched < pipeline->data.size && pipeline->count < PIPELINE_DEPTH &&
+           (pipeline->count == 0 || newest(pipeline)->job->pinned)) {
+        struct pipeline_chunk *next = chunk_add(pipeline, OPAL_CUDA_OUT, pipeline->fetched, cuda_chunk_size);
+        next->size = OPAL_MIN(cuda_chunk_size, pipeline->data.size - next->offset);
+        pipeline->fetched += next->size;
+        start_newest(pipeline, fetch_piece);
+    }
+    const struct pipeline_chunk *chunk = chunk_at(pipeline, 0);
+    if (!opal_cuda_job_idle(chunk->job, wait))
+        return false;
+    pipeline->fault = chunk->job->fault;
+    size_t skip = offset - chunk->offset;
+    *window = convertor_of_bytes(chunk->job->buffer + skip, chunk->size - skip);
+    return !pipeline->fault;
+}
+
+void pipeline_write(struct pipeline *pipeline, size_t offset, size_t size, const void *packed)
+{
+    if (pipeline->gathering && newest(pipeline)->offset + newest(pipeline)->size != offset)
+        stop_gathering(pipeline);
+    for (size_t done = 0; done < size && !pipeline->fault;) {
+        if (!pipeline->gathering) {
+            retire_idle(pipeline);
+            if (pipeline->count == PIPELINE_DEPTH)
+                retire_oldest(pipeline);
+            chunk_add(pipeline, OPAL_CUDA_IN, offset + done, cuda_chunk_size);
+            pipeline->gathering = true;
+        }
+        struct pipeline_chunk *chunk = newest(pipeline);
+        size_t taken = OPAL_MIN(size - done, cuda_chunk_size - chunk->size);
+        memcpy(chunk->job->buffer + chunk->size, (const char *)packed + done, taken);
+        chunk->size += taken;
+        done += taken;
+        if (chunk->size == cuda_chunk_size)
+            stop_gathering(pipeline);
+    }
+}
+
+bool pipeline_drained(struct pipeline *pipeline)
+{
+    stop_gathering(pipeline);
+    retire_idle(pipeline);
+    return pipeline->count == 0;
+}
+
+/* ---- From device to device ---- */
+
+bool pipeline_is_shareable(const struct convertor *data)
+{
+    return !data->type && data->size >= cuda_ipc_from;
+}
+
+bool pipeline_settled(struct pipeline *pipeline)
+{
+    if (pipeline->fault)
+        return false;
+    if (pipeline->count == 0)
+        opal_cuda_job_submit(chunk_add(pipeline, OPAL_CUDA_OUT, 0, 0)->job);
+    struct opal_cuda_job *job = newest(pipeline)->job;
+    if (!opal_cuda_job_idle(job, false))
+        return false;
+    pipeline->fault = job->fault;
+    return !pipeline->fault;
+}
+
+bool pipeline_export(const struct pipeline *pipeline, opal_proc reader, struct opal_cuda_share *share)
+{
+    return opal_cuda_export(pipeline->data.place, pipeline->data.base, pipeline->data.size, reader, share);
+}
+
+static opal_cuda_fault start_from_device(struct pipeline *pipeline, const void *from, size_t size)
+{
+    struct opal_cuda_job *job = chunk_add(pipeline, OPAL_CUDA_IN, 0, 0)->job;
+    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)pipeline->data.base, (uintptr_t)from,
+                                                    .length = size, .count = 1});
+    opal_cuda_job_submit(job);
+    return job->fault;
+}
+
+bool pipeline_import(struct pipeline *pipeline, opal_proc owner, const struct opal_cuda_share *share)
+{
+    const struct convertor data = pipeline->data;
+    if (pipeline->fault || data.type)
+        return false;
+    const void *from = opal_cuda_import(data.place, owner, share, data.size, &pipeline->mapping);
+    if (from && !start_from_device(pipeline, from, data.size)) {
+        cuda_ipc_bytes.value += data.size;
+        return true;
+    }
+    pipeline_close(pipeline);
+    pipeline_open(pipeline, &data);
+    return false;
+}
+
+/* ---- The convertor's copies ---- */
+
+opal_cuda_fault convertor_device_copy(const struct convertor *data, size_t offset, size_t size, void *packed,
+                                      bool packing)
+{
+    struct convertor part = convertor_slice(data, offset, size), window;
+    struct pipeline pipeline;
+    pipeline_open(&pipeline, &part);
+    if (packing)
+        for (size_t done = 0; done < size && pipeline_read(&pipeline, done, true, &window);
+             done += window.size)
+            convertor_pack(&window, 0, window.size, (char *)packed + done);
+    else
+        pipeline_write(&pipeline, 0, size, packed);
+    return pipeline_close(&pipeline);
+}
+
+static opal_cuda_fault copy_between_blocks(const struct convertor *from, const struct convertor *to)
+{
+    struct pipeline pipeline;
+    if (from->place != to->place) { /* the copy is ordered only with the target's default stream */
+        pipeline_open(&pipeline, from);
+        pipeline_settled(&pipeline);
+        if (pipeline_close(&pipeline))
+            return pipeline.fault;
+    }
+    pipeline_open(&pipeline, to);
+    if (!pipeline.fault)
+        start_from_device(&pipeline, from->base, from->size);
+    return pipeline_close(&pipeline);
+}
+
+opal_cuda_fault convertor_copy_staged(const struct convertor *from, const struct convertor *to)
+{
+    if (from->size == 0)
+        return 0;
+    if (from->needs_staging && to->needs_staging && !from->type && !to->type)
+        return copy_between_blocks(from, to);
+    size_t step = OPAL_MIN(from->size, PIPELINE_DEPTH * cuda_chunk_size);
+    char *bounce = opal_alloc(step);
+    opal_cuda_fault fault = convertor_copy_through(from, to, bounce, step);
+    free(bounce);
+    return fault;
+}

@@ -1,2 +1,0 @@
-/* Programs written for Open MPI include this to find extensions. Tern declares its own in mpi.h. */
-#include "mpi.h"

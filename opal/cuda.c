@@ -1,0 +1,157 @@
+/* Loading the CUDA driver, classifying addresses, and the table of the contexts that buffers are in. */
+#include "opal/cuda_driver.h"
+#include "opal/param.h"
+
+#include <dlfcn.h>
+
+OPAL_PARAM_BOOL(cuda_support, true, "Load the CUDA driver if it is installed, and so accept device buffers");
+
+enum { MOST_DEVICES = 256, MOST_CONTEXTS = (1 << OPAL_CUDA_FAULT_SHIFT) - 1 };
+
+bool opal_cuda_loaded;
+struct cuda_driver cuda_driver;
+
+#define TEXT_OF(name) #name
+#define SYMBOL(name) TEXT_OF(name),
+#define PLAIN_NAME(name) #name,
+static const char *const symbols[] = {CUDA_CALLS(SYMBOL)};
+static const char *const call_names[] = {CUDA_CALLS(PLAIN_NAME)};
+enum { REQUIRED_CALLS = OPAL_COUNT_OF(((const char *[]){CUDA_REQUIRED_CALLS(PLAIN_NAME)})) };
+
+static struct cuda_context **contexts;
+static size_t context_count;
+
+void opal_cuda_init(void)
+{
+    opal_cuda_loaded = false;
+    void *library = cuda_support ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
+    if (!library)
+        return;
+    void *entries[OPAL_COUNT_OF(symbols)];
+    for (size_t i = 0; i < OPAL_COUNT_OF(symbols); i++) {
+        entries[i] = dlsym(library, symbols[i]);
+        if (entries[i] || i >= REQUIRED_CALLS)
+            continue;
+        if (opal_job.rank == 0)
+            opal_warn("device buffers need a driver for CUDA 12 or later, and this one lacks %s "
+                      "(--mca cuda_support 0 silences this)",
+                      symbols[i]);
+        return;
+    }
+    memcpy(&cuda_driver, entries, sizeof cuda_driver);
+    opal_cuda_loaded = true;
+}
+
+void opal_cuda_finalize(void)
+{
+    cuda_close_mappings();
+}
+
+int opal_cuda_describe(opal_cuda_fault fault)
+{
+    size_t call = (size_t)(fault & ~OPAL_CUDA_REMOTE) >> CUDA_RESULT_BITS;
+    const char *name;
+    if (!opal_cuda_loaded || CUDA_CALL(cuGetErrorName, cuda_result_of(fault), &name))
+        name = "a CUDA error";
+    return OPAL_ERROR(MPI_ERR_OTHER, "%s%s failed with %s (%d)",
+                      fault & OPAL_CUDA_REMOTE ? "another rank could not give its data, because its " : "",
+                      call < OPAL_COUNT_OF(call_names) ? call_names[call] : "driver", name,
+                      cuda_result_of(fault));
+}
+
+struct cuda_context *cuda_context_of(opal_cuda_place place)
+{
+    assert(place > 0 && place <= context_count);
+    return contexts[place - 1];
+}
+
+static opal_cuda_fault context_prepare(struct cuda_context *context, int ordinal)
+{
+    CUdevice device;
+    int pitch = 0;
+    opal_cuda_fault fault = CUDA_CALL(cuDeviceGet, &device, ordinal);
+    fault = fault ?: CUDA_CALL(cuDeviceGetAttribute, &pitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH, device);
+    fault = fault ?: cuda_enter(context);
+    if (fault)
+        return fault;
+    context->largest_pitch = (size_t)pitch;
+    /* These are "blocking" streams, which the driver orders with the application's default stream. */
+    fault = CUDA_CALL(cuStreamCreate, &context->streams[OPAL_CUDA_OUT], CU_STREAM_DEFAULT);
+    fault = fault ?: CUDA_CALL(cuStreamCreate, &context->streams[OPAL_CUDA_IN], CU_STREAM_DEFAULT);
+    cuda_leave();
+    return fault;
+}
+
+static opal_cuda_fault primary_context(int ordinal, CUcontext *handle)
+{
+    static CUcontext retained[MOST_DEVICES];
+    if ((unsigned)ordinal >= MOST_DEVICES)
+        opal_fatal("a buffer is on CUDA device %d, but at most %d are supported", ordinal, MOST_DEVICES);
+    *handle = retained[ordinal];
+    if (*handle)
+        return 0;
+    CUdevice device;
+    opal_cuda_fault fault = CUDA_CALL(cuDeviceGet, &device, ordinal);
+    fault = fault ?: CUDA_CALL(cuDevicePrimaryCtxRetain, handle, device);
+    retained[ordinal] = fault ? NULL : *handle;
+    return fault;
+}
+
+static opal_cuda_place out_of_reach(opal_cuda_fault fault)
+{
+    return (opal_cuda_place)fault << OPAL_CUDA_FAULT_SHIFT;
+}
+
+/* Memory from a pool or from the virtual memory calls has no context, only a device. */
+static opal_cuda_place place_of(CUcontext handle, int ordinal)
+{
+    struct cuda_context found = {.handle = handle};
+    opal_cuda_fault fault = handle ? 0 : primary_context(ordinal, &found.handle);
+    fault = fault ?: CUDA_CALL(cuCtxGetId, found.handle, &found.id);
+    if (fault)
+        return out_of_reach(fault);
+    for (size_t place = context_count; place > 0; place--)
+        if (contexts[place - 1]->id == found.id)
+            return (opal_cuda_place)place;
+    if (context_count == MOST_CONTEXTS)
+        opal_fatal("buffers have been in more than %d CUDA contexts", MOST_CONTEXTS);
+    fault = context_prepare(&found, ordinal);
+    if (fault)
+        return out_of_reach(fault);
+    contexts = opal_resize(contexts, context_count + 1, sizeof(struct cuda_context *));
+    contexts[context_count++] = memcpy(opal_alloc(sizeof found), &found, sizeof found);
+    return (opal_cuda_place)context_count;
+}
+
+opal_cuda_place opal_cuda_classify(const void *address)
+{
+    static CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                           CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    unsigned type = 0, managed = 0;
+    CUcontext handle = NULL;
+    int ordinal = 0;
+    opal_cuda_fault fault = CUDA_CALL(cuPointerGetAttributes, OPAL_COUNT_OF(wanted), wanted,
+                                      (void *[]){&type, &managed, &handle, &ordinal}, (uintptr_t)address);
+    switch (cuda_result_of(fault)) {
+    case CUDA_SUCCESS:
+        return type == CU_MEMORYTYPE_DEVICE || managed ? place_of(handle, ordinal) : 0;
+    /* CUDA is not running, at least not yet, or does not know the address. */
+    case CUDA_ERROR_NOT_INITIALIZED:
+    case CUDA_ERROR_DEINITIALIZED:
+    case CUDA_ERROR_STUB_LIBRARY:
+    case CUDA_ERROR_NO_DEVICE:
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_INVALID_CONTEXT:
+        return 0;
+    default:
+        return out_of_reach(fault);
+    }
+}
+
+uint64_t cuda_buffer_id(CUdeviceptr address)
+{
+    unsigned long long id = 0;
+    CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    return CUDA_CALL(cuPointerGetAttributes, 1, &wanted, (void *[]){&id}, address) ? 0 : id;
+}

@@ -1,0 +1,39 @@
+/* Takes the place of the other CUDA files in a build without cuda.h. No driver is ever loaded, so no
+ * buffer has a place, and nothing that needs one can be reached. */
+#include "opal/cuda.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+bool opal_cuda_loaded;
+
+void opal_cuda_init(void)
+{
+}
+
+void opal_cuda_finalize(void)
+{
+}
+
+int opal_cuda_describe(opal_cuda_fault fault)
+{
+    return OPAL_ERROR(MPI_ERR_OTHER, "another rank could not give its data, because its CUDA driver failed");
+}
+
+#define UNREACHABLE(result, name, ...) \
+    result opal_cuda_##name(__VA_ARGS__) \
+    { \
+        opal_fatal("%s was called in a build without CUDA", __func__); \
+    }
+
+UNREACHABLE(opal_cuda_place, classify, const void *address)
+UNREACHABLE(struct opal_cuda_job *, job_new, opal_cuda_place place, enum opal_cuda_direction direction,
+            size_t buffer_size)
+UNREACHABLE(void, job_add, struct opal_cuda_job *job, const struct opal_cuda_rows *rows)
+UNREACHABLE(void, job_submit, struct opal_cuda_job *job)
+UNREACHABLE(bool, job_idle, struct opal_cuda_job *job, bool wait)
+UNREACHABLE(opal_cuda_fault, job_end, struct opal_cuda_job *job)
+UNREACHABLE(bool, export, opal_cuda_place place, const void *address, size_t size, opal_proc reader,
+            struct opal_cuda_share *share)
+UNREACHABLE(const void *, import, opal_cuda_place place, opal_proc owner, const struct opal_cuda_share *share,
+            size_t size, struct opal_cuda_mapping **mapping)
+UNREACHABLE(void, release, struct opal_cuda_mapping *mapping)

@@ -1,0 +1,215 @@
+/* Jobs: asynchronous copies, the event that follows them, and the bounded pool of pinned buffers.
+ * Every copy is followed by a wait on an event, because even the driver's "synchronous" copies may
+ * return before they have finished. */
+#include "opal/counter.h"
+#include "opal/cuda_driver.h"
+#include "opal/param.h"
+
+OPAL_PARAM_SIZE(cuda_pinned_limit, 16 << 20, 0, INT64_C(1) << 40,
+                "Pinned memory for staging, for each CUDA context; beyond it, copies are synchronous");
+OPAL_COUNTER(cuda_pinned_bytes, "Pinned memory that this process has allocated for staging");
+OPAL_COUNTER(cuda_unpinned_chunks, "Chunks that were copied synchronously for lack of a pinned buffer");
+
+enum {
+    FEWEST_2D_ROWS = 8, /* fewer share a call with their neighbours instead */
+    BATCH_SIZE = 2048,
+};
+
+struct cuda_job {
+    struct opal_cuda_job job;
+    struct cuda_context *context;
+    CUstream stream;
+    CUevent event; /* NULL until it is needed */
+    bool entered;  /* its context is current, from its first copy to its submission */
+    bool running;
+    struct cuda_job *next_idle;
+};
+
+/* Single blocks of the job that is being built. */
+static struct {
+    CUdeviceptr to[BATCH_SIZE], from[BATCH_SIZE];
+    size_t sizes[BATCH_SIZE], count;
+} batch;
+
+/* NULL if the pool is exhausted, or the driver has no more to give. */
+static void *take_pinned(struct cuda_context *context, size_t size)
+{
+    void *buffer = context->idle_buffers;
+    if (buffer) {
+        context->idle_buffers = *(void **)buffer;
+        return buffer;
+    }
+    if (context->pinned_bytes + size > cuda_pinned_limit || cuda_enter(context))
+        return NULL;
+    opal_cuda_fault fault = CUDA_CALL(cuMemHostAlloc, &buffer, size, 0);
+    cuda_leave();
+    if (fault)
+        return NULL;
+    context->pinned_bytes += size;
+    cuda_pinned_bytes.value += size;
+    return buffer;
+}
+
+struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_direction direction,
+                                        size_t buffer_size)
+{
+    struct cuda_context *context = cuda_context_of(place);
+    struct cuda_job *own = context->idle_jobs ?: opal_alloc_zeroed(1, sizeof *own);
+    context->idle_jobs = own->next_idle;
+    *own = (struct cuda_job){.context = context, .stream = context->streams[direction], .event = own->event};
+    if (buffer_size == 0)
+        return &own->job;
+    own->job.buffer = take_pinned(context, buffer_size);
+    own->job.pinned = own->job.buffer;
+    if (!own->job.pinned) {
+        own->job.buffer = opal_alloc(buffer_size);
+        cuda_unpinned_chunks.value++;
+    }
+    return &own->job;
+}
+
+/* Says whether the job can go on. */
+static bool enter(struct cuda_job *own)
+{
+    if (!own->entered && !own->job.fault) {
+        own->job.fault = cuda_enter(own->context);
+        own->entered = !own->job.fault;
+    }
+    return !own->job.fault;
+}
+
+/* Says whether the driver can take the batch in one call. */
+#if CUDA_VERSION >= 13000
+static bool start_in_one_call(struct cuda_job *own)
+{
+    if (!cuda_driver.cuMemcpyBatchAsync)
+        return false;
+    CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    opal_cuda_fault fault = CUDA_CALL(cuMemcpyBatchAsync, batch.to, batch.from, batch.sizes, batch.count,
+                                      &in_order, &(size_t){0}, 1, own->stream);
+    if (cuda_result_of(fault) == CUDA_ERROR_NOT_SUPPORTED)
+        return false;
+    own->job.fault = fault;
+    return true;
+}
+#else
+static bool start_in_one_call(struct cuda_job *own)
+{
+    (void)own;
+    return false;
+}
+#endif
+
+static void start_batch(struct cuda_job *own)
+{
+    if (!own->job.fault && (batch.count < 2 || !start_in_one_call(own)))
+        for (size_t i = 0; i < batch.count && !own->job.fault; i++)
+            own->job.fault =
+                CUDA_CALL(cuMemcpyAsync, batch.to[i], batch.from[i], batch.sizes[i], own->stream);
+    batch.count = 0;
+}
+
+static bool is_pitch(const struct cuda_job *own, ptrdiff_t stride, size_t length)
+{
+    return stride >= (ptrdiff_t)length && (size_t)stride <= own->context->largest_pitch;
+}
+
+void opal_cuda_job_add(struct opal_cuda_job *job, const struct opal_cuda_rows *rows)
+{
+    struct cuda_job *own = (struct cuda_job *)job;
+    if (!enter(own))
+        return;
+    if (rows->count >= FEWEST_2D_ROWS && is_pitch(own, rows->to_stride, rows->length) &&
+        is_pitch(own, rows->from_stride, rows->length)) {
+        bool in = own->stream == own->context->streams[OPAL_CUDA_IN];
+        /* The memory type says which of a side's two addresses counts. */
+        CUDA_MEMCPY2D copy = {.srcMemoryType = in ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_UNIFIED,
+                              .srcHost = (const void *)rows->from,
+                              .srcDevice = rows->from,
+                              .srcPitch = (size_t)rows->from_stride,
+                              .dstMemoryType = in ? CU_MEMORYTYPE_UNIFIED : CU_MEMORYTYPE_HOST,
+                              .dstHost = (void *)rows->to,
+                              .dstDevice = rows->to,
+                              .dstPitch = (size_t)rows->to_stride,
+                              .WidthInBytes = rows->length,
+                              .Height = rows->count};
+        job->fault = CUDA_CALL(cuMemcpy2DAsync, &copy, own->stream);
+        return;
+    }
+    for (size_t i = 0; i < rows->count && !job->fault; i++) {
+        batch.to[batch.count] = rows->to + i * (uintptr_t)rows->to_stride;
+        batch.from[batch.count] = rows->from + i * (uintptr_t)rows->from_stride;
+        batch.sizes[batch.count++] = rows->length;
+        if (batch.count == BATCH_SIZE)
+            start_batch(own);
+    }
+}
+
+/* After a fault, the copies that did start must not outlive their buffers. */
+static void leave(struct cuda_job *own)
+{
+    if (own->job.fault) {
+        cuda_driver.cuStreamSynchronize(own->stream);
+        own->running = false;
+    }
+    own->entered = false;
+    cuda_leave();
+}
+
+void opal_cuda_job_submit(struct opal_cuda_job *job)
+{
+    struct cuda_job *own = (struct cuda_job *)job;
+    enter(own);
+    if (!own->entered)
+        return;
+    start_batch(own);
+    if (!job->fault && !own->event) {
+        CUevent event = NULL;
+        job->fault = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        own->event = job->fault ? NULL : event;
+    }
+    job->fault = job->fault ?: CUDA_CALL(cuEventRecord, own->event, own->stream);
+    own->running = true;
+    leave(own);
+    if (job->buffer && !job->pinned)
+        opal_cuda_job_idle(job, true);
+}
+
+bool opal_cuda_job_idle(struct opal_cuda_job *job, bool wait)
+{
+    struct cuda_job *own = (struct cuda_job *)job;
+    if (!own->running)
+        return true;
+    if (!wait) {
+        opal_cuda_fault fault = CUDA_CALL(cuEventQuery, own->event);
+        if (cuda_result_of(fault) == CUDA_ERROR_NOT_READY)
+            return false;
+        job->fault = fault;
+    }
+    own->running = false;
+    if (!wait && !job->fault)
+        return true;
+    opal_cuda_fault refusal = cuda_enter(own->context);
+    job->fault = job->fault ?: refusal ?: CUDA_CALL(cuEventSynchronize, own->event);
+    if (refusal)
+        cuda_driver.cuStreamSynchronize(own->stream);
+    else
+        leave(own);
+    return true;
+}
+
+opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *job)
+{
+    struct cuda_job *own = (struct cuda_job *)job;
+    struct cuda_context *context = own->context;
+    opal_cuda_job_idle(job, true);
+    if (job->pinned) {
+        *(void **)job->buffer = context->idle_buffers;
+        context->idle_buffers = job->buffer;
+    } else {
+        free(job->buffer);
+    }
+    own->next_idle = context->idle_jobs;
+    context->idle_jobs = own;
+    return job->fault;
+}
