@@ -14,9 +14,11 @@ struct bench_job {
     int size;   /* bytes in a message */
     int window; /* messages in flight in a stream */
     unsigned seed;
+    bool on_device; /* the buffers are CUDA device memory */
 
     /* Set by the workload's prepare. */
     unsigned char *send, *receive;
+    unsigned char *host_send, *host_receive; /* the same, or their images if they are on a device */
     size_t send_bytes, receive_bytes;
     int messages; /* what an iteration's time is divided by; 1 unless set */
     int senders;  /* ranks that send at once, for the bandwidth; 1 unless set */
@@ -35,6 +37,7 @@ struct bench_workload {
     int smallest, largest; /* the default sizes; if they are equal, the only size */
     int unit;              /* if not 0, sizes are multiples of this */
     bool sums;             /* the buffers hold doubles whose sums are exact */
+    bool host_only;        /* it touches the buffers as it runs */
     void (*prepare)(struct bench_job *job);
     void (*run)(struct bench_job *job, long iterations);
     /* Counts the wrong bytes, or doubles, that a run of one iteration left on this rank. */
@@ -51,6 +54,10 @@ _Noreturn void bench_die(const char *format, ...) __attribute__((format(printf, 
 void *bench_allocate(size_t bytes);
 void bench_buffers(struct bench_job *job, size_t send_bytes, size_t receive_bytes);
 void bench_fill(struct bench_job *job, bool sums);
+/* Brings host_receive up to date. */
+void bench_fetch(struct bench_job *job);
+/* Collective. */
+void bench_choose_device(const struct bench_job *job);
 void bench_release(struct bench_job *job);
 double bench_term(const struct bench_job *job, int rank, size_t index);
 /* Count the bytes of receive[at, at + length) that differ from sender's send[from, ...), or that

@@ -35,7 +35,7 @@ static void run_iallreduce(struct bench_job *job, long iterations)
 
 static size_t check_sums(const struct bench_job *job)
 {
-    const double *sums = (const double *)job->receive;
+    const double *sums = (const double *)job->host_receive;
     size_t wrong = 0;
     for (int i = 0; i < doubles(job); i++) {
         double sum = 0;

@@ -8,6 +8,9 @@
 #include <string.h>
 #include <time.h>
 
+#define DEVICE_DIE bench_die
+#include "device.h"
+
 enum { PAGE = 4096, UNWRITTEN = 0xff };
 
 void bench_die(const char *format, ...)
@@ -30,16 +33,42 @@ void *bench_allocate(size_t bytes)
     return memory;
 }
 
+void bench_choose_device(const struct bench_job *job)
+{
+    MPI_Comm node;
+    int local_rank;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_free(&node);
+    if (!job->on_device)
+        return;
+    device_load("libcuda.so.1");
+    device_start(local_rank);
+    device_enter(); /* other MPIs need a current context */
+}
+
 void bench_buffers(struct bench_job *job, size_t send_bytes, size_t receive_bytes)
 {
-    job->send = bench_allocate(job->send_bytes = send_bytes);
-    job->receive = bench_allocate(job->receive_bytes = receive_bytes);
+    job->host_send = bench_allocate(job->send_bytes = send_bytes);
+    job->host_receive = bench_allocate(job->receive_bytes = receive_bytes);
+    job->send = job->on_device ? device_allocate(send_bytes) : job->host_send;
+    job->receive = job->on_device ? device_allocate(receive_bytes) : job->host_receive;
+}
+
+void bench_fetch(struct bench_job *job)
+{
+    if (job->on_device)
+        device_copy(job->host_receive, job->receive, job->receive_bytes);
 }
 
 void bench_release(struct bench_job *job)
 {
-    free(job->send);
-    free(job->receive);
+    if (job->on_device) {
+        device_free(job->send);
+        device_free(job->receive);
+    }
+    free(job->host_send);
+    free(job->host_receive);
     free(job->requests);
     if (job->type != MPI_BYTE)
         MPI_Type_free(&job->type);
@@ -67,11 +96,15 @@ void bench_fill(struct bench_job *job, bool sums)
         if (sums)
             word.term = bench_term(job, job->rank, at / 8);
         if (at + 8 <= job->send_bytes)
-            memcpy(job->send + at, &word, 8);
+            memcpy(job->host_send + at, &word, 8);
         else
-            memcpy(job->send + at, &word, job->send_bytes - at);
+            memcpy(job->host_send + at, &word, job->send_bytes - at);
     }
-    memset(job->receive, UNWRITTEN, job->receive_bytes);
+    memset(job->host_receive, UNWRITTEN, job->receive_bytes);
+    if (job->on_device) {
+        device_copy(job->send, job->host_send, job->send_bytes);
+        device_copy(job->receive, job->host_receive, job->receive_bytes);
+    }
 }
 
 size_t bench_differences(const struct bench_job *job, size_t at, size_t length, int sender, size_t from)
@@ -79,7 +112,7 @@ size_t bench_differences(const struct bench_job *job, size_t at, size_t length, 
     size_t wrong = 0;
     for (size_t i = 0; i < length; i++) {
         uint64_t word = pattern(job, sender, (from + i) / 8);
-        wrong += job->receive[at + i] != ((unsigned char *)&word)[(from + i) % 8];
+        wrong += job->host_receive[at + i] != ((unsigned char *)&word)[(from + i) % 8];
     }
     return wrong;
 }
@@ -88,7 +121,7 @@ size_t bench_overwritten(const struct bench_job *job, size_t at, size_t length)
 {
     size_t wrong = 0;
     for (size_t i = 0; i < length; i++)
-        wrong += job->receive[at + i] != UNWRITTEN;
+        wrong += job->host_receive[at + i] != UNWRITTEN;
     return wrong;
 }
 

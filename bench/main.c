@@ -34,6 +34,7 @@ static void validate(const struct bench_workload *workload, struct bench_job *jo
         job->seed++;
         bench_fill(job, workload->sums);
         workload->run(job, 1);
+        bench_fetch(job);
         size_t wrong = workload->check(job);
         if (wrong)
             bench_die("validation failed: %s of %d bytes left %zu wrong values on rank %d", workload->name,
@@ -120,6 +121,12 @@ static void measure(const struct bench_workload *workload, struct bench_job job,
 static void measure_all(struct bench_job job, const struct bench_options *options)
 {
     bench_distance_open(job.rank, job.ranks);
+    if (options->on_device[0] || options->on_device[1]) {
+        job.on_device = options->on_device[job.rank >= job.ranks / 2];
+        bench_choose_device(&job);
+        if (job.rank == 0 && !options->csv)
+            printf("# Buffers: %c %c\n", "HD"[options->on_device[0]], "HD"[options->on_device[1]]);
+    }
     if (job.rank == 0 && options->csv)
         puts("workload,size,ranks,iterations,time_us,line_before_us,line_after_us");
     for (int i = 0; i < options->series_count; i++) {

@@ -12,17 +12,19 @@ enum { LARGEST_SIZE = 1 << 30, UNSET = -1, CSV_OPTION = 256 };
 static const struct bench_workload *const tables[] = {bench_p2p, bench_datatypes, bench_collectives,
                                                       bench_footprint, NULL};
 
-static const char usage[] = "Usage: tern_bench WORKLOAD[:SIZE]... [options]\n"
-                            "  -m, --message-size [MIN:]MAX  sizes in bytes, doubling from MIN to MAX\n"
-                            "  -i, --iterations N   iterations in a round (default: as many as fit -t)\n"
-                            "  -x, --warmup N       untimed iterations before the first round (2)\n"
-                            "  -W, --window-size N  messages in flight in a stream (64)\n"
-                            "  -r, --rounds N       timed rounds, of which the median is printed (5)\n"
-                            "  -t, --round-time MS  milliseconds in a round (10)\n"
-                            "  -c, --validation     check the data before and after the rounds\n"
-                            "      --csv            print every round, with its distance, as CSV\n"
-                            "  -h, --help\n"
-                            "Workloads:\n";
+static const char usage[] =
+    "Usage: tern_bench WORKLOAD[:SIZE]... [options] [D|H D|H]\n"
+    "  D, H  CUDA device or host buffers, for the lower half of the ranks and the upper\n"
+    "  -m, --message-size [MIN:]MAX  sizes in bytes, doubling from MIN to MAX\n"
+    "  -i, --iterations N   iterations in a round (default: as many as fit -t)\n"
+    "  -x, --warmup N       untimed iterations before the first round (2)\n"
+    "  -W, --window-size N  messages in flight in a stream (64)\n"
+    "  -r, --rounds N       timed rounds, of which the median is printed (5)\n"
+    "  -t, --round-time MS  milliseconds in a round (10)\n"
+    "  -c, --validation     check the data before and after the rounds\n"
+    "      --csv            print every round, with its distance, as CSV\n"
+    "  -h, --help\n"
+    "Workloads:\n";
 
 static int rank, ranks;
 
@@ -161,6 +163,23 @@ static void parse_flags(int argc, char **argv, struct bench_options *options, st
     }
 }
 
+static bool is_memory(const char *word)
+{
+    return strcmp(word, "D") == 0 || strcmp(word, "H") == 0;
+}
+
+/* Returns how many of the last words it took. */
+static int parse_memory(int count, char **words, struct bench_options *options)
+{
+    if (count == 0 || !is_memory(words[count - 1]))
+        return 0;
+    if (count == 1 || !is_memory(words[count - 2]))
+        refuse("give two of D and H, or none");
+    for (int half = 0; half < 2; half++)
+        options->on_device[half] = words[count - 2 + half][0] == 'D';
+    return 2;
+}
+
 void bench_parse_options(int argc, char **argv, struct bench_options *options)
 {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -168,13 +187,16 @@ void bench_parse_options(int argc, char **argv, struct bench_options *options)
     *options = (struct bench_options){.warmup = 2, .rounds = 5, .round_ms = 10, .window = 64};
     struct bench_series sizes = {.smallest = UNSET, .largest = UNSET};
     parse_flags(argc, argv, options, &sizes);
-    options->series_count = argc - optind;
+    options->series_count = argc - optind - parse_memory(argc - optind, argv + optind, options);
     if (options->series_count == 0)
         refuse("name a workload");
     options->series = bench_allocate(options->series_count * sizeof *options->series);
     for (int i = 0; i < options->series_count; i++) {
         options->series[i] = parse_series(argv[optind + i], sizes);
-        if (options->series[i].workload->instead && options->series_count > 1)
+        const struct bench_workload *workload = options->series[i].workload;
+        if ((workload->host_only || workload->instead) && (options->on_device[0] || options->on_device[1]))
+            refuse("%s needs host buffers", workload->name);
+        if (workload->instead && options->series_count > 1)
             refuse("%s must be the only workload", argv[optind + i]);
     }
 }

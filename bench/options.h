@@ -15,6 +15,7 @@ struct bench_options {
     long iterations; /* in a round; 0 to fit them to round_ms */
     long warmup, rounds, round_ms, window;
     bool validate, csv;
+    bool on_device[2]; /* the buffers of the lower half of the ranks, and of the upper */
 };
 
 /* Collective. After the help or an error, which rank 0 prints, it finalizes MPI and exits. */
