@@ -27,8 +27,19 @@ test-out/mpi/%.test: $(srcdir)/test/%.c $(include_HEADERS) | test-out/staged
 .PRECIOUS: test-out/unit/%.o
 -include $(shell find test-out/unit test-out/mpi -name '*.d' 2>/dev/null)
 
-check-local: test-out/staged
-	@MAKE='$(MAKE)' TERN_SOURCE='$(abs_srcdir)' TERN_PREFIX='$(test_stage)$(prefix)' \
+# The driver that device tests load. contrib/check-gpu names the real one instead.
+if HAVE_CUDA
+test_stand_in = test-out/cuda/libcuda.so.1
+TERN_TEST_LIBCUDA = $(abs_builddir)/$(test_stand_in)
+endif
+
+test-out/cuda/libcuda.so.1: $(wildcard $(srcdir)/test/support/cuda/*.[ch])
+	$(AM_V_CCLD)mkdir -p $(@D) && $(CC) -D_GNU_SOURCE -I$(srcdir) $(CUDA_CFLAGS) $(test_cflags) $(LDFLAGS) \
+	  -fPIC -shared -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
+
+check-local: test-out/staged $(test_stand_in)
+	@TERN_TEST_LIBCUDA='$(TERN_TEST_LIBCUDA)' TERN_CUDA_CFLAGS='$(CUDA_CFLAGS)' \
+	  MAKE='$(MAKE)' TERN_SOURCE='$(abs_srcdir)' TERN_PREFIX='$(test_stage)$(prefix)' \
 	  TERN_CFLAGS='$(test_cflags) $(LDFLAGS)' PATH='$(test_stage)$(bindir)':"$$PATH" \
 	  $(srcdir)/test/run $(T)
 

@@ -2,7 +2,7 @@
  * algorithms, and buffers whose every word, gaps included, is compared with an expected image. */
 #pragma once
 
-#include "test/support/check_mpi.h"
+#include "test/support/mirror.h"
 
 #include <malloc.h>
 
@@ -236,6 +236,7 @@ struct image {
     size_t words;
     unsigned *memory;
     unsigned *actual, *expected; /* their origins */
+    void *mirror;                /* of the actual words; it is what MPI sees */
 };
 
 static inline struct image image_create(int triples, const struct layout *layout)
@@ -243,7 +244,25 @@ static inline struct image image_create(int triples, const struct layout *layout
     size_t words = 5 * (size_t)triples + 16, origin = layout->extent < 0 ? words - 8 : 8;
     unsigned *memory = malloc(2 * words * sizeof *memory);
     CHECK(memory);
-    return (struct image){words, memory, memory + origin, memory + words + origin};
+    return (struct image){words, memory, memory + origin, memory + words + origin,
+                          mirror_create(memory, words * sizeof *memory)};
+}
+
+static inline void *image_origin(const struct image *image)
+{
+    return mirror_at(image->mirror, image->memory, image->actual);
+}
+
+/* Call once the actual words are filled. */
+static inline void image_publish(const struct image *image)
+{
+    mirror_write(image->mirror, image->memory, image->words * sizeof *image->memory);
+}
+
+static inline void image_free(const struct image *image)
+{
+    mirror_free(image->mirror, image->memory);
+    free(image->memory);
 }
 
 /* Gaps differ between ranks, so that one which is copied shows. */
@@ -255,6 +274,7 @@ static inline void image_clear(const struct image *image, int rank)
 static inline void image_check(const struct image *image, const char *what, const struct place *place,
                                const struct run *run)
 {
+    mirror_read(image->mirror, image->memory, image->words * sizeof *image->memory);
     for (size_t i = 0; i < image->words; i++)
         if (image->memory[i] != image->memory[image->words + i])
             FAIL("%s: word %td is %#x, not %#x (rank %d of %d, inter %d, mode %d, large %d, pass %d)", what,

@@ -9,6 +9,11 @@
 // run: -n 32 -- 3
 // run: -n 32 -- 4
 // run: -n 32 -- 5
+// run: -n 2 -x TERN_TEST_MEMORY=device
+// run: -n 3 -x TERN_TEST_MEMORY=mixed
+// run: -n 3 -x TERN_TEST_MEMORY=mixed -- 1
+// run: -n 3 -x TERN_TEST_MEMORY=mixed -- 2
+// run: -n 4 -x TERN_TEST_MEMORY=mixed -- 4
 #include "test/ompi/coll/harness.h"
 
 enum family { BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, NEIGHBOR_ALLGATHER, NEIGHBOR_ALLTOALL };
@@ -131,7 +136,7 @@ static void lay_out(struct side *side, enum shape shape, int length, unsigned va
         used += side->lengths[i] + (shape != EQUAL);
     }
     side->image = image_create(used, common);
-    side->buffer = side->blocks ? side->image.actual : NULL;
+    side->buffer = side->blocks ? image_origin(&side->image) : NULL;
     side->count = side->blocks ? side->small.counts[0] : length * common->count;
     side->type = common->type;
 }
@@ -163,6 +168,8 @@ static void fill(const struct run *run, const struct place *at, const struct sid
     }
     for (int i = 0; i < recv->blocks && recv->buffer != MPI_IN_PLACE; i++)
         store_block(run, recv, recv->image.expected, i, recv->keys[i]);
+    image_publish(&send->image);
+    image_publish(&recv->image);
 }
 
 #define ONE(side) (side)->buffer, (side)->count, (side)->type
@@ -232,8 +239,8 @@ static void test_case(const struct place *at, const struct collective *collectiv
         image_check(&recv.image, collective->name, at, &run);
         image_check(&send.image, collective->name, at, &run);
     }
-    free(send.image.memory);
-    free(recv.image.memory);
+    image_free(&send.image);
+    image_free(&recv.image);
 }
 
 /* In triples. The longest is sent by rendezvous, where the ranks are few enough for that to be quick. */

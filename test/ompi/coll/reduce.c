@@ -8,6 +8,12 @@
 // run: -n 32 -- 3
 // run: -n 32 -- 4
 // run: -n 32 -- 5
+// run: -n 2 -x TERN_TEST_MEMORY=device
+// run: -n 5 -x TERN_TEST_MEMORY=mixed
+// run: -n 4 -x TERN_TEST_MEMORY=device -- 1
+// run: -n 4 -x TERN_TEST_MEMORY=device -- 2
+// run: -n 4 -x TERN_TEST_MEMORY=device -- 3
+// run: -n 4 -x TERN_TEST_MEMORY=device -- 4
 #include "test/ompi/coll/harness.h"
 
 #include <math.h>
@@ -152,16 +158,18 @@ static void test_case(const struct place *at, struct reduction call, int form, i
     plan(at, length, &call);
     struct image send = image_create(call.input, call.layout);
     struct image recv = image_create(OPAL_MAX(call.input, call.output), call.layout);
-    const void *sendbuf = call.in_place ? MPI_IN_PLACE : call.input ? send.actual : NULL;
+    const void *sendbuf = call.in_place ? MPI_IN_PLACE : call.input ? image_origin(&send) : NULL;
     while (run_next_pass(&run)) {
         fill(&run, at, &call, &send, &recv);
-        issue(&run, &call, sendbuf, call.in_place || call.output ? recv.actual : NULL, at->comm);
+        image_publish(&send);
+        image_publish(&recv);
+        issue(&run, &call, sendbuf, call.in_place || call.output ? image_origin(&recv) : NULL, at->comm);
         run_complete(&run);
         image_check(&recv, names[call.kind], at, &run);
         image_check(&send, names[call.kind], at, &run);
     }
-    free(send.memory);
-    free(recv.memory);
+    image_free(&send);
+    image_free(&recv);
 }
 
 /* Few ranks try long vectors, which cross the thresholds and the default segment size. */

@@ -3,7 +3,11 @@
 // run: -n 2
 // run: -n 1
 // run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
+// run: -n 2 -x TERN_TEST_MEMORY=device
+// run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp -x TERN_TEST_MEMORY=mixed
+// run: -n 1 -x TERN_TEST_MEMORY=mixed --mca cuda_chunk_size 5000
 #include "test/ompi/datatype/random_type.h"
+#include "test/support/mirror.h"
 
 static int seed, rank, ranks;
 static int64_t total_bytes; /* of all ranks' messages */
@@ -30,6 +34,7 @@ static struct model record(void)
 struct side {
     struct model model;
     struct map_buffer buffer;
+    void *mirror, *origin;
     int count;
 };
 
@@ -59,6 +64,9 @@ static struct side random_side(leaf_fn *leaf, int depth, int64_t size)
     MPI_Type_commit(&side.model.type);
     side.count = (int)((size + side.model.map.size - 1) / side.model.map.size);
     side.buffer = map_buffer_create(&side.model.map, side.count);
+    side.mirror = mirror_create(side.buffer.memory, side.buffer.span);
+    side.origin = mirror_at(side.mirror, side.buffer.memory, map_origin(&side.buffer));
+    mirror_write(side.mirror, side.buffer.memory, side.buffer.span);
     return side;
 }
 
@@ -69,6 +77,7 @@ static void check_received(const struct side *from, struct side *to, const unsig
     struct map_buffer filled = {to->buffer.map, (unsigned char *)before, to->buffer.span, to->buffer.low};
     filled.map.count = from->buffer.map.count;
     unsigned char *stream = map_pack(&from->buffer), *expected = map_unpacked(&filled, stream);
+    mirror_read(to->mirror, to->buffer.memory, to->buffer.span);
     if (!expected || memcmp(to->buffer.memory, expected, filled.span) != 0)
         FAIL("seed %d: a message of %lld bytes arrived wrong", seed, (long long)from->buffer.map.size);
     int bytes;
@@ -94,11 +103,9 @@ static void transfer(int64_t size)
     for (int turn = 0; turn < 2; turn++) {
         bool is_sending = turn == seed / 4 % 2;
         if (is_sending && rank == sender)
-            MPI_Isend(map_origin(&from.buffer), from.count, from.model.type, receiver, 0, MPI_COMM_WORLD,
-                      &requests[1]);
+            MPI_Isend(from.origin, from.count, from.model.type, receiver, 0, MPI_COMM_WORLD, &requests[1]);
         if (!is_sending && rank == receiver)
-            MPI_Irecv(map_origin(&to.buffer), to.count, to.model.type, sender, 0, MPI_COMM_WORLD,
-                      &requests[0]);
+            MPI_Irecv(to.origin, to.count, to.model.type, sender, 0, MPI_COMM_WORLD, &requests[0]);
         /* The operation must keep its type alive, though new types would reuse the memory. */
         model_destroy(is_sending ? &from.model : &to.model);
         struct model other = random_model(2, record);
@@ -110,6 +117,8 @@ static void transfer(int64_t size)
     if (rank == receiver)
         check_received(&from, &to, before, &statuses[0]);
     free(before);
+    mirror_free(from.mirror, from.buffer.memory);
+    mirror_free(to.mirror, to.buffer.memory);
     map_buffer_destroy(&from.buffer);
     map_buffer_destroy(&to.buffer);
 }
@@ -136,7 +145,7 @@ static void check_transport(void)
 {
     char name[64];
     snprintf(name, sizeof name, "btl_%s_bytes", ranks > 1 ? test_transport() : "self");
-    int64_t carried = (int64_t)test_counter(name);
+    int64_t carried = (int64_t)(test_counter(name) + test_counter("cuda_ipc_bytes"));
     MPI_Allreduce(MPI_IN_PLACE, &carried, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
     CHECK(carried >= total_bytes);
 }

@@ -2,6 +2,7 @@
 // run: -n 2
 // run: -n 1
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol copy
+// run: -n 2 -x TERN_TEST_MEMORY=device
 #include "test/ompi/p2p/suite.h"
 
 /* Each case runs for the process's buffer and for a communicator's, with int and MPI_Count sizes. */

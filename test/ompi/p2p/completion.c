@@ -1,6 +1,7 @@
 /* Every way to wait for, test, inspect and free requests, generalised ones included. */
 // run: -n 2
 // run: -n 1
+// run: -n 2 -x TERN_TEST_MEMORY=device
 #include "test/ompi/p2p/suite.h"
 
 enum how { WAIT, TEST, INSPECT };
@@ -95,7 +96,7 @@ static void await_quietly(int slot)
 static void check_completed(int slot, MPI_Status status)
 {
     CHECK_STATUS(status, peer, slot, message_bytes);
-    CHECK(memcmp(inboxes[slot].data, pattern(slot), message_bytes) == 0);
+    CHECK(memcmp(buffer_contents(inboxes[slot]), pattern(slot), message_bytes) == 0);
     CHECK(requests[slot] == (how == INSPECT || slot == PERSISTENT ? handles[slot] : MPI_REQUEST_NULL));
     /* Inspection leaves the request active, and the others do not. */
     status = stale_status();
@@ -278,7 +279,7 @@ static void freed_requests_still_complete(int bytes)
     MPI_Ssend(pattern(3), bytes, MPI_BYTE, peer, 3, WORLD);
     /* Nothing but the data tells when a freed receive is complete. */
     meet();
-    while (memcmp(in.data, pattern(3), bytes) != 0)
+    while (memcmp(buffer_contents(in), pattern(3), bytes) != 0)
         CHECK(!has_arrived(peer, 3, WORLD));
     CHECK_RECEIVED(in, bytes, 3);
 }

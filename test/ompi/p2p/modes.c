@@ -2,6 +2,9 @@
 // run: -n 2
 // run: -n 1
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol copy
+// run: -n 2 -x TERN_TEST_MEMORY=device
+// run: -n 1 -x TERN_TEST_MEMORY=mixed
+// run: -n 2 -x TERN_TEST_MEMORY=mixed --mca pml_eager_limit 0 --mca cuda_pinned_limit 0
 #include "test/ompi/p2p/suite.h"
 
 #include <limits.h>
@@ -49,7 +52,7 @@ static void persistent_pair(enum mode mode, int bytes)
         MPI_Wait(&receive, &status);
         MPI_Wait(&send, MPI_STATUS_IGNORE);
         CHECK_STATUS(status, peer, 7, bytes);
-        CHECK(memcmp(in.data, pattern(round + peer), bytes) == 0);
+        CHECK(memcmp(buffer_contents(in), pattern(round + peer), bytes) == 0);
     }
     MPI_Request_free(&send);
     MPI_Request_free(&receive);
@@ -336,8 +339,8 @@ static void requests_outlive_their_type_and_communicator(int bytes)
     MPI_Datatype type;
     MPI_Type_dup(in.type, &type);
     MPI_Request requests[2];
-    MPI_Recv_init(in.data, 1, type, peer, 1, comm, &requests[0]);
-    MPI_Isend(out.data, 1, type, peer, 1, comm, &requests[1]);
+    MPI_Recv_init(buffer_origin(in), 1, type, peer, 1, comm, &requests[0]);
+    MPI_Isend(buffer_origin(out), 1, type, peer, 1, comm, &requests[1]);
     MPI_Type_free(&type);
     MPI_Comm_free(&comm);
     MPI_Start(&requests[0]);

@@ -6,6 +6,7 @@
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol direct
 // run: -n 2 --mca pml_eager_limit 1M --mca btl_sm_rings 0
 // run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
+// run: -n 2 -x TERN_TEST_MEMORY=mixed --mca cuda_chunk_size 70001 --mca cuda_pinned_limit 400K
 #include "test/ompi/p2p/suite.h"
 
 enum arrival { EXPECTED, UNEXPECTED, RACING };
@@ -141,13 +142,18 @@ static void sweep(void)
     transfer_batch();
 }
 
+static int64_t total_of(const char *counter)
+{
+    int64_t bytes = (int64_t)test_counter(counter);
+    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, control);
+    return bytes;
+}
+
 static int64_t carried_by(const char *transport)
 {
     char name[64];
     snprintf(name, sizeof name, "btl_%s_bytes", transport);
-    int64_t bytes = (int64_t)test_counter(name);
-    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, control);
-    return bytes;
+    return total_of(name);
 }
 
 int main(void)
@@ -160,6 +166,8 @@ int main(void)
 
     meet();
     int64_t carried = carried_by(ranks > 1 ? test_transport() : "self");
+    /* A message between devices may pass the transport by. */
+    carried += total_of("cuda_ipc_bytes");
     if (carried < whole_bytes || carried > offered_bytes + CONTROL_BYTES)
         FAIL("the transport carried %ld bytes, not between %ld and %ld", carried, whole_bytes, offered_bytes);
     CHECK(carried_by(ranks > 1 ? "self" : test_transport()) < CONTROL_BYTES);

@@ -5,7 +5,7 @@
  * cases cover messages to self as well. */
 #pragma once
 
-#include "test/support/check_mpi.h"
+#include "test/support/mirror.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -63,13 +63,26 @@ static inline const unsigned char *pattern(int seed)
 
 struct buffer {
     unsigned char *memory, *data;
+    void *mirror;  /* of the memory; it is what MPI sees */
     size_t extent; /* of the memory */
     int count;
     MPI_Datatype type;
 };
 
+static inline void *buffer_origin(struct buffer buffer)
+{
+    return mirror_at(buffer.mirror, buffer.memory, buffer.data);
+}
+
+/* The data as MPI has left it. */
+static inline const unsigned char *buffer_contents(struct buffer buffer)
+{
+    mirror_read(buffer.mirror, buffer.memory, buffer.extent);
+    return buffer.data;
+}
+
 /* The first three arguments of a send or a receive. */
-#define BUFFER(buffer) (buffer).data, (buffer).count, (buffer).type
+#define BUFFER(buffer) buffer_origin(buffer), (buffer).count, (buffer).type
 
 static inline struct buffer buffer_make(int bytes, int misalignment, bool strided)
 {
@@ -80,6 +93,8 @@ static inline struct buffer buffer_make(int bytes, int misalignment, bool stride
     CHECK(buffer.memory);
     buffer.data = buffer.memory + GUARD + misalignment;
     memset(buffer.memory, UNTOUCHED, buffer.extent);
+    buffer.mirror = mirror_create(buffer.memory, buffer.extent);
+    mirror_write(buffer.mirror, buffer.memory, buffer.extent);
     if (strided) {
         MPI_Datatype parts[2] = {MPI_DATATYPE_NULL, MPI_BYTE};
         MPI_Type_vector(blocks, BLOCK, STRIDE, MPI_BYTE, &parts[0]);
@@ -97,12 +112,15 @@ static inline void buffer_fill(struct buffer buffer, int bytes, int seed)
     int block = buffer.type == MPI_BYTE ? bytes : BLOCK;
     for (int done = 0; done < bytes; done += block)
         memcpy(buffer.data + done / block * STRIDE, pattern(seed) + done, OPAL_MIN(block, bytes - done));
+    mirror_write(buffer.mirror, buffer.memory, buffer.extent);
 }
 
 /* Wipes the memory first, so that a send that was wrongly declared complete delivers wrong bytes. */
 static inline void buffer_free(struct buffer buffer)
 {
     explicit_bzero(buffer.memory, buffer.extent);
+    mirror_write(buffer.mirror, buffer.memory, buffer.extent);
+    mirror_free(buffer.mirror, buffer.memory);
     free(buffer.memory);
     if (buffer.type != MPI_BYTE)
         MPI_Type_free(&buffer.type);
@@ -126,7 +144,8 @@ static inline struct buffer outgoing(int bytes, int seed)
 static inline void check_received(const char *file, int line, struct buffer buffer, int bytes, int seed)
 {
     struct buffer image = buffer;
-    image.memory = malloc(buffer.extent);
+    buffer_contents(buffer);
+    image.mirror = image.memory = malloc(buffer.extent);
     CHECK(image.memory);
     image.data = image.memory + (buffer.data - buffer.memory);
     memset(image.memory, UNTOUCHED, image.extent);

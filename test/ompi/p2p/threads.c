@@ -2,6 +2,7 @@
 // run: -n 2
 // run: -n 1
 // run: -n 2 --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
+// run: -n 2 -x TERN_TEST_MEMORY=device
 #include "test/ompi/p2p/suite.h"
 
 #include <pthread.h>

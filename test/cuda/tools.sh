@@ -1,0 +1,16 @@
+#!/bin/bash
+# The example, and the benchmarks' D and H arguments.
+source "$TERN_SOURCE/test/cuda/programs/driver.sh"
+
+read -ra flags <<<"$TERN_CFLAGS"
+mpicc "${flags[@]}" "$TERN_SOURCE/examples/cuda_halo.c" -o halo "${cuda[@]}"
+check_equal "$(mpirun -n 3 ./halo | grep -c 'both halos are right')" 3
+
+for memory in "D D" "H D" "D H"; do
+    # shellcheck disable=SC2086 # two arguments
+    table=$(mpirun -n 2 tern_bench -c -r 1 -i 1 -x 0 -W 3 latency:8 latency:300000 bibw:70000 halo allreduce:800 alltoall:64 $memory)
+    check_equal "$(grep -c Pass <<<"$table")" 6
+    check_contains "$table" "# Buffers: $memory"
+done
+check_fails "latency_fresh needs host buffers" mpirun -n 2 tern_bench latency_fresh D D
+check_fails "give two of D and H" mpirun -n 2 tern_bench latency D

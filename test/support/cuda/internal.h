@@ -1,0 +1,75 @@
+/* What the stand-in's files share. One lock guards all of it. */
+#pragma once
+
+#include <cuda.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { DEVICES = 2, MAX_PITCH = 1 << 21, GRAIN = 512, PAGE = 4096, MOST = 1 << 16, MOST_CALLS = 64 };
+static const size_t arena_size = (size_t)8 << 30;
+
+struct CUstream_st {
+    CUcontext context;
+    unsigned long long context_id;
+    bool blocking;
+    struct operation *first, *last;
+    CUstream next; /* of the context; the default stream is the first */
+};
+
+extern struct CUctx_st {
+    unsigned long long id;
+    struct CUstream_st default_stream;
+} contexts[DEVICES];
+
+extern unsigned long long last_id;
+extern int arena_file;
+extern uintptr_t arena; /* the addresses that fault */
+extern char *arena_bytes;
+
+enum kind { PLAIN, MANAGED, POOLED, IMPORTED, PINNED };
+
+/* The GRAIN before an allocation's bytes starts with its stamp, which a free erases. */
+struct allocation {
+    uintptr_t address;
+    size_t size;
+    char *bytes;
+    uint64_t id, stamp;
+    enum kind kind;
+    CUcontext context;
+    pid_t owner; /* these two are for an import */
+    uintptr_t owner_address;
+};
+
+enum needs { NOTHING, INIT, CONTEXT };
+
+struct call;
+extern pthread_mutex_t lock;
+
+_Noreturn void undefined(const char *what);
+void unlock(const int *unused);
+CUcontext current(void);
+CUresult admit(struct call **call, const char *name, enum needs needs);
+void context_start(CUcontext context);
+struct allocation *find(uintptr_t address);
+uint64_t *stamp_of(char *bytes);
+
+#define LOCK __attribute__((cleanup(unlock), unused)) int locked = pthread_mutex_lock(&lock)
+#define REQUIRE(condition, error) \
+    if (!(condition)) \
+    return error
+#define ENTER(needs) \
+    LOCK; \
+    static struct call *this_call; \
+    CUresult admission = admit(&this_call, __func__, needs); \
+    REQUIRE(admission == CUDA_SUCCESS, admission)
+
+#pragma GCC visibility pop

@@ -1,0 +1,8 @@
+/* What the stand-in for libcuda.so.1 offers beside the driver's API. Calls are named without their
+ * version, as in "cuMemcpy2DAsync". The symbols are weak, and so NULL under a real driver. */
+#pragma once
+
+/* How often this process has made the call. */
+__attribute__((weak)) long stand_in_calls(const char *name);
+/* After `successes` more calls, the next one does nothing and returns `result`. */
+__attribute__((weak)) void stand_in_fail(const char *name, int successes, int result);
