@@ -92,6 +92,8 @@ OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_key patt
     pml_recv_start_apart(request, pattern.context, pattern.source, pattern.tag);
 }
 
+/* Whether only a lack of credit would keep this message from being eager. */
+bool pml_lacks_credit(opal_proc to, size_t size);
 void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags);
 /* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
 void pml_cancel(struct pml_request *request);

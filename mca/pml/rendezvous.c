@@ -72,10 +72,12 @@ static struct pml_request *transfer_find(const struct pml_peer *peer, uint32_t i
 }
 
 /* On an AMD EPYC with 4 KiB pages, a stream of 1 MiB messages takes 95 us each by copy and 140 us
- * directly. Direct access wins where system calls are cheaper, and where the sender is busy. */
+ * directly. Direct access wins where system calls are cheaper, and where the sender is busy. Its
+ * handicap stands for what the receiver's clock misses: both buffers end up in the other core's cache. */
 static void record_choice(struct pml_peer *peer, size_t size)
 {
-    static const struct opal_choice_rules rules = {.round_bytes = 2 << 20, .longest_gap = 127, .handicap = 1};
+    static const struct opal_choice_rules rules = {
+        .round_bytes = 2 << 20, .longest_gap = 127, .handicap = 1.5};
     peer->chosen_bytes += size;
     if (--peer->chosen_receives > 0)
         return;

@@ -45,6 +45,11 @@ static void spend_credit(struct pml_peer *peer, size_t size)
     pml_eager_sends.value++;
 }
 
+bool pml_lacks_credit(opal_proc to, size_t size)
+{
+    return size <= pml_eager_max && !has_credit(pml_peer(to), size);
+}
+
 bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, const void *bytes, size_t size)
 {
     struct pml_peer *peer = pml_peer(to);

@@ -92,7 +92,7 @@ int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *
     message->transfer.on_done = on_message_done;
     opal_list_append(&buffer->queue, &message->queued.link);
     buffer->used += data->size + MPI_BSEND_OVERHEAD;
-    pml_send_start(&message->transfer, p2p_destination(send), p2p_envelope(send), 0);
+    p2p_send_start(&message->transfer, send, 0);
     return opal_cuda_error(fault);
 }
 

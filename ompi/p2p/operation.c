@@ -16,10 +16,19 @@ static struct p2p_operation addressing_of(const struct p2p_request *p2p)
     return (struct p2p_operation){.comm = p2p->request.comm, .peer = p2p->peer, .tag = p2p->tag};
 }
 
+void p2p_send_start(struct pml_request *transfer, const struct p2p_operation *send, unsigned flags)
+{
+    opal_proc to = p2p_destination(send);
+    /* A rank that only sends never waits, so the credit may be there unseen. */
+    if (OPAL_UNLIKELY(pml_lacks_credit(to, transfer->data.size)) && opal_progress())
+        opal_progress();
+    pml_send_start(transfer, to, p2p_envelope(send), flags);
+}
+
 void p2p_send_launch(struct p2p_request *p2p)
 {
     struct p2p_operation send = addressing_of(p2p);
-    pml_send_start(&p2p->transfer, p2p_destination(&send), p2p_envelope(&send),
+    p2p_send_start(&p2p->transfer, &send,
                    PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
 }
 

@@ -48,6 +48,9 @@ OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI
 {
     *operation = (struct p2p_operation){.buffer = buffer, .count = count, .peer = peer, .tag = tag};
     OPAL_TRY(ompi_comm_get("comm", comm, &operation->comm));
+    /* Programs often make no datatype for a neighbour that does not exist. */
+    if (OPAL_UNLIKELY(peer == MPI_PROC_NULL) && count == 0 && type == MPI_DATATYPE_NULL)
+        type = MPI_BYTE;
     OPAL_TRY(ompi_buffer_check(&names->data, buffer, count, type, &operation->type));
     return p2p_check_envelope(names, operation->comm, peer, tag);
 }
@@ -84,6 +87,9 @@ OPAL_INLINE bool p2p_send_now(const struct p2p_operation *send)
            pml_send_now(p2p_destination(send), p2p_envelope(send), bytes,
                         (size_t)(send->count * layout->size));
 }
+
+/* Starts a send whose `data` and `on_done` are set. It may poll, so it is not for use inside a poller. */
+void p2p_send_start(struct pml_request *transfer, const struct p2p_operation *send, unsigned flags);
 
 /* The status and the error of a receive that is done. */
 OPAL_INLINE int p2p_receive_outcome(const struct pml_request *receive, MPI_Status *status)

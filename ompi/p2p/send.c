@@ -11,10 +11,9 @@ static OPAL_NOINLINE int send_and_wait(struct ompi_comm *comm, struct ompi_type 
     if (mode == P2P_BUFFERED)
         return p2p_send_buffered(&send, &transfer.data);
     transfer.on_done = NULL;
-    pml_send_start(&transfer, p2p_destination(&send), p2p_envelope(&send),
-                   mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0);
     /* Another thread may free the datatype meanwhile. */
     ompi_type_retain(send.type);
+    p2p_send_start(&transfer, &send, mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0);
     pml_wait(&transfer);
     ompi_type_release(send.type);
     return opal_cuda_error(transfer.fault);

@@ -93,7 +93,7 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
     exchange->receives = receives;
     exchange->unfinished = 1; /* until both halves have started */
     if (sends)
-        pml_send_start(half_prepare(exchange, &exchange->send), p2p_destination(send), p2p_envelope(send), 0);
+        p2p_send_start(half_prepare(exchange, &exchange->send), send, 0);
     if (receives)
         pml_recv_start(half_prepare(exchange, &exchange->receive),
                        p2p_pattern(receive->comm, receive->peer, receive->tag));

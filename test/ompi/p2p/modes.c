@@ -258,6 +258,13 @@ static void one_probe_sees_what_has_arrived(int bytes)
 #define CHECK_NO_PROCESS(call) \
     (status = stale_status(), (call), CHECK_STATUS(status, MPI_PROC_NULL, MPI_ANY_TAG, 0))
 
+static void no_process_needs_no_datatype(void)
+{
+    MPI_Status status;
+    CHECK_NO_PROCESS(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 1, NULL, 0, MPI_DATATYPE_NULL,
+                                  MPI_PROC_NULL, 1, WORLD, &status));
+}
+
 static void sends_to_no_process_complete(void)
 {
     struct buffer out = outgoing(LARGE, 0);
