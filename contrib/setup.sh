@@ -1,27 +1,50 @@
 # shellcheck shell=bash
-# What contrib/demo, contrib/check and .ci/run share: packages for Debian and Ubuntu, and the build.
+# What contrib/demo, contrib/check, contrib/lab-setup and .ci/run share: packages for Debian and Ubuntu, and the build.
 set -euo pipefail
 
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build_dir=${TERN_BUILD:-$source_dir/build}
+as_root=()
+((EUID == 0)) || as_root=(sudo)
 
-# install_packages PACKAGE...: asks for root only if one is missing.
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+# install_packages PACKAGE...: asks for root only if one is missing. RUNLEVEL keeps daemons from starting.
 install_packages() {
     if ! command -v apt-get >/dev/null; then
         echo "This is not Debian or Ubuntu, so install your system's equivalents of: $*" >&2
         return
     fi
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-            missing+=("$package")
+        is_installed "$package" || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
     "${as_root[@]}" apt-get -qq update
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive RUNLEVEL=1 \
         apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# set_up_lab: installs what contrib/lab needs. Debian would start Slurm's and MUNGE's daemons, now
+# and at every boot, so those that this installs are masked first; the lab runs its own.
+set_up_lab() {
+    local daemon
+    for daemon in munge slurmctld slurmd; do
+        is_installed $daemon || ! command -v systemctl >/dev/null || "${as_root[@]}" systemctl --quiet mask $daemon
+    done
+    install_packages iproute2 nftables munge slurm-client slurmctld slurmd
+    # Debian 12 has no PRRTE. It comes with conda-forge's Open MPI, of which nothing else is used.
+    local prrte=${TERN_LAB_PRRTE:-$source_dir/build-lab}
+    PATH=$PATH:$prrte/bin command -v prterun >/dev/null && return
+    if ! command -v micromamba >/dev/null; then
+        echo "Install PRRTE, or micromamba so that this script can" >&2
+        return 1
+    fi
+    echo "Installing PRRTE in $prrte"
+    micromamba create --quiet --yes --prefix "$prrte" --channel conda-forge openmpi=5 >/dev/null
 }
 
 # set_up [PACKAGE...]: installs these and all that the build and the tests need, and configures.

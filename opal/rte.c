@@ -1,19 +1,29 @@
 /* The run-time environment, as a PMIx client. A process that no launcher started never calls PMIx. */
 #include "opal/rte.h"
 
+#include "opal/counter.h"
 #include "opal/error.h"
+#include "opal/param.h"
 #include "opal/progress.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pmix.h>
+#include <semaphore.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
+OPAL_PARAM_INT(rte_timeout, 30, 1, 86400, "Seconds that the launcher may take to fetch a peer's address");
+OPAL_COUNTER(rte_node_queries, "Times that this process asked the launcher on which node a rank runs");
+
 static bool connected;
 static pmix_proc_t self;
 static uint32_t own_node;
+/* One more than each rank's node, or 0 until it is asked for. NULL if the job has one node. */
+static uint32_t *nodes;
 
 static long variable_number(const char *name)
 {
@@ -36,14 +46,67 @@ static const char *sign_of_other_launcher(void)
     return NULL;
 }
 
+/* A question for PMIx's thread. One that is given up is never freed, as its answer may yet come. */
+struct question {
+    pmix_proc_t proc;
+    pmix_key_t key;
+    pmix_info_t limit;
+    sem_t answered;
+    pmix_status_t status;
+    pmix_value_t *value;
+};
+
+/* Runs in PMIx's thread. */
+static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
+{
+    struct question *question = context;
+    if (status == PMIX_SUCCESS) {
+        PMIX_VALUE_CREATE(question->value, 1);
+        status = PMIx_Value_xfer(question->value, value);
+    }
+    question->status = status;
+    sem_post(&question->answered);
+}
+
+/* PMIx_Get for what the server must fetch from another node. PRRTE and Slurm apply PMIX_TIMEOUT
+ * only on that node, so they wait for ever if it is cut off. */
+static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, const pmix_info_t *limit,
+                                   pmix_value_t **value)
+{
+    struct question *question = opal_alloc(sizeof *question);
+    *question = (struct question){.proc = *proc, .limit = *limit};
+    PMIX_LOAD_KEY(question->key, key);
+    sem_init(&question->answered, 0, 0);
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += rte_timeout;
+    pmix_status_t status =
+        PMIx_Get_nb(&question->proc, question->key, &question->limit, 1, on_answer, question);
+    if (status == PMIX_SUCCESS) {
+        while (sem_clockwait(&question->answered, CLOCK_MONOTONIC, &deadline) != 0)
+            if (errno != EINTR)
+                return PMIX_ERR_TIMEOUT;
+        status = question->status;
+        *value = question->value;
+    }
+    free(question);
+    return status;
+}
+
 static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     pmix_proc_t proc = self;
     proc.rank = rank;
-    /* Everything is published before a fence, so what the server lacks will never come. */
+    /* A server waits for a key that has not been published. */
     pmix_info_t limit;
-    PMIx_Info_load(&limit, PMIX_TIMEOUT, &(int){10}, PMIX_INT);
-    pmix_status_t status = PMIx_Get(&proc, key, &limit, 1, value);
+    PMIx_Info_load(&limit, PMIX_TIMEOUT, &rte_timeout, PMIX_INT);
+    /* The launcher's own keys come with the job; only published bytes have to travel. */
+    bool afar = type == PMIX_BYTE_OBJECT && nodes && nodes[rank] != own_node + 1;
+    pmix_status_t status =
+        afar ? get_from_afar(&proc, key, &limit, value) : PMIx_Get(&proc, key, &limit, 1, value);
+    if (status == PMIX_ERR_TIMEOUT)
+        return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
+                          rte_timeout);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher has no value for %s: %s", key,
                           PMIx_Error_string(status));
@@ -93,7 +156,12 @@ static int join_job(void)
     /* Not every launcher gives these two. */
     opal_job.universe_size = opal_job.size;
     get_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE, &opal_job.universe_size);
-    get_number(self.rank, PMIX_APPNUM, &opal_job.app);
+    if (getenv(OPAL_APP_VARIABLE))
+        opal_job.app = (int)variable_number(OPAL_APP_VARIABLE);
+    else
+        get_number(self.rank, PMIX_APPNUM, &opal_job.app);
+    if (opal_job.local_size < opal_job.size)
+        nodes = opal_alloc_zeroed((size_t)opal_job.size, sizeof *nodes);
     own_node = opal_proc_node(opal_job.rank);
     return MPI_SUCCESS;
 }
@@ -123,18 +191,45 @@ void opal_rte_finalize(void)
 void opal_rte_abort(int status, const char *reason)
 {
     fflush(NULL);
-    if (!connected || PMIx_Abort(status, reason, NULL, 0) != PMIX_SUCCESS)
+    status = status & 255 ? status & 255 : EXIT_FAILURE;
+    /* PRRTE and Slurm keep the reason to themselves, and may kill this process before they answer. */
+    bool launcher_tells =
+        connected && strncmp(self.nspace, OPAL_OWN_JOB_PREFIX, strlen(OPAL_OWN_JOB_PREFIX)) == 0;
+    if (!launcher_tells)
         opal_warn("%s", reason);
-    _exit(status & 255 ? status & 255 : EXIT_FAILURE);
+    if (connected && PMIx_Abort(status, reason, NULL, 0) != PMIX_SUCCESS && launcher_tells)
+        opal_warn("%s", reason);
+    _exit(status);
+}
+
+/* A node's number is its lowest rank. PMIX_NODEID will not do, as PMIx 4.2 gives only a process's
+ * own. A question takes tens of microseconds, and this one settles all of the node's ranks. */
+static OPAL_COLD void learn_node(opal_proc proc)
+{
+    rte_node_queries.value++;
+    char *host = opal_proc_host(proc);
+    pmix_proc_t *peers = NULL;
+    size_t count = 0;
+    pmix_status_t status = PMIx_Resolve_peers(host, self.nspace, &peers, &count);
+    pmix_rank_t lowest = (pmix_rank_t)proc;
+    for (size_t i = 0; i < count; i++)
+        lowest = OPAL_MIN(lowest, peers[i].rank);
+    for (size_t i = 0; i < count; i++)
+        if (peers[i].rank < (pmix_rank_t)opal_job.size)
+            nodes[peers[i].rank] = lowest + 1;
+    if (!nodes[proc])
+        opal_fatal("the launcher does not list rank %d on %s: %s", proc, host, PMIx_Error_string(status));
+    PMIX_PROC_FREE(peers, count);
+    free(host);
 }
 
 uint32_t opal_proc_node(opal_proc proc)
 {
-    int node = 0;
-    if (opal_job.local_size < opal_job.size &&
-        get_number((pmix_rank_t)proc, PMIX_NODEID, &node) != MPI_SUCCESS)
-        opal_fatal("cannot locate rank %d: %s", proc, opal_error_text());
-    return (uint32_t)node;
+    if (!nodes)
+        return 0;
+    if (!nodes[proc])
+        learn_node(proc);
+    return nodes[proc] - 1;
 }
 
 bool opal_proc_is_local(opal_proc proc)
@@ -162,8 +257,6 @@ int opal_rte_publish(const char *key, const void *value, size_t size)
         return MPI_SUCCESS;
     pmix_value_t bytes = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)value, .size = size}};
     pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &bytes);
-    if (status == PMIX_SUCCESS)
-        status = PMIx_Commit();
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish %s: %s", key, PMIx_Error_string(status));
     return MPI_SUCCESS;
@@ -187,17 +280,17 @@ enum { FENCE_PENDING = 1 }; /* PMIx's statuses are zero or negative */
 /* Runs in PMIx's thread. */
 static void on_fence(pmix_status_t status, void *outcome)
 {
-    /* Partner: the load in opal_rte_fence. */
+    /* Partner: the load in meet. */
     atomic_store_explicit((_Atomic pmix_status_t *)outcome, status, memory_order_seq_cst);
     opal_doorbell_ring(opal_own_doorbell);
 }
 
-int opal_rte_fence(void)
+static int meet(bool collect)
 {
-    if (opal_job.size == 1)
-        return MPI_SUCCESS;
     _Atomic pmix_status_t outcome = FENCE_PENDING;
-    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence, (void *)&outcome);
+    pmix_info_t collection;
+    PMIx_Info_load(&collection, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, &collection, 1, on_fence, (void *)&outcome);
     if (status == PMIX_SUCCESS)
         for (struct opal_wait wait = {0};
              (status = atomic_load_explicit(&outcome, memory_order_acquire)) == FENCE_PENDING;)
@@ -206,4 +299,25 @@ int opal_rte_fence(void)
         return OPAL_ERROR(MPI_ERR_OTHER, "the processes of the job could not meet: %s",
                           PMIx_Error_string(status));
     return MPI_SUCCESS;
+}
+
+/* Under Slurm 22.05 with PMIx 4.2, a fence waits for other nodes only if it collects data. */
+int opal_rte_fence(void)
+{
+    return opal_job.size == 1 ? MPI_SUCCESS : meet(nodes != NULL);
+}
+
+/* The nodes meet while there is nothing to collect, which leaves the values to be fetched on first
+ * use. A fetch that comes early waits for the rank's first commit, so there is only one. */
+int opal_rte_share(void)
+{
+    if (opal_job.size == 1)
+        return MPI_SUCCESS;
+    if (nodes)
+        OPAL_TRY(opal_rte_fence());
+    pmix_status_t status = PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish this rank's addresses: %s",
+                          PMIx_Error_string(status));
+    return meet(false);
 }

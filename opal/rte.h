@@ -8,6 +8,11 @@
  * numbers are dense and regular groups stay regular. */
 typedef int32_t opal_proc;
 
+/* How the names of the jobs that mpirun itself serves begin. */
+#define OPAL_OWN_JOB_PREFIX "tern-"
+/* Overrides the launcher's number for a rank's part of "a : b", which Slurm does not count. */
+#define OPAL_APP_VARIABLE "TERN_APP_NUMBER"
+
 struct opal_job {
     int rank, size;
     int local_size; /* ranks on this node */
@@ -22,18 +27,20 @@ OPAL_EXPORT extern struct opal_job opal_job;
  * ends the whole job, and so does the loss of the launcher. */
 int opal_rte_init(void);
 void opal_rte_finalize(void);
-/* Ends the job. The launcher, or this process if there is none, prints the one-line `reason`. */
+/* Ends the job. mpirun, or else this process, prints the one-line `reason`. */
 _Noreturn void opal_rte_abort(int status, const char *reason);
 
-/* A number that is equal for processes on the same node. */
+/* A number that is equal for processes on the same node. The lock must be held. */
 OPAL_EXPORT uint32_t opal_proc_node(opal_proc proc);
 OPAL_EXPORT bool opal_proc_is_local(opal_proc proc);
 /* The name of the process's host. The caller frees it. */
 OPAL_EXPORT char *opal_proc_host(opal_proc proc);
 
-/* Offers a value to other processes. They can fetch it after the next fence. */
+/* Offers a value to other processes. They can fetch it after opal_rte_share. */
 OPAL_EXPORT int opal_rte_publish(const char *key, const void *value, size_t size);
 /* Copies a published value, which must have exactly `size` bytes. */
 OPAL_EXPORT int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value);
 /* Waits for all processes of the job, making progress meanwhile. The lock must be held. */
 int opal_rte_fence(void);
+/* A fence that makes the published values available. Every process calls it, once. */
+int opal_rte_share(void);

@@ -1,6 +1,8 @@
 bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
 
 tools_mpirun_mpirun_SOURCES = \
+	tools/mpirun/handoff.c tools/mpirun/handoff.h \
+	tools/mpirun/hosts.c tools/mpirun/hosts.h \
 	tools/mpirun/job.h \
 	tools/mpirun/launch.c \
 	tools/mpirun/main.c \

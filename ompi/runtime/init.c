@@ -29,7 +29,7 @@ static int init(int required, int *provided)
     opal_cuda_init();
     ompi_types_init();
     ompi_comms_init();
-    OPAL_TRY(opal_rte_fence());
+    OPAL_TRY(opal_rte_share());
     pml_explain();
 
     main_thread = pthread_self();

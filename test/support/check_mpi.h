@@ -79,6 +79,17 @@ static inline const char *test_transport(void)
     return name ? name : "sm";
 }
 
+/* How many ranks share this one's host. Every rank calls it. */
+static inline int test_node_size(void)
+{
+    MPI_Comm node;
+    int size = 0;
+    PMPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    PMPI_Comm_size(node, &size);
+    PMPI_Comm_free(&node);
+    return size;
+}
+
 /* Skips the test. Every rank calls it, between MPI_Init and MPI_Finalize. */
 __attribute__((noreturn)) static inline void test_skip(const char *reason)
 {

@@ -60,8 +60,7 @@ check_fails 'MPIEXEC_TIMEOUT is "soon"' env MPIEXEC_TIMEOUT=soon mpirun true
 check_fails 'timeout of 0.1 s' env MPIEXEC_TIMEOUT=0.1 mpirun -n 1 sleep 20
 check_fails 'timeout of 0.1 s' env MPIEXEC_TIMEOUT=100 mpirun --timeout 0.1 -n 1 sleep 20
 check_fails '-x is "=1", but must be a name' mpirun -x =1 true
-check_fails 'cannot start ranks on elsewhere.invalid' mpirun --host localhost,elsewhere.invalid true
-check_fails 'a host is "localhost:many"' mpirun --host localhost:many true
+check_fails 'slots is "many"' mpirun --host localhost:many true
 check_fails 'cannot read host file absent' mpirun --hostfile absent true
 check_fails 'names no host' mpirun --hostfile /dev/null true
 check_fails 'is not text' mpirun --hostfile /dev/zero true

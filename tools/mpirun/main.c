@@ -1,6 +1,8 @@
-/* mpirun and mpiexec: starts a job on this node, serves it over PMIx, and reports how it ended. */
+/* mpirun and mpiexec: starts a job on this node, serves it over PMIx, and reports how it ended.
+ * A job that reaches other hosts goes to another launcher. */
 #include "config.h"
 #include "opal/error.h"
+#include "tools/mpirun/handoff.h"
 #include "tools/mpirun/job.h"
 #include "tools/mpirun/output.h"
 
@@ -63,6 +65,11 @@ int main(int argc, char **argv)
     if (job.options.version) {
         puts("mpirun (Tern) " PACKAGE_VERSION);
         return EXIT_SUCCESS;
+    }
+    if (handoff_is_needed(&job.options)) {
+        handoff_run(&job.options);
+        opal_warn("%s", opal_error_text());
+        _exit(EXIT_FAILURE);
     }
     struct outcome outcome = run(&job);
     if (outcome.message)

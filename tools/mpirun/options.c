@@ -4,7 +4,6 @@
 #include "opal/error.h"
 #include "opal/param.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -19,14 +18,6 @@ struct use {
 static int bad_value(const struct use *use, const char *expected)
 {
     return OPAL_ERROR(MPI_ERR_ARG, "%s is \"%.200s\", but must be %s", use->name, use->values[0], expected);
-}
-
-static bool parse_count(const char *text, int *count)
-{
-    char *end;
-    long number = strtol(text, &end, 10);
-    *count = (int)number;
-    return !*end && number >= 1 && number <= MAX_RANKS;
 }
 
 static int take_count(const struct use *use, int *count)
@@ -151,6 +142,7 @@ static bool parse_mapping(char *rest, struct mapping *mapping)
     bool only_modifiers = word && !*word && rest;
     if (!only_modifiers && !parse_level(word, &mapping->level))
         return false;
+    mapping->by_host = !mapping->ranks_per_object && strcasecmp(word, "node") == 0;
     while ((word = strsep(&rest, ":,")))
         if (strncasecmp(word, "pe=", 3) == 0 ? !parse_count(word + 3, &mapping->cpus_per_rank)
                                              : !allows_overload(word))
@@ -170,61 +162,20 @@ static int take_mapping(const struct use *use)
 {
     char *copy = opal_strdup(use->values[0]);
     bool valid = parse_mapping(copy, &use->options->mapping);
+    use->options->mapping.text = use->values[0];
     free(copy);
     return valid ? MPI_SUCCESS
                  : bad_value(use, "[ppr:N:]LEVEL[:PE=N], with a level of " LEVEL_NAMES ", node");
 }
 
-/* Takes NAME, NAME:SLOTS or "NAME slots=SLOTS". Other words after the name mean nothing here. */
-static int add_host(struct options *options, const char *text)
-{
-    struct host host = {.name = opal_strdup(text)};
-    host.name[strcspn(text, ": \t")] = '\0';
-    const char *after = text + strlen(host.name), *keyword = strstr(after, " slots=");
-    const char *slots = *after == ':' ? after + 1 : keyword ? keyword + strlen(" slots=") : NULL;
-    char *digits = slots ? opal_format("%.*s", (int)strcspn(slots, " "), slots) : NULL;
-    bool valid = *host.name && (!digits || parse_count(digits, &host.slots));
-    free(digits);
-    options->hosts = opal_resize(options->hosts, options->host_count + 1, sizeof *options->hosts);
-    options->hosts[options->host_count++] = host;
-    return valid ? MPI_SUCCESS
-                 : OPAL_ERROR(MPI_ERR_ARG, "a host is \"%.200s\", but must be NAME or NAME:SLOTS", text);
-}
-
 static int take_hosts(const struct use *use)
 {
-    char *copy = opal_strdup(use->values[0]);
-    int result = MPI_SUCCESS;
-    for (char *rest = copy; rest && result == MPI_SUCCESS;)
-        result = add_host(use->options, strsep(&rest, ","));
-    free(copy);
-    return result;
+    return hosts_add_list(&use->options->hosts, use->values[0]);
 }
 
 static int take_host_file(const struct use *use)
 {
-    FILE *file = fopen(use->values[0], "re");
-    if (!file)
-        return OPAL_ERROR(MPI_ERR_ARG, "cannot read host file %s: %s", use->values[0], strerror(errno));
-    int result = MPI_SUCCESS, hosts_before = use->options->host_count;
-    char line[1024];
-    while (result == MPI_SUCCESS && fgets(line, sizeof line, file)) {
-        if (!strchr(line, '\n') && !feof(file)) {
-            result = OPAL_ERROR(MPI_ERR_ARG, "host file %s is not text with lines under %zu bytes",
-                                use->values[0], sizeof line);
-            break;
-        }
-        line[strcspn(line, "#\r\n")] = '\0';
-        for (char *tab = line; (tab = strchr(tab, '\t'));)
-            *tab = ' ';
-        const char *text = line + strspn(line, " ");
-        if (*text)
-            result = add_host(use->options, text);
-    }
-    fclose(file);
-    if (result == MPI_SUCCESS && use->options->host_count == hosts_before)
-        return OPAL_ERROR(MPI_ERR_ARG, "host file %s names no host", use->values[0]);
-    return result;
+    return hosts_add_file(&use->options->hosts, use->values[0]);
 }
 
 #define FLAG(member) .flag = offsetof(struct options, member)
@@ -249,7 +200,8 @@ static const struct option {
     {"report-bindings", 0, "--report-bindings", "Print each rank's CPUs", FLAG(report_bindings)},
     {"tag-output prepend-rank l", 0, "--tag-output", "Start each line with [RANK]", FLAG(tag_output)},
     {"timeout", 1, "--timeout SECONDS", "End the job after this long, with status 124", .take = take_timeout},
-    {"host hosts H", 1, "--host NAME[:SLOTS],...", "Hosts to use; only this one works", .take = take_hosts},
+    {"host hosts H", 1, "--host NAME[:SLOTS],...", "Hosts to use, through PRRTE or Slurm",
+     .take = take_hosts},
     {"hostfile machinefile f", 1, "--hostfile FILE", "The same, one host a line", .take = take_host_file},
     {"ppn npernode N", 1, "-ppn N", "Ranks per host", .take = take_ranks_per_node},
     {"version V", 0, "--version", "Print the version", FLAG(version)},
@@ -261,7 +213,7 @@ static const struct option {
 void options_print_help(void)
 {
     puts("Usage: mpirun [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n"
-         "Starts an MPI job on this machine. Options take one dash or two.\n");
+         "Starts an MPI job. Options take one dash or two.\n");
     for (size_t i = 0; i < OPAL_COUNT_OF(table); i++)
         if (table[i].help)
             printf("  %-31s%s\n", table[i].synopsis, table[i].help);
@@ -330,4 +282,22 @@ int options_parse(char **argv, struct options *options)
         if (!*words)
             return MPI_SUCCESS;
     }
+}
+
+int options_count_ranks(struct options *options, int64_t room, int *size)
+{
+    int64_t total = 0;
+    for (struct app *app = options->apps; app < options->apps + options->app_count; app++) {
+        int64_t ranks = app->ranks ? app->ranks : options->app_count > 1 ? 1 : room;
+        app->ranks = (int)OPAL_MIN(ranks, MAX_RANKS);
+        total += ranks;
+    }
+    if (total > MAX_RANKS)
+        return OPAL_ERROR(MPI_ERR_ARG, "the job has %lld ranks, but mpirun can start %d", (long long)total,
+                          MAX_RANKS);
+    if (options->mapping.ranks_per_object && room && total > room)
+        return OPAL_ERROR(MPI_ERR_ARG, "the job has %d ranks, but --map-by ppr:%d has room for %d",
+                          (int)total, options->mapping.ranks_per_object, (int)room);
+    *size = (int)total;
+    return MPI_SUCCESS;
 }

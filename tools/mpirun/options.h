@@ -2,12 +2,9 @@
  * result describes a job for any machine. Strings point into argv or live as long as the process. */
 #pragma once
 
-#include "opal/base.h"
+#include "tools/mpirun/hosts.h"
 
 #include <hwloc.h>
-
-/* PMIx numbers the ranks of a node with 16 bits. */
-enum { MAX_RANKS = UINT16_MAX };
 
 /* "NAME=VALUE" texts; a later one overrides an earlier one. */
 struct settings {
@@ -23,16 +20,13 @@ struct app {
     char **argv;
 };
 
-struct host {
-    char *name;
-    int slots; /* 0 if not given */
-};
-
 /* --map-by: ranks are dealt to the objects of one level. */
 struct mapping {
     hwloc_obj_type_t level;
     int ranks_per_object; /* ppr:N; 0 deals one at a time, round after round */
     int cpus_per_rank;    /* PE=N; 0 if not given */
+    bool by_host;         /* "node" rather than "slot": hosts take turns */
+    const char *text;     /* as typed; NULL if not given */
 };
 
 /* --bind-to */
@@ -45,8 +39,7 @@ struct options {
     struct app *apps;
     int app_count;
     struct settings environment; /* for every app, before its own; holds --mca too */
-    struct host *hosts;
-    int host_count;
+    struct hosts hosts;
     int ranks_per_node; /* 0 if not given */
     struct mapping mapping;
     struct binding binding;
@@ -57,4 +50,7 @@ struct options {
 
 /* Replaces each ":" in `argv` with NULL. */
 int options_parse(char **argv, struct options *options);
+/* Gives the apps without -n their ranks: `room` to a lone one, else 1. `room` is what the hosts or
+ * the mapping suggest, or 0 if that is unknown. */
+int options_count_ranks(struct options *options, int64_t room, int *size);
 void options_print_help(void);

@@ -5,10 +5,6 @@
 #include "opal/topology.h"
 #include "tools/mpirun/job.h"
 
-#include <limits.h>
-#include <strings.h>
-#include <unistd.h>
-
 /* The CPUs of each object of a level, in the topology's order. */
 struct parts {
     hwloc_cpuset_t *sets;
@@ -42,54 +38,29 @@ static void parts_free(struct parts parts)
     free(parts.sets);
 }
 
-static bool is_this_host(const char *name)
-{
-    char own[HOST_NAME_MAX + 1] = "";
-    gethostname(own, sizeof own);
-    size_t short_length = strcspn(own, ".");
-    bool same_short_name = strcspn(name, ".") == short_length && strncasecmp(name, own, short_length) == 0;
-    return strcasecmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 ||
-           strcasecmp(name, own) == 0 || (same_short_name && (!name[short_length] || !own[short_length]));
-}
-
 /* The number of ranks that the options other than -n suggest, or else one per core. */
-static int count_slots(const struct job *job, int cores, int objects, int64_t *slots)
+static int64_t count_slots(const struct options *options, int cores, int objects)
 {
-    const struct options *options = &job->options;
-    int64_t named = 0;
-    for (int i = 0; i < options->host_count; i++) {
-        const struct host *host = &options->hosts[i];
-        if (!is_this_host(host->name))
-            return OPAL_ERROR(MPI_ERR_ARG, "cannot start ranks on %s: mpirun runs jobs on this host only",
-                              host->name);
-        named += host->slots ? host->slots : options->host_count > 1;
-    }
+    const struct hosts *hosts = &options->hosts;
     if (options->mapping.ranks_per_object)
-        *slots = (int64_t)options->mapping.ranks_per_object * objects;
-    else if (options->ranks_per_node || named)
-        *slots = options->ranks_per_node ? options->ranks_per_node : named;
-    else
-        *slots = OPAL_MAX(cores / OPAL_MAX(options->mapping.cpus_per_rank, 1), 1);
-    return MPI_SUCCESS;
+        return (int64_t)options->mapping.ranks_per_object * objects;
+    if (hosts->count && hosts->list[0]->slots)
+        return hosts_capacity(hosts, options->ranks_per_node);
+    if (options->ranks_per_node)
+        return options->ranks_per_node;
+    return OPAL_MAX(cores / OPAL_MAX(options->mapping.cpus_per_rank, 1), 1);
 }
 
 static int create_ranks(struct job *job, int64_t slots)
 {
     struct options *options = &job->options;
-    if (options->app_count == 1 && !options->apps[0].ranks && slots <= MAX_RANKS)
-        options->apps[0].ranks = (int)slots;
-    int64_t size = 0;
-    for (int app = 0; app < options->app_count; app++)
-        size += options->apps[app].ranks ? options->apps[app].ranks : options->app_count > 1 ? 1 : slots;
-    if (size > MAX_RANKS)
-        return OPAL_ERROR(MPI_ERR_ARG, "the job has %lld ranks, but a host can hold %d", (long long)size,
-                          MAX_RANKS);
-    if (options->mapping.ranks_per_object && size > slots)
-        return OPAL_ERROR(MPI_ERR_ARG, "the job has %d ranks, but --map-by ppr:%d has room for %d", (int)size,
-                          options->mapping.ranks_per_object, (int)slots);
+    int size;
+    OPAL_TRY(options_count_ranks(options, slots, &size));
+    if (options->hosts.count)
+        OPAL_TRY(hosts_deal(&options->hosts, size, 0, false));
     job->ranks = opal_alloc_zeroed(size, sizeof *job->ranks);
     for (int app = 0; app < options->app_count; app++)
-        for (int i = 0; i < OPAL_MAX(options->apps[app].ranks, 1); i++)
+        for (int i = 0; i < options->apps[app].ranks; i++)
             job->ranks[job->size++].app = app;
     job->universe_size = (int)OPAL_MIN(OPAL_MAX(size, slots), MAX_RANKS);
     return MPI_SUCCESS;
@@ -172,10 +143,7 @@ int placement_plan(struct job *job)
                  (mapping->level == HWLOC_OBJ_CORE || mapping->level == HWLOC_OBJ_PU);
     struct parts objects = parts_of(job->topology, allowed, spans ? HWLOC_OBJ_MACHINE : mapping->level);
     struct parts cores = parts_of(job->topology, allowed, HWLOC_OBJ_CORE);
-    int64_t slots;
-    int result = count_slots(job, cores.count, objects.count, &slots);
-    if (result == MPI_SUCCESS)
-        result = create_ranks(job, slots);
+    int result = create_ranks(job, count_slots(&job->options, cores.count, objects.count));
     if (result == MPI_SUCCESS)
         bind_ranks(job, allowed, objects);
     if (job->options.report_bindings)

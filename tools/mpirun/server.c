@@ -2,6 +2,7 @@
  * describes the job to it, and records what it tells of each rank. The callbacks run in PMIx's
  * thread. The server keeps nothing outside the process, so it is never shut down. */
 #include "opal/error.h"
+#include "opal/rte.h"
 #include "tools/mpirun/job.h"
 
 #include <errno.h>
@@ -98,8 +99,8 @@ static void on_lost_connection(UNUSED size_t handler, UNUSED pmix_status_t event
 static void configure_pmix(void)
 {
     /* What an enclosing job left describes another server. */
-    static const char *const stale[] = {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_NAMESPACE",
-                                        "PMIX_SECURITY_MODE", "PMIX_GDS_MODULE"};
+    static const char *const stale[] = {"PMIX_NAMESPACE",     "PMIX_RANK",       "PMIX_SERVER_NAMESPACE",
+                                        "PMIX_SECURITY_MODE", "PMIX_GDS_MODULE", OPAL_APP_VARIABLE};
     for (size_t i = 0; i < OPAL_COUNT_OF(stale); i++)
         unsetenv(stale[i]);
     static const char *const settings[][2] = {
@@ -199,7 +200,7 @@ int server_start(struct job *job)
     served = job;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
-    snprintf(job_name, sizeof job_name, "tern-%s-%d", host, (int)getpid());
+    snprintf(job_name, sizeof job_name, OPAL_OWN_JOB_PREFIX "%s-%d", host, (int)getpid());
     configure_pmix();
     OPAL_TRY(init_server(host));
     OPAL_TRY(register_job(host));

@@ -220,7 +220,7 @@ static void predefined(MPI_Comm comm)
     CHECK_EQUAL(number_of(comm, MPI_TAG_UB), INT_MAX);
     CHECK_EQUAL(number_of(comm, MPI_HOST), MPI_PROC_NULL);
     CHECK_EQUAL(number_of(comm, MPI_IO), MPI_ANY_SOURCE);
-    CHECK_EQUAL(number_of(comm, MPI_WTIME_IS_GLOBAL), 1);
+    CHECK_EQUAL(number_of(comm, MPI_WTIME_IS_GLOBAL), test_node_size() == size);
     CHECK_EQUAL(number_of(comm, MPI_APPNUM), 0);
     CHECK_EQUAL(number_of(comm, MPI_LASTUSEDCODE), MPI_ERR_LASTCODE);
     CHECK(number_of(comm, MPI_UNIVERSE_SIZE) >= size);

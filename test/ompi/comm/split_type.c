@@ -1,6 +1,6 @@
 /* MPI_Comm_split_type on one node. hwloc is told that two of the real CPUs are cores in different NUMA
  * nodes of one package, and the ranks bind themselves to one CPU or to both. */
-// run: -n 4 --bind-to none
+// run: -n 4 --host localhost --bind-to none
 #include "test/ompi/comm/members.h"
 
 #include <dirent.h>

@@ -140,7 +140,10 @@ static void streams_keep_their_order(int rings)
 
     int used = receiving ? 0 : (int)test_counter("btl_sm_rings_used");
     MPI_Allreduce(MPI_IN_PLACE, &used, 1, MPI_INT, MPI_SUM, control);
-    CHECK_EQUAL(used, over_shared_memory() ? OPAL_MIN(rings, senders) : 0);
+    /* In a job on several hosts, only the receiver's neighbours use sm. */
+    int neighbours = test_node_size() - 1;
+    MPI_Bcast(&neighbours, 1, MPI_INT, receiver, control);
+    CHECK_EQUAL(used, over_shared_memory() || neighbours < senders ? OPAL_MIN(rings, neighbours) : 0);
 }
 
 /* Everybody's transport is full in both directions before anybody receives. */

@@ -90,7 +90,7 @@ static bool protocol_is(const char *name)
 
 int main(int argc, char **argv)
 {
-    const char *rank_text = getenv("OMPI_COMM_WORLD_RANK");
+    const char *rank_text = getenv("PMIX_RANK");
     CHECK(argc == 3 && rank_text);
     bool denied = strtol(rank_text, NULL, 10) < strtol(argv[2], NULL, 10);
     bool before = strcmp(argv[1], "before") == 0;
