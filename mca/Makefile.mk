@@ -1,5 +1,5 @@
 libtern_la_SOURCES += \
-	mca/btl/btl.h \
+	mca/btl/btl.h mca/btl/rdma.h \
 	mca/btl/self/self.c \
 	mca/btl/sm/ring.h mca/btl/sm/sm.c \
 	mca/btl/tcp/address.c mca/btl/tcp/address.h \
@@ -20,5 +20,5 @@ libtern_la_SOURCES += \
 	mca/pml/wire.h
 
 # What a transport needs in order to be built as a plug-in.
-nobase_pkginclude_HEADERS = mca/btl/btl.h opal/base.h opal/component.h opal/counter.h opal/error.h \
-	opal/list.h opal/param.h opal/progress.h opal/rte.h
+nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h opal/base.h opal/component.h opal/counter.h \
+	opal/error.h opal/list.h opal/param.h opal/progress.h opal/rte.h

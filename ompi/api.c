@@ -25,11 +25,11 @@ void ompi_blame(struct ompi_comm *comm)
         blamed = ompi_comm_retain(comm);
 }
 
-static OPAL_COLD int raise_error(int error, MPI_Comm handle, const char *call)
+static OPAL_COLD int raise_error(int error, void *handle, const char *call)
 {
     if (atomic_load(&ompi_phase) != OMPI_RUNNING)
         return ompi_error_raise(NULL, error, call);
-    ompi_blame(ompi_comm_find(handle));
+    ompi_blame(ompi_errhandler_holder(handle));
     ompi_blame(&ompi_comm_self);
     struct ompi_comm *comm = blamed;
     blamed = NULL;
@@ -38,10 +38,10 @@ static OPAL_COLD int raise_error(int error, MPI_Comm handle, const char *call)
     return error;
 }
 
-int ompi_leave_guarded(int error, MPI_Comm comm, const char *call)
+int ompi_leave_guarded(int error, void *handle, const char *call)
 {
     if (error)
-        error = raise_error(error, comm, call);
+        error = raise_error(error, handle, call);
     opal_unlock();
     return error;
 }
@@ -58,11 +58,12 @@ int ompi_leave_anytime(int error, const char *call)
 
 void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what)
 {
-    static const void *const null_handles[] = {MPI_COMM_NULL,  MPI_DATATYPE_NULL, MPI_ERRHANDLER_NULL,
-                                               MPI_GROUP_NULL, MPI_INFO_NULL,     MPI_MESSAGE_NULL,
-                                               MPI_OP_NULL,    MPI_REQUEST_NULL};
-    static const char *const null_names[] = {"COMM", "DATATYPE", "ERRHANDLER", "GROUP",
-                                             "INFO", "MESSAGE",  "OP",         "REQUEST"};
+    static const void *const null_handles[] = {MPI_COMM_NULL,    MPI_DATATYPE_NULL, MPI_ERRHANDLER_NULL,
+                                               MPI_FILE_NULL,    MPI_GROUP_NULL,    MPI_INFO_NULL,
+                                               MPI_MESSAGE_NULL, MPI_OP_NULL,       MPI_REQUEST_NULL,
+                                               MPI_SESSION_NULL, MPI_WIN_NULL};
+    static const char *const null_names[] = {"COMM",    "DATATYPE", "ERRHANDLER", "FILE",    "GROUP", "INFO",
+                                             "MESSAGE", "OP",       "REQUEST",    "SESSION", "WIN"};
     for (size_t i = 0; i < OPAL_COUNT_OF(null_handles); i++)
         if (handle == null_handles[i]) {
             opal_error_describe("%s is MPI_%s_NULL, which is not a valid %s", argument, null_names[i], what);

@@ -23,9 +23,9 @@
 /* The user's name for the entry point that is being defined. */
 #define OMPI_NAME (&__func__[1])
 
-/* Evaluates `body` inside the library. A failure goes to the handler of the communicator handle
- * `comm`, which `body` must not change; a call that has no communicator gives MPI_COMM_SELF. */
-#define OMPI_CALL(comm, body) (ompi_enter(OMPI_NAME), ompi_leave((body), (comm), OMPI_NAME))
+/* Evaluates `body` inside the library. A failure goes to the handler of `handle`, a communicator, file,
+ * session or window, which `body` must not change; a call that has none gives MPI_COMM_SELF. */
+#define OMPI_CALL(handle, body) (ompi_enter(OMPI_NAME), ompi_leave((body), (handle), OMPI_NAME))
 /* The same for calls that are legal before MPI_Init and after MPI_Finalize, from any thread. */
 #define OMPI_CALL_ANYTIME(body) (opal_lock_threaded(), ompi_leave_anytime((body), OMPI_NAME))
 
@@ -35,7 +35,7 @@ OPAL_INTERNAL extern bool ompi_unguarded;
 /* Takes the lock, or ends the process if MPI is not initialised. */
 void ompi_enter_guarded(const char *call);
 /* Raises `error`, if it is one, and drops the lock. Returns what the entry point should. */
-int ompi_leave_guarded(int error, MPI_Comm comm, const char *call);
+int ompi_leave_guarded(int error, void *handle, const char *call);
 int ompi_leave_anytime(int error, const char *call);
 
 static inline void ompi_enter(const char *call)
@@ -44,9 +44,9 @@ static inline void ompi_enter(const char *call)
         ompi_enter_guarded(call);
 }
 
-static inline int ompi_leave(int error, MPI_Comm comm, const char *call)
+static inline int ompi_leave(int error, void *handle, const char *call)
 {
-    return OPAL_LIKELY(!error && ompi_unguarded) ? MPI_SUCCESS : ompi_leave_guarded(error, comm, call);
+    return OPAL_LIKELY(!error && ompi_unguarded) ? MPI_SUCCESS : ompi_leave_guarded(error, handle, call);
 }
 
 struct ompi_comm;
@@ -62,11 +62,14 @@ enum ompi_kind {
     OMPI_COMM = 0x7e4a0001,
     OMPI_DATATYPE,
     OMPI_ERRHANDLER,
+    OMPI_FILE,
     OMPI_GROUP,
     OMPI_INFO,
     OMPI_MESSAGE,
     OMPI_OP,
     OMPI_REQUEST,
+    OMPI_SESSION,
+    OMPI_WIN,
     OMPI_UNFINISHED, /* the user has its handle, but may not use it yet */
 };
 
@@ -74,6 +77,13 @@ enum ompi_kind {
 struct ompi_object {
     enum ompi_kind kind; /* OMPI_FREED once the user holds no handle to it */
     int32_t references;  /* the user's handles and the library's uses */
+};
+
+/* The first member of a file, a session or a window. Its private communicator keeps its error handler,
+ * so that requests on it blame the right one: see ompi_errhandler_lend. */
+struct ompi_owner {
+    struct ompi_object object;
+    struct ompi_comm *comm;
 };
 
 static inline bool ompi_is_predefined(const void *handle)

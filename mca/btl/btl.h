@@ -17,6 +17,7 @@
  * PROVISIONAL: this interface will change to serve one-sided communication. */
 #pragma once
 
+#include "mca/btl/rdma.h"
 #include "opal/component.h"
 #include "opal/error.h"
 #include "opal/progress.h"
@@ -106,4 +107,6 @@ struct btl {
      * finish before they return. False means that the system refused, perhaps after a part. */
     bool (*get)(struct btl_endpoint *endpoint, void *local, uint64_t remote, size_t size);
     bool (*put)(struct btl_endpoint *endpoint, const void *local, uint64_t remote, size_t size);
+
+    const struct btl_rdma *rdma; /* optional */
 };

@@ -16,8 +16,11 @@ struct pml_key {
     int32_t tag;
 };
 
-/* No communicator may have this context. */
+/* No communicator may have these contexts, and the PML matches them itself on every route. */
 #define PML_OWN_CONTEXT UINT32_MAX
+/* For messages that nobody posts a receive for: each arrival enables pml_service_poller, which claims it. */
+#define PML_SERVICE_CONTEXT (UINT32_MAX - 1)
+OPAL_INTERNAL extern struct opal_poller *pml_service_poller;
 
 struct pml_entry {
     struct opal_list link;

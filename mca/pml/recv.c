@@ -10,6 +10,8 @@
 
 OPAL_COUNTER(pml_unexpected_bytes, "Memory now held by messages that arrived before their receives");
 
+struct opal_poller *pml_service_poller;
+
 static_assert(sizeof(struct pml_message) + MATCH_CLASSES * sizeof(struct opal_list) <= PML_MESSAGE_OVERHEAD,
               "credit pays for a message and its buckets");
 
@@ -98,6 +100,8 @@ static void hold(struct pml_peer *peer, const struct wire_message *header, const
         message->arrived = size;
     }
     match_add_unexpected(message);
+    if (header->envelope.context == PML_SERVICE_CONTEXT && pml_service_poller)
+        opal_poller_enable(pml_service_poller);
     opal_wake_threads();
 }
 

@@ -32,6 +32,9 @@ struct ompi_comm {
     bool inter;
     MPI_Comm handle;
     struct ompi_errhandler *errhandler;
+    /* Of a private communicator: the file, session or window whose handler it holds. Else zero. */
+    enum ompi_kind owner_kind;
+    void *owner;
     struct ompi_attrs attrs;
     struct ompi_topo *topo;  /* or NULL */
     struct ompi_info *hints; /* those that have been set, or NULL */

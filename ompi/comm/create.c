@@ -77,6 +77,15 @@ static int run_dup(struct ompi_comm *parent, struct ompi_comm *comm, enum sched_
     return sched_end(&sched, request);
 }
 
+int ompi_comm_dup_private(struct ompi_comm *parent, struct ompi_comm **comm)
+{
+    *comm = ompi_comm_blank(parent);
+    int error = run_dup(parent, *comm, SCHED_BLOCKING, NULL);
+    if (error)
+        ompi_comm_release(*comm);
+    return error;
+}
+
 /* Frees a duplicate whose attributes could not all be copied. The callbacks that delete the rest need a valid
  * handle. A blocking call still makes the exchange, so that the others are not left waiting; a nonblocking
  * one has no request to make it with, and shows the callbacks a communicator of this process alone. */

@@ -33,6 +33,8 @@ void ompi_offers_gather(struct sched *sched, const struct sched_team *team, stru
  * The caller frees them, also after a failure. */
 int ompi_offers_exchange(struct ompi_comm *comm, struct ompi_offer own, struct ompi_offer **offers);
 
+/* A duplicate for the library's own use, with no attributes, hints or topology. */
+int ompi_comm_dup_private(struct ompi_comm *parent, struct ompi_comm **comm);
 /* MPI_Comm_split, with wider colours. `created` is NULL where the process is not a member. */
 int ompi_comm_split(struct ompi_comm *parent, int64_t color, int key, struct ompi_comm **created);
 

@@ -9,16 +9,23 @@
 
 #include <pthread.h>
 
+/* A handler of any kind of object. It is converted back before it is called. */
+typedef void any_function(void);
+
 struct ompi_errhandler {
     struct ompi_object object;
     MPI_Errhandler handle;
     int32_t user_handles;
-    MPI_Comm_errhandler_function *comm_function; /* NULL if it is not a user's handler for communicators */
+    any_function *function; /* NULL if it is predefined */
+    enum ompi_kind kind;    /* of the objects that `function` is for */
 };
 
 static struct ompi_errhandler errors_are_fatal = {.handle = MPI_ERRORS_ARE_FATAL},
                               errors_abort = {.handle = MPI_ERRORS_ABORT},
                               errors_return = {.handle = MPI_ERRORS_RETURN};
+
+static struct ompi_comm null_file_holder = {
+    .object.references = 1, .errhandler = &errors_return, .owner_kind = OMPI_FILE, .owner = MPI_FILE_NULL};
 
 static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_errhandler);
 /* Guards the pool and the counts. Any thread may call MPI_Errhandler_free at any thread level, so it
@@ -34,7 +41,7 @@ struct ompi_errhandler *ompi_errhandler_initial(void)
     return &errors_are_fatal;
 }
 
-int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, struct ompi_errhandler **errhandler)
+static int find(const char *argument, MPI_Errhandler handle, struct ompi_errhandler **errhandler)
 {
     if (handle == MPI_ERRORS_ARE_FATAL) {
         *errhandler = &errors_are_fatal;
@@ -48,6 +55,29 @@ int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, struct ompi
         ompi_describe_bad_handle(argument, handle, "error handler");
         return MPI_ERR_ERRHANDLER;
     }
+    return MPI_SUCCESS;
+}
+
+/* The standard's name for an argument of that kind, and ours for the kind. */
+struct words {
+    const char *argument, *what;
+};
+
+static struct words words_for(enum ompi_kind kind)
+{
+    return kind == OMPI_COMM      ? (struct words){"comm", "communicator"}
+           : kind == OMPI_FILE    ? (struct words){"file", "file"}
+           : kind == OMPI_SESSION ? (struct words){"session", "session"}
+                                  : (struct words){"win", "window"};
+}
+
+int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, enum ompi_kind kind,
+                        struct ompi_errhandler **errhandler)
+{
+    OPAL_TRY(find(argument, handle, errhandler));
+    if ((*errhandler)->function && (*errhandler)->kind != kind)
+        return OPAL_ERROR(MPI_ERR_ERRHANDLER, "%s was created for a %s, not for a %s", argument,
+                          words_for((*errhandler)->kind).what, words_for(kind).what);
     return MPI_SUCCESS;
 }
 
@@ -78,19 +108,63 @@ void ompi_errhandler_release(struct ompi_errhandler *errhandler)
     add_references(errhandler, -1, 0);
 }
 
-static void invoke(struct ompi_comm *comm, int code, const char *call)
+static void replace(struct ompi_comm *holder, struct ompi_errhandler *errhandler)
+{
+    struct ompi_errhandler *previous = holder->errhandler;
+    holder->errhandler = ompi_errhandler_retain(errhandler);
+    ompi_errhandler_release(previous);
+}
+
+void ompi_errhandler_lend(struct ompi_owner *owner, enum ompi_kind kind, struct ompi_comm *comm,
+                          struct ompi_errhandler *errhandler)
+{
+    *owner = (struct ompi_owner){{kind, 1}, comm};
+    comm->owner_kind = kind;
+    comm->owner = owner;
+    replace(comm, errhandler);
+}
+
+struct ompi_comm *ompi_errhandler_holder(void *handle)
+{
+    if (ompi_is_object(handle, OMPI_FILE) || ompi_is_object(handle, OMPI_SESSION) ||
+        ompi_is_object(handle, OMPI_WIN))
+        return ((struct ompi_owner *)handle)->comm;
+    return handle == MPI_FILE_NULL ? &null_file_holder : ompi_comm_find(handle);
+}
+
+static int holder_get(enum ompi_kind kind, void *handle, struct ompi_comm **holder)
+{
+    *holder = ompi_errhandler_holder(handle);
+    if (*holder && ((*holder)->owner ? (*holder)->owner_kind : OMPI_COMM) == kind)
+        return MPI_SUCCESS;
+    ompi_describe_bad_handle(words_for(kind).argument, handle, words_for(kind).what);
+    return kind == OMPI_COMM      ? MPI_ERR_COMM
+           : kind == OMPI_FILE    ? MPI_ERR_FILE
+           : kind == OMPI_SESSION ? MPI_ERR_SESSION
+                                  : MPI_ERR_WIN;
+}
+
+static void call_function(any_function *function, enum ompi_kind kind, void *handle, int code)
+{
+    opal_unlock();
+    if (kind == OMPI_COMM)
+        ((MPI_Comm_errhandler_function *)function)(&(MPI_Comm){handle}, &code);
+    else if (kind == OMPI_FILE)
+        ((MPI_File_errhandler_function *)function)(&(MPI_File){handle}, &code);
+    else if (kind == OMPI_SESSION)
+        ((MPI_Session_errhandler_function *)function)(&(MPI_Session){handle}, &code);
+    else
+        ((MPI_Win_errhandler_function *)function)(&(MPI_Win){handle}, &code);
+    opal_lock();
+}
+
+static void invoke(const struct ompi_comm *comm, int code, const char *call)
 {
     const struct ompi_errhandler *errhandler = comm ? comm->errhandler : ompi_errhandler_initial();
-    if (comm && errhandler->comm_function) {
-        /* Without the lock, the handler and the communicator may be freed. */
-        MPI_Comm_errhandler_function *function = errhandler->comm_function;
-        MPI_Comm handle = comm->handle;
-        opal_unlock();
-        function(&handle, &code);
-        opal_lock();
-    } else if (errhandler != &errors_return) {
+    if (comm && errhandler->function)
+        call_function(errhandler->function, errhandler->kind, comm->owner ? comm->owner : comm->handle, code);
+    else if (errhandler != &errors_return)
         opal_rte_abort(code, opal_format("%s: %s (%s)", call, opal_error_text(), ompi_code_label(code)));
-    }
 }
 
 int ompi_error_raise(struct ompi_comm *comm, int error, const char *call)
@@ -100,79 +174,86 @@ int ompi_error_raise(struct ompi_comm *comm, int error, const char *call)
     return error;
 }
 
-static int comm_call_errhandler(MPI_Comm handle, int errorcode, const char *call)
+static int call_errhandler(enum ompi_kind kind, void *handle, int errorcode, const char *call)
 {
-    struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    struct ompi_comm *holder;
+    OPAL_TRY(holder_get(kind, handle, &holder));
     ompi_code_remember(errorcode, NULL);
     opal_error_describe("the program raised an error");
-    invoke(comm, errorcode, call);
+    invoke(holder, errorcode, call);
     return MPI_SUCCESS;
 }
 
-OMPI_API(Comm_call_errhandler, MPI_Comm comm, int errorcode)
-{
-    return OMPI_CALL(comm, comm_call_errhandler(comm, errorcode, OMPI_NAME));
-}
-
-static int comm_create_errhandler(MPI_Comm_errhandler_function *function, MPI_Errhandler *handle)
+static int create_errhandler(enum ompi_kind kind, any_function *function, MPI_Errhandler *handle)
 {
     if (!function)
-        return OPAL_ERROR(MPI_ERR_ARG, "comm_errhandler_fn is NULL");
+        return OPAL_ERROR(MPI_ERR_ARG, "%s_errhandler_fn is NULL", words_for(kind).argument);
     OPAL_TRY(ompi_check_pointer("errhandler", handle));
     pthread_mutex_lock(&counts_lock);
     struct ompi_errhandler *errhandler = opal_pool_take(&pool);
     pthread_mutex_unlock(&counts_lock);
     *handle = (MPI_Errhandler)errhandler;
-    *errhandler = (struct ompi_errhandler){
-        .object = {OMPI_ERRHANDLER, 1}, .handle = *handle, .user_handles = 1, .comm_function = function};
+    *errhandler = (struct ompi_errhandler){.object = {OMPI_ERRHANDLER, 1},
+                                           .handle = *handle,
+                                           .user_handles = 1,
+                                           .function = function,
+                                           .kind = kind};
     return MPI_SUCCESS;
 }
 
-OMPI_API(Comm_create_errhandler, MPI_Comm_errhandler_function *comm_errhandler_fn, MPI_Errhandler *errhandler)
+static int set_errhandler(enum ompi_kind kind, void *object, MPI_Errhandler handle)
 {
-    return OMPI_CALL(MPI_COMM_SELF, comm_create_errhandler(comm_errhandler_fn, errhandler));
-}
-
-static int comm_set_errhandler(MPI_Comm comm_handle, MPI_Errhandler handle)
-{
-    struct ompi_comm *comm;
+    struct ompi_comm *holder;
     struct ompi_errhandler *errhandler;
-    OPAL_TRY(ompi_comm_get("comm", comm_handle, &comm));
-    OPAL_TRY(ompi_errhandler_get("errhandler", handle, &errhandler));
-    struct ompi_errhandler *previous = comm->errhandler;
-    comm->errhandler = ompi_errhandler_retain(errhandler);
-    ompi_errhandler_release(previous);
-    self_has_own_handler |= comm == &ompi_comm_self;
+    OPAL_TRY(holder_get(kind, object, &holder));
+    OPAL_TRY(ompi_errhandler_get("errhandler", handle, kind, &errhandler));
+    replace(holder, errhandler);
+    self_has_own_handler |= holder == &ompi_comm_self;
     return MPI_SUCCESS;
 }
 
-OMPI_API(Comm_set_errhandler, MPI_Comm comm, MPI_Errhandler errhandler)
+static int get_errhandler(enum ompi_kind kind, void *object, MPI_Errhandler *handle)
 {
-    return OMPI_CALL(comm, comm_set_errhandler(comm, errhandler));
-}
-
-static int comm_get_errhandler(MPI_Comm comm_handle, MPI_Errhandler *handle)
-{
-    struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", comm_handle, &comm));
+    struct ompi_comm *holder;
+    OPAL_TRY(holder_get(kind, object, &holder));
     OPAL_TRY(ompi_check_pointer("errhandler", handle));
-    add_references(comm->errhandler, 0, 1);
-    *handle = comm->errhandler->handle;
+    add_references(holder->errhandler, 0, 1);
+    *handle = holder->errhandler->handle;
     return MPI_SUCCESS;
 }
 
-OMPI_API(Comm_get_errhandler, MPI_Comm comm, MPI_Errhandler *errhandler)
-{
-    return OMPI_CALL(comm, comm_get_errhandler(comm, errhandler));
-}
+/* The four calls that each kind of object has. */
+#define ERRHANDLER_CALLS(Kind, KIND, object) \
+    OMPI_API(Kind##_call_errhandler, MPI_##Kind object, int errorcode) \
+    { \
+        return OMPI_CALL(object, call_errhandler(KIND, object, errorcode, OMPI_NAME)); \
+    } \
+    OMPI_API(Kind##_create_errhandler, MPI_##Kind##_errhandler_function *object##_errhandler_fn, \
+             MPI_Errhandler *errhandler) \
+    { \
+        return OMPI_CALL_ANYTIME( \
+            create_errhandler(KIND, (any_function *)object##_errhandler_fn, errhandler)); \
+    } \
+    OMPI_API(Kind##_set_errhandler, MPI_##Kind object, MPI_Errhandler errhandler) \
+    { \
+        return OMPI_CALL(object, set_errhandler(KIND, object, errhandler)); \
+    } \
+    OMPI_API(Kind##_get_errhandler, MPI_##Kind object, MPI_Errhandler *errhandler) \
+    { \
+        return OMPI_CALL(object, get_errhandler(KIND, object, errhandler)); \
+    }
+
+ERRHANDLER_CALLS(Comm, OMPI_COMM, comm)
+ERRHANDLER_CALLS(File, OMPI_FILE, file)
+ERRHANDLER_CALLS(Session, OMPI_SESSION, session)
+ERRHANDLER_CALLS(Win, OMPI_WIN, win)
 
 /* A predefined handler may be freed too, as MPI_Comm_get_errhandler's result must be. */
 static int errhandler_free(MPI_Errhandler *handle)
 {
     struct ompi_errhandler *errhandler;
     OPAL_TRY(ompi_check_pointer("errhandler", handle));
-    OPAL_TRY(ompi_errhandler_get("errhandler", *handle, &errhandler));
+    OPAL_TRY(find("errhandler", *handle, &errhandler));
     add_references(errhandler, 0, -1);
     *handle = MPI_ERRHANDLER_NULL;
     return MPI_SUCCESS;

@@ -7,10 +7,19 @@ struct ompi_errhandler;
 
 /* The handler that the predefined communicators start with. It needs no release. */
 struct ompi_errhandler *ompi_errhandler_initial(void);
-int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, struct ompi_errhandler **errhandler);
+/* Checks that the handler suits objects of that kind. */
+int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, enum ompi_kind kind,
+                        struct ompi_errhandler **errhandler);
 /* Returns its argument. */
 struct ompi_errhandler *ompi_errhandler_retain(struct ompi_errhandler *errhandler);
 void ompi_errhandler_release(struct ompi_errhandler *errhandler);
+
+/* Makes `owner` a live object of that kind, whose errors go to `errhandler` by way of `comm`. */
+void ompi_errhandler_lend(struct ompi_owner *owner, enum ompi_kind kind, struct ompi_comm *comm,
+                          struct ompi_errhandler *errhandler);
+/* The communicator that keeps the handler of a communicator, file, session or window, or of
+ * MPI_FILE_NULL. NULL for any other handle. */
+struct ompi_comm *ompi_errhandler_holder(void *handle);
 
 /* Invokes the handler of `comm`, or the initial one if it is NULL, for the failure that
  * opal_error_text describes. Returns the code that the entry point `call` should return. The lock

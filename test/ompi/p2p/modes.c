@@ -362,6 +362,7 @@ int main(void)
     suite_begin();
     sends_to_no_process_complete(); /* with no buffer attached */
     probes_of_no_process_succeed();
+    no_process_needs_no_datatype();
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     for (int pass = 0; pass < 2; pass++, large_counts = true) {
         for_each_size(every_mode_delivers);

@@ -1,0 +1,72 @@
+/* Remote memory access, as a BTL or an MTL's channel may offer it. The rules of btl.h hold: no
+ * operation waits, and all calls are made with the library's lock held. An operation that fails
+ * after it was accepted ends the job, so it is never reported as done.
+ *
+ * Operations are not ordered with one another, nor with packets. Only `flush` orders writes. */
+#pragma once
+
+#include "opal/error.h"
+
+enum { BTL_MAX_RAILS = 8 };
+
+struct btl_endpoint;
+/* Registered memory. Each transport defines it. */
+struct btl_region;
+
+/* What a peer needs, beside an address, to reach a region over any rail. It may be sent as bytes. */
+struct btl_key {
+    uint64_t words[4];
+};
+
+enum btl_access {
+    BTL_SOURCE, /* only read, by this process or a peer; the memory may be read-only */
+    BTL_TARGET, /* also written */
+};
+
+/* One access. Its memory is the caller's, and stays in place until it is done. */
+struct btl_operation {
+    /* Set by the caller. `done` may free the operation, but must not call the transport. It can run
+     * before the call that starts the operation returns. */
+    void (*done)(struct btl_operation *operation);
+    void *local;
+    struct btl_region *region; /* that holds the local bytes, or NULL: see `bounce_limit` */
+    uint64_t remote;           /* a virtual address in the peer */
+    const struct btl_key *key; /* stays in place too */
+    size_t size;               /* any but 0: the transport cuts and stripes as it needs */
+
+    uint64_t own[8]; /* the transport's */
+};
+
+/* The four operations return false if there is no room yet. Then nothing was started, and the caller
+ * tries again after some progress. */
+struct btl_rdma {
+    /* Up to this size, local host memory needs no region: the transport copies it. At least 256. */
+    size_t bounce_limit;
+    /* Operations finish while the peer is outside the library. */
+    bool autonomous;
+
+    /* Makes memory accessible on every rail, usually from a cache. `device` is what the convertor found.
+     * A refusal is no failure of the job: it says why, and the caller copies instead. */
+    int (*acquire)(void *base, size_t size, enum btl_access access, bool device, struct btl_region **region,
+                   struct btl_key *key);
+    void (*release)(struct btl_region *region);
+
+    /* Optional. Both peers call this, with progress between the calls, until it returns true. From then
+     * on, an autonomous transport needs nothing more from the peer's process. */
+    bool (*prepare)(struct btl_endpoint *endpoint);
+
+    /* Done when the local bytes may be changed. */
+    bool (*write)(struct btl_endpoint *endpoint, struct btl_operation *operation);
+    /* Done when the local bytes are there. */
+    bool (*read)(struct btl_endpoint *endpoint, struct btl_operation *operation);
+    /* Done when all writes that were started earlier are visible to the peer's CPU. It uses only `done`.
+     * The caller keeps the regions that were written alive until then, and no longer. */
+    bool (*flush)(struct btl_endpoint *endpoint, struct btl_operation *operation);
+
+    /* Optional, and given together. Adds to the aligned 64-bit word at `remote`, and is done when the sum is
+     * visible and the old value is at `local`, which has no region. It is atomic only against adds to the
+     * same process whose endpoints have the same domain, which is below BTL_MAX_RAILS and does not change
+     * once the endpoint is prepared. */
+    bool (*fetch_add)(struct btl_endpoint *endpoint, struct btl_operation *operation, uint64_t addend);
+    unsigned (*atomic_domain)(const struct btl_endpoint *endpoint);
+};
