@@ -1,1 +1,2 @@
 libtern_la_SOURCES += ompi/runtime/init.c ompi/runtime/runtime.h ompi/runtime/inquiry.c ompi/runtime/memory.c
+libtern_la_SOURCES += ompi/runtime/handle.c ompi/runtime/handle.h

@@ -1,0 +1,48 @@
+/* Conversions of handles and statuses to integers and back. They are legal at any time. */
+#include "ompi/runtime/handle.h"
+
+#define CONVERSION_PAIR(type, to, from, argument) \
+    OMPI_API(to, type argument) \
+    { \
+        return ompi_handle_to_int(argument); \
+    } \
+    OMPI_API_RETURNING(type, from, int argument) \
+    { \
+        return ompi_handle_from_int(argument); \
+    }
+
+/* Fortran's integers are the ABI's. */
+#define CONVERSIONS(type, prefix, argument) \
+    CONVERSION_PAIR(type, prefix##_toint, prefix##_fromint, argument) \
+    CONVERSION_PAIR(type, prefix##_c2f, prefix##_f2c, argument)
+
+CONVERSIONS(MPI_Comm, Comm, comm)
+CONVERSIONS(MPI_Datatype, Type, datatype)
+CONVERSIONS(MPI_Errhandler, Errhandler, errhandler)
+CONVERSIONS(MPI_File, File, file)
+CONVERSIONS(MPI_Group, Group, group)
+CONVERSIONS(MPI_Info, Info, info)
+CONVERSIONS(MPI_Message, Message, message)
+CONVERSIONS(MPI_Op, Op, op)
+CONVERSIONS(MPI_Request, Request, request)
+CONVERSIONS(MPI_Session, Session, session)
+CONVERSIONS(MPI_Win, Win, win)
+
+static int copy_status(const char *from_name, const void *from, const char *to_name, void *to)
+{
+    static_assert(sizeof(MPI_Status) == MPI_F_STATUS_SIZE * sizeof(MPI_Fint), "the layouts are the same");
+    OPAL_TRY(ompi_check_pointer(from_name, from));
+    OPAL_TRY(ompi_check_pointer(to_name, to));
+    memmove(to, from, sizeof(MPI_Status));
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Status_c2f, const MPI_Status *c_status, MPI_Fint *f_status)
+{
+    return OMPI_CALL_ANYTIME(copy_status("c_status", c_status, "f_status", f_status));
+}
+
+OMPI_API(Status_f2c, const MPI_Fint *f_status, MPI_Status *c_status)
+{
+    return OMPI_CALL_ANYTIME(copy_status("f_status", f_status, "c_status", c_status));
+}
