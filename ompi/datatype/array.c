@@ -1,6 +1,7 @@
 /* MPI_Type_create_subarray and MPI_Type_create_darray. Both select indices along each dimension of
  * an array, and have the whole array as their extent. */
 #include "ompi/datatype/recipe.h"
+#include "ompi/runtime/foreign.h"
 
 /* Of a dimension's `size` indices: `blocks` blocks of `length`, `period` apart from `start` on, and
  * then a shorter block of `tail`. */
@@ -105,7 +106,7 @@ static int get_block_length(const struct ompi_argument *arguments, int dimension
         return OPAL_ERROR(MPI_ERR_ARG,
                           "array_of_distribs[%d] is %" PRId64 ", which is no MPI_DISTRIBUTE_ constant",
                           dimension, distribution);
-    else if (ompi_argument_at(&arguments[DIST_DARGS], dimension) == MPI_DISTRIBUTE_DFLT_DARG)
+    else if (ompi_argument_at(&arguments[DIST_DARGS], dimension) == ompi_foreign.default_darg)
         *length = shortest;
     else
         return get_within(&arguments[DIST_DARGS], dimension, shortest, INT64_MAX, length);

@@ -4,6 +4,7 @@
 
 #include "ompi/comm/comm.h"
 #include "ompi/error/code.h"
+#include "ompi/runtime/foreign.h"
 #include "opal/pool.h"
 #include "opal/rte.h"
 
@@ -147,7 +148,9 @@ static int holder_get(enum ompi_kind kind, void *handle, struct ompi_comm **hold
 static void call_function(any_function *function, enum ompi_kind kind, void *handle, int code)
 {
     opal_unlock();
-    if (kind == OMPI_COMM)
+    if (ompi_foreign.call_errhandler)
+        ompi_foreign.call_errhandler(function, kind, handle, code);
+    else if (kind == OMPI_COMM)
         ((MPI_Comm_errhandler_function *)function)(&(MPI_Comm){handle}, &code);
     else if (kind == OMPI_FILE)
         ((MPI_File_errhandler_function *)function)(&(MPI_File){handle}, &code);

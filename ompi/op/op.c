@@ -3,6 +3,7 @@
 #include "ompi/op/op.h"
 
 #include "ompi/op/kernel.h"
+#include "ompi/runtime/foreign.h"
 #include "opal/pool.h"
 
 #include <limits.h>
@@ -215,10 +216,14 @@ static OPAL_NOINLINE void reduce_by_user(const struct ompi_op *op, const struct 
     for (MPI_Count done = 0, piece; done < count; done += piece) {
         piece = user_fn ? OPAL_MIN(count - done, INT_MAX) : count;
         void *in = displace(left, done * extent), *inout = displace(result, done * extent);
-        if (user_fn)
-            user_fn(in, inout, &(int){(int)piece}, &(MPI_Datatype){handle});
+        void *length = user_fn ? (void *)&(int){(int)piece} : &(MPI_Count){piece};
+        if (ompi_foreign.call_reduction)
+            ompi_foreign.call_reduction(user_fn ? (void (*)(void))user_fn : (void (*)(void))user_fn_c, in,
+                                        inout, length, handle);
+        else if (user_fn)
+            user_fn(in, inout, length, &(MPI_Datatype){handle});
         else
-            user_fn_c(in, inout, &(MPI_Count){piece}, &(MPI_Datatype){handle});
+            user_fn_c(in, inout, length, &(MPI_Datatype){handle});
     }
     opal_lock();
 }

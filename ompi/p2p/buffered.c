@@ -4,6 +4,7 @@
  * every send that the standard's model would accept is accepted, and an automatic buffer is the same
  * thing with no limit. */
 #include "ompi/p2p/operation.h"
+#include "ompi/runtime/foreign.h"
 
 struct p2p_buffer {
     struct opal_list link;    /* among all attached buffers */
@@ -50,7 +51,7 @@ static void complete_flushes(struct p2p_buffer *buffer)
 static void on_message_done(struct pml_request *transfer)
 {
     struct buffered_message *message = OPAL_CONTAINER_OF(transfer, struct buffered_message, transfer);
-    message->buffer->used -= transfer->data.size + MPI_BSEND_OVERHEAD;
+    message->buffer->used -= transfer->data.size + ompi_foreign.bsend_overhead;
     opal_list_remove(&message->queued.link);
     complete_flushes(message->buffer);
     free(message);
@@ -64,7 +65,7 @@ static struct p2p_buffer *buffer_for(const struct ompi_comm *comm)
 static bool has_room(const struct p2p_buffer *buffer, size_t size)
 {
     return buffer && (buffer->address == MPI_BUFFER_AUTOMATIC ||
-                      size + MPI_BSEND_OVERHEAD <= buffer->size - buffer->used);
+                      size + ompi_foreign.bsend_overhead <= buffer->size - buffer->used);
 }
 
 int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *data)
@@ -91,7 +92,7 @@ int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *
     convertor_spoil(&message->transfer.data, fault);
     message->transfer.on_done = on_message_done;
     opal_list_append(&buffer->queue, &message->queued.link);
-    buffer->used += data->size + MPI_BSEND_OVERHEAD;
+    buffer->used += data->size + ompi_foreign.bsend_overhead;
     p2p_send_start(&message->transfer, send, 0);
     return opal_cuda_error(fault);
 }
