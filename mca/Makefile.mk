@@ -21,4 +21,4 @@ libtern_la_SOURCES += \
 
 # What a transport needs in order to be built as a plug-in.
 nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h opal/base.h opal/component.h opal/counter.h \
-	opal/error.h opal/list.h opal/param.h opal/progress.h opal/rte.h
+	opal/error.h opal/list.h opal/param.h opal/progress.h opal/rcache.h opal/rte.h

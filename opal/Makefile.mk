@@ -14,7 +14,7 @@ libopal_la_SOURCES += \
 	opal/rte.c opal/rte.h \
 	opal/topology.c opal/topology.h
 
-libtern_la_SOURCES += opal/cuda.h
+libtern_la_SOURCES += opal/cuda.h opal/rcache.c opal/rcache.h opal/unmaps.c opal/unmaps.h
 if HAVE_CUDA
 libtern_la_SOURCES += opal/cuda.c opal/cuda_driver.h opal/cuda_ipc.c opal/cuda_job.c
 else

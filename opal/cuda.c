@@ -155,3 +155,8 @@ uint64_t cuda_buffer_id(CUdeviceptr address)
     CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     return CUDA_CALL(cuPointerGetAttributes, 1, &wanted, (void *[]){&id}, address) ? 0 : id;
 }
+
+uint64_t opal_cuda_buffer_id(const void *address)
+{
+    return opal_cuda_loaded ? cuda_buffer_id((uintptr_t)address) : 0;
+}

@@ -19,6 +19,11 @@ int opal_cuda_describe(opal_cuda_fault fault)
     return OPAL_ERROR(MPI_ERR_OTHER, "another rank could not give its data, because its CUDA driver failed");
 }
 
+uint64_t opal_cuda_buffer_id(const void *address)
+{
+    return 0;
+}
+
 #define UNREACHABLE(result, name, ...) \
     result opal_cuda_##name(__VA_ARGS__) \
     { \

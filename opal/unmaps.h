@@ -1,0 +1,16 @@
+/* Tells the registration cache which pages have left their addresses. Callers hold the library's lock. */
+#pragma once
+
+#include "opal/base.h"
+
+struct opal_span {
+    uintptr_t start, end;
+};
+
+/* Watches whole pages that the caller keeps mapped meanwhile. False if a change to them could be missed. */
+bool opal_unmaps_watch(struct opal_span pages);
+/* Whether the page is still watched, and every change that began before this call is ready to be taken.
+ * It makes one system call. */
+bool opal_unmaps_settled(struct opal_span page);
+/* Reports the changes since the last call. It may report more than has changed. */
+void opal_unmaps_take(void (*changed)(struct opal_span pages));
