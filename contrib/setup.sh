@@ -47,11 +47,17 @@ set_up_lab() {
     micromamba create --quiet --yes --prefix "$prrte" --channel conda-forge openmpi=5 >/dev/null
 }
 
+# set_up_guest: installs what contrib/rdma-guest needs. On its first run that fetches Debian's kernel.
+set_up_guest() {
+    install_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers util-linux
+    apt-cache show linux-image-amd64 &>/dev/null || "${as_root[@]}" apt-get -qq update
+}
+
 # set_up [PACKAGE...]: installs these and all that the build and the tests need, and configures.
 # An earlier configuration is kept: make renews it when its inputs change.
 set_up() {
     install_packages autoconf automake libtool make gcc libc6-dev pkg-config libpmix-dev libhwloc-dev \
-        check cmake g++ meson ninja-build procps python3 "$@"
+        libibverbs-dev check cmake g++ meson ninja-build procps python3 "$@"
     [[ -x $source_dir/configure ]] || (cd "$source_dir" && autoreconf --install)
     if [[ ! -f $build_dir/Makefile ]]; then
         mkdir -p "$build_dir"
