@@ -10,6 +10,7 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/service.c \
 	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \
 	mca/pml/explain.c \
+	mca/pml/inspect.c mca/pml/inspect.h \
 	mca/pml/match.c mca/pml/match.h \
 	mca/pml/peer.c mca/pml/peer.h \
 	mca/pml/pml.h \

@@ -30,6 +30,7 @@ enum {
 };
 
 bool opal_threaded;
+bool (*opal_long_wait_hook)(const struct opal_wait *, uint64_t, opal_describe_fn *, const void *);
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
 static opal_doorbell private_doorbell;
@@ -42,7 +43,7 @@ static struct pollers {
 
 /* The costly pollers stand behind one cheap one, so that a job without them pays nothing. */
 static bool gate_poll(void);
-static struct opal_poller gate = {.poll = gate_poll};
+static struct opal_poller gate = {.poll = gate_poll, .at_rest = opal_always_at_rest};
 static unsigned costly_gap, polls_until_costly;
 static bool costly_was_polled; /* since a spin last counted its polls */
 
@@ -96,6 +97,25 @@ void opal_poller_disable(struct opal_poller *poller)
     take_out(poller->costly ? &costly : &cheap, poller);
     if (costly.count == 0)
         take_out(&cheap, &gate);
+}
+
+bool opal_always_at_rest(struct opal_tally *tally)
+{
+    (void)tally;
+    return true;
+}
+
+static bool all_at_rest(const struct pollers *pollers, struct opal_tally *tally)
+{
+    for (unsigned i = 0; i < pollers->count; i++)
+        if (!pollers->at[i]->at_rest || !pollers->at[i]->at_rest(tally))
+            return false;
+    return true;
+}
+
+bool opal_pollers_at_rest(struct opal_tally *tally)
+{
+    return all_at_rest(&cheap, tally) && all_at_rest(&costly, tally);
 }
 
 OPAL_INLINE bool poll_each(const struct pollers *pollers)
@@ -193,13 +213,9 @@ static void sleep_on_doorbell(uint32_t armed, uint64_t idle_ns)
     opal_lock();
 }
 
-void opal_wait_idle(struct opal_wait *wait)
+static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_fn *describe,
+                                         const void *subject)
 {
-    /* Among threads a spinner would keep the lock from those that have work to do. */
-    if (wait->idle_polls < spin_limit && !opal_threaded) {
-        wait->idle_polls += poll_cost();
-        return;
-    }
     yield_core();
     polls_until_costly = 0; /* beside a yield, no poll is costly */
     uint64_t now = opal_now();
@@ -213,8 +229,18 @@ void opal_wait_idle(struct opal_wait *wait)
     uint32_t armed = atomic_fetch_or_explicit(opal_own_doorbell, 1, memory_order_seq_cst) | 1;
     if (armed != wait->armed)
         wait->armed = armed;
-    else if (idle_ns >= SLEEP_AFTER_NS)
+    else if (idle_ns >= SLEEP_AFTER_NS &&
+             !(opal_long_wait_hook && opal_long_wait_hook(wait, now, describe, subject)))
         sleep_on_doorbell(armed, idle_ns);
+}
+
+void opal_wait_idle(struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
+{
+    /* Among threads a spinner would keep the lock from those that have work to do. */
+    if (wait->idle_polls < spin_limit && !opal_threaded)
+        wait->idle_polls += poll_cost();
+    else
+        yield_or_sleep(wait, describe, subject);
 }
 
 void opal_doorbell_move(opal_doorbell *place)
@@ -225,7 +251,7 @@ void opal_doorbell_move(opal_doorbell *place)
 void opal_doorbell_wake(opal_doorbell *doorbell)
 {
     uint32_t armed = atomic_load_explicit(doorbell, memory_order_relaxed) | 1;
-    /* Partner: the arming in opal_wait_idle. Of several ringers, one makes the system call. */
+    /* Partner: the arming in yield_or_sleep. Of several ringers, one makes the system call. */
     if (atomic_compare_exchange_strong_explicit(doorbell, &armed, armed + 1, memory_order_seq_cst,
                                                 memory_order_relaxed))
         syscall(SYS_futex, doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);

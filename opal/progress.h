@@ -29,6 +29,11 @@ static inline void opal_unlock(void)
         opal_unlock_threaded();
 }
 
+/* What has left this process and what has reached it, in any unit that a transport keeps to. */
+struct opal_tally {
+    uint64_t sent, received;
+};
+
 /* Something that has work to poll for. Only enabled pollers cost anything. */
 struct opal_poller {
     /* Does the work that is ready and says whether there was any. It never waits, and it may
@@ -37,6 +42,9 @@ struct opal_poller {
     bool (*poll)(void);
     /* Optional: called before each sleep, to see to it that work will ring the doorbell. */
     void (*before_sleep)(void);
+    /* Optional: says that it has no work that could finish by itself, and adds to `tally` the traffic that
+     * can be under way unseen by a poll. No deadlock is declared while a poller without it is enabled. */
+    bool (*at_rest)(struct opal_tally *tally);
     /* A poll takes a system call. Waits poll it less often the longer it has had no work. */
     bool costly;
     /* Nobody rings the doorbell when this poller has work, so sleeps must be short. */
@@ -46,6 +54,10 @@ struct opal_poller {
 
 OPAL_EXPORT void opal_poller_enable(struct opal_poller *poller);
 OPAL_EXPORT void opal_poller_disable(struct opal_poller *poller);
+/* The `at_rest` of a poller whose next poll finds all that others have given it. */
+OPAL_EXPORT bool opal_always_at_rest(struct opal_tally *tally);
+/* Asks all enabled pollers. */
+bool opal_pollers_at_rest(struct opal_tally *tally);
 
 /* Polls everything once, and says whether anything happened. A poller that finds work may leave
  * some, for the sake of latency, but two calls in a row take all that had arrived before them. */
@@ -62,16 +74,30 @@ struct opal_wait {
     uint32_t armed;      /* the doorbell's value when this waiter armed it, or 0 */
 };
 
-void opal_wait_idle(struct opal_wait *wait);
+/* Says what a wait is for, by the calls of ompi/hang/describe.h. Only a long wait is asked. */
+typedef void opal_describe_fn(const void *subject);
+
+void opal_wait_idle(struct opal_wait *wait, opal_describe_fn *describe, const void *subject);
 
 /* Makes progress or lets time pass. Other threads may run meanwhile. */
-static inline void opal_wait_step(struct opal_wait *wait)
+static inline void opal_wait_step_for(struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
 {
     if (opal_progress_briefly())
         *wait = (struct opal_wait){0};
     else
-        opal_wait_idle(wait);
+        opal_wait_idle(wait, describe, subject);
 }
+
+/* The same for a wait that may end by itself, and so is never part of a deadlock. */
+static inline void opal_wait_step(struct opal_wait *wait)
+{
+    opal_wait_step_for(wait, NULL, NULL);
+}
+
+/* If set, it is called in each step of a wait that has come to sleeping, after a fruitless poll of all
+ * pollers. It returns true to have the next poll come without a sleep. */
+extern bool (*opal_long_wait_hook)(const struct opal_wait *wait, uint64_t now, opal_describe_fn *describe,
+                                   const void *subject);
 
 /* A futex word. Bit 0 says that a thread may be asleep on it; the rest count the rings. */
 typedef _Atomic uint32_t opal_doorbell;

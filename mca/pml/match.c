@@ -137,6 +137,20 @@ void match_unhash(struct pml_request *request)
     match_hashed_receives--;
 }
 
+static void visit_list(const struct opal_list *list, pml_visit_fn *visit, const void *argument)
+{
+    OPAL_LIST_EACH (link, list)
+        visit(OPAL_CONTAINER_OF(link, struct pml_request, entry.link), argument);
+}
+
+void match_each_posted(pml_visit_fn *visit, const void *argument)
+{
+    for (const struct table *table = posted_tables; table < posted_tables + MATCH_CLASSES; table++)
+        for (size_t i = 0; table->count && i < (size_t)1 << table->bits; i++)
+            visit_list(&table->buckets[i], visit, argument);
+    visit_list(&match_posted, visit, argument);
+}
+
 /* ---- Unexpected messages: all are in the list, and the oldest ones in each table as well ---- */
 
 static struct pml_message *message_at(struct opal_list *link)

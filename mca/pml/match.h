@@ -5,6 +5,7 @@
  * bounded number of times, so the cost of a match does not depend on the length of the queues. */
 #pragma once
 
+#include "mca/pml/inspect.h"
 #include "mca/pml/wire.h"
 
 /* A pattern's class says which wildcards it has. */
@@ -61,6 +62,8 @@ static inline void match_remove_posted(struct pml_request *request)
     else
         opal_list_remove(&request->entry.link);
 }
+
+void match_each_posted(pml_visit_fn *visit, const void *argument);
 
 void match_add_unexpected(struct pml_message *message);
 /* The oldest message that the pattern accepts, or NULL. It stays queued. */

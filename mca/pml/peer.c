@@ -57,6 +57,7 @@ static int open_transport(const struct opal_component *component, struct transpo
     int error = module->open(&host);
     if (error == MPI_SUCCESS) {
         transport->btl = module;
+        pml_traffic_of(component->name);
         return MPI_SUCCESS;
     }
     pass_over(transport, opal_error_text());
@@ -156,6 +157,7 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
         .backlog_link = OPAL_LIST_INIT(peer->backlog_link),
     };
     choose_route(peer);
+    peer->traffic = pml_traffic_of(peer->btl->component.name);
     size_t plain_limit =
         peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];
     peer->immediate_limit = OPAL_MIN(pml_eager_max, plain_limit);

@@ -2,6 +2,7 @@
  * null pointer. */
 #pragma once
 
+#include "mca/pml/inspect.h"
 #include "mca/pml/wire.h"
 #include "opal/choice.h"
 
@@ -11,6 +12,7 @@ struct pml_peer {
     size_t immediate_limit; /* the largest message for pml_send_now */
     /* Flow control: what this process may still send eagerly, and what it has to give back. */
     size_t credit, credit_owed;
+    struct pml_traffic *traffic; /* of its transport */
 
     /* What waits for room in the transport, each in order. While any of these is not empty, the
      * peer is on the list of those with a backlog. */
@@ -138,4 +140,5 @@ void *pml_transfer_place(opal_proc from, const void *header, size_t header_size,
 void pml_transfer_sent(void *token);
 /* Takes a request out of the table, and finishes it. */
 void pml_transfer_finish(struct pml_request *request);
+void pml_transfers_each(pml_visit_fn *visit, const void *argument);
 void pml_transfers_drop(void);

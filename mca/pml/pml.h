@@ -116,8 +116,11 @@ bool pml_context_has_messages(uint32_t context);
 /* The doorbell of a peer whose route is shared memory, else NULL. */
 opal_doorbell *pml_peer_doorbell(opal_proc proc);
 
+/* Set by the layer above. Its subject is a request. */
+OPAL_INTERNAL extern opal_describe_fn *pml_describe;
+
 static inline void pml_wait(const struct pml_request *request)
 {
     for (struct opal_wait wait = {0}; request->state != PML_DONE;)
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, pml_describe, request);
 }

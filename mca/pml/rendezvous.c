@@ -94,6 +94,13 @@ void pml_transfer_finish(struct pml_request *request)
     pml_data_finish(request);
 }
 
+void pml_transfers_each(pml_visit_fn *visit, const void *argument)
+{
+    for (uint32_t id = 0; id < transfer_capacity; id++)
+        if (transfers[id].request)
+            visit(transfers[id].request, argument);
+}
+
 void pml_transfers_drop(void)
 {
     pml_staged_drop();

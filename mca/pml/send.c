@@ -43,6 +43,7 @@ static void spend_credit(struct pml_peer *peer, size_t size)
 {
     peer->credit -= size + PML_MESSAGE_OVERHEAD;
     pml_eager_sends.value++;
+    pml_traffic_count(peer->traffic, PML_BY_EAGER, size);
 }
 
 bool pml_lacks_credit(opal_proc to, size_t size)
@@ -197,6 +198,7 @@ static bool push_offer(struct pml_request *request)
     pml_offer_make(request, space.header);
     commit(peer);
     pml_rendezvous_sends.value++;
+    pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
     return true;
 }
 

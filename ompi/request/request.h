@@ -14,6 +14,7 @@ struct ompi_request_kind {
     int (*destroy)(struct ompi_request *request);
     int (*start)(struct ompi_request *request);  /* NULL if it is never persistent */
     int (*cancel)(struct ompi_request *request); /* NULL if it cannot be cancelled */
+    opal_describe_fn *describe;                  /* of a running request; NULL if it may finish by itself */
 };
 
 enum ompi_request_state {

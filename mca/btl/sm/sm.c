@@ -306,7 +306,7 @@ static bool sm_poll(void)
     return busy;
 }
 
-static struct opal_poller poller = {.poll = sm_poll};
+static struct opal_poller poller = {.poll = sm_poll, .at_rest = opal_always_at_rest};
 
 /* ---- Direct access ---- */
 

@@ -94,6 +94,7 @@ void tcp_commit(struct btl_endpoint *endpoint)
     struct tcp_peer *peer = (struct tcp_peer *)endpoint;
     size_t size = frame_size(staged.prefix);
     size_t sent = taken(peer, send(peer->socket, &staged, size, MSG_NOSIGNAL));
+    tcp.tally.sent += size;
     if (OPAL_LIKELY(sent == size))
         return;
     btl_tcp_split_writes.value++;
@@ -168,6 +169,7 @@ void tcp_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t
         .start.prefix = {TCP_FRAME_IN_PLACE, header_size, payload_size}, .payload = payload, .token = token};
     memcpy(large->start.header, header, header_size);
     btl_tcp_bytes.value += payload_size;
+    tcp.tally.sent += frame_size(large->start.prefix);
     opal_list_append(&peer->in_place, &large->link);
     if (!peer->awaits_room)
         tcp_send_resume(peer);

@@ -83,6 +83,7 @@ static size_t read_once(struct tcp_peer *peer)
         return 0;
     }
     size_t size = (size_t)result, filled = OPAL_MIN(size, gap);
+    tcp.tally.received += size;
     tcp_parser_filled(parser, filled);
     if (tcp_parser_feed(parser, input, size - filled) != MPI_SUCCESS)
         lose(peer, opal_error_text());
@@ -105,7 +106,16 @@ static bool tcp_poll(void)
     return count > 0;
 }
 
-static struct opal_poller poller = {.poll = tcp_poll, .before_sleep = tcp_service_watch, .costly = true};
+/* A packet that waits for a connection is still in the PML's backlog. */
+static bool tcp_at_rest(struct opal_tally *tally)
+{
+    tally->sent += tcp.tally.sent;
+    tally->received += tcp.tally.received;
+    return true;
+}
+
+static struct opal_poller poller = {
+    .poll = tcp_poll, .before_sleep = tcp_service_watch, .at_rest = tcp_at_rest, .costly = true};
 
 /* ---- Peers ---- */
 

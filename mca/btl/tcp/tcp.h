@@ -61,6 +61,8 @@ struct tcp_transport {
     int epoll;                        /* of the established connections */
     int timeout;                      /* in seconds */
 
+    struct opal_tally tally; /* bytes of frames; guarded by the library's lock */
+
     pthread_mutex_t mutex;
     struct tcp_peer **peers; /* by process; NULL while it is idle */
     struct opal_list dials;  /* those that have been asked for */

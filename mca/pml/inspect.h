@@ -1,0 +1,40 @@
+/* What the PML shows to reports: its pending requests, its unexpected messages, and its traffic. */
+#pragma once
+
+#include "mca/pml/pml.h"
+#include "opal/counter.h"
+
+typedef void pml_visit_fn(const struct pml_request *request, const void *argument);
+
+/* Visits the posted receives, and the requests that are in a rendezvous. */
+void pml_each_pending(pml_visit_fn *visit, const void *argument);
+/* Whether none of those is matched, so that each needs a call by a peer. */
+bool pml_at_rest(void);
+/* The process at the other end of a request that is not PML_POSTED. */
+opal_proc pml_request_proc(const struct pml_request *request);
+
+/* Visits the messages that no receive has taken, oldest first. */
+void pml_each_unexpected(void visit(opal_proc from, struct pml_key envelope, void *argument), void *argument);
+
+enum pml_protocol { PML_BY_EAGER, PML_BY_RENDEZVOUS, PML_PROTOCOLS };
+extern const char *const pml_protocol_names[PML_PROTOCOLS];
+
+/* What this process has sent over one transport. The counters' names are like pml_sm_eager_bytes. */
+struct pml_traffic {
+    struct {
+        struct opal_counter messages, bytes;
+    } by[PML_PROTOCOLS];
+    char *transport;
+    struct pml_traffic *next;
+};
+
+/* The first transport's; follow `next` for the rest. */
+extern struct pml_traffic *pml_traffics;
+/* Declares the transport's counters if they are new. They last as long as the process. */
+struct pml_traffic *pml_traffic_of(const char *transport);
+
+static inline void pml_traffic_count(struct pml_traffic *traffic, enum pml_protocol protocol, size_t size)
+{
+    traffic->by[protocol].messages.value++;
+    traffic->by[protocol].bytes.value += size;
+}
