@@ -7,6 +7,7 @@ libopal_la_SOURCES += \
 	opal/error.c opal/error.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
+	opal/outsider.c opal/outsider.h \
 	opal/param.c opal/param.h \
 	opal/plugin.c opal/plugin.h \
 	opal/pool.c opal/pool.h \

@@ -44,6 +44,14 @@ char *opal_format(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
+uint64_t opal_hash(uint64_t before, const void *bytes, size_t size)
+{
+    uint64_t hash = before ? before : 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+    return hash;
+}
+
 uint64_t opal_now(void)
 {
     struct timespec now;

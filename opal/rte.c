@@ -3,6 +3,7 @@
 
 #include "opal/counter.h"
 #include "opal/error.h"
+#include "opal/outsider.h"
 #include "opal/param.h"
 #include "opal/progress.h"
 
@@ -11,15 +12,22 @@
 #include <pmix.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
-OPAL_PARAM_INT(rte_timeout, 30, 1, 86400, "Seconds that the launcher may take to fetch a peer's address");
+enum { LONGEST_TIMEOUT = 86400 };
+
+OPAL_PARAM_INT(rte_timeout, 30, 1, LONGEST_TIMEOUT,
+               "Seconds that the launcher may take to fetch a peer's address");
 OPAL_COUNTER(rte_node_queries, "Times that this process asked the launcher on which node a rank runs");
 
-static bool connected;
+static bool connected, committed;
+static bool all_committed; /* a fence has shown it */
+/* How often this process has left the job before. The launcher still holds the values of those times. */
+static unsigned generation;
 static pmix_proc_t self;
 static uint32_t own_node;
 /* One more than each rank's node, or 0 until it is asked for. NULL if the job has one node. */
@@ -79,7 +87,7 @@ static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, con
     sem_init(&question->answered, 0, 0);
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += rte_timeout;
+    deadline.tv_sec += limit->value.data.integer;
     pmix_status_t status =
         PMIx_Get_nb(&question->proc, question->key, &question->limit, 1, on_answer, question);
     if (status == PMIX_SUCCESS) {
@@ -99,14 +107,15 @@ static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_va
     proc.rank = rank;
     /* A server waits for a key that has not been published. */
     pmix_info_t limit;
-    PMIx_Info_load(&limit, PMIX_TIMEOUT, &rte_timeout, PMIX_INT);
+    int seconds = all_committed || type != PMIX_BYTE_OBJECT ? rte_timeout : LONGEST_TIMEOUT;
+    PMIx_Info_load(&limit, PMIX_TIMEOUT, &seconds, PMIX_INT);
     /* The launcher's own keys come with the job; only published bytes have to travel. */
     bool afar = type == PMIX_BYTE_OBJECT && nodes && nodes[rank] != own_node + 1;
     pmix_status_t status =
         afar ? get_from_afar(&proc, key, &limit, value) : PMIx_Get(&proc, key, &limit, 1, value);
     if (status == PMIX_ERR_TIMEOUT)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
-                          rte_timeout);
+                          seconds);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher has no value for %s: %s", key,
                           PMIx_Error_string(status));
@@ -148,6 +157,8 @@ static int join_job(void)
                                 NULL, NULL);
 
     static char speaker[32];
+    opal_job.id = opal_hash(opal_hash(0, self.nspace, strlen(self.nspace)), &generation, sizeof generation);
+    opal_job.foreign_launcher = strncmp(self.nspace, OPAL_OWN_JOB_PREFIX, strlen(OPAL_OWN_JOB_PREFIX)) != 0;
     opal_job.rank = (int)self.rank;
     snprintf(speaker, sizeof speaker, "tern: rank %d", opal_job.rank);
     opal_speaker = speaker;
@@ -160,7 +171,7 @@ static int join_job(void)
         opal_job.app = (int)variable_number(OPAL_APP_VARIABLE);
     else
         get_number(self.rank, PMIX_APPNUM, &opal_job.app);
-    if (opal_job.local_size < opal_job.size)
+    if (opal_job.local_size < opal_job.size && !nodes)
         nodes = opal_alloc_zeroed((size_t)opal_job.size, sizeof *nodes);
     own_node = opal_proc_node(opal_job.rank);
     return MPI_SUCCESS;
@@ -169,6 +180,8 @@ static int join_job(void)
 int opal_rte_init(void)
 {
     opal_fatal_hook = opal_rte_abort;
+    if (connected)
+        return MPI_SUCCESS;
     if (getenv("PMIX_NAMESPACE"))
         return join_job();
     const char *sign = sign_of_other_launcher();
@@ -178,6 +191,8 @@ int opal_rte_init(void)
             "this is one of several processes (%s=%.20s), but their launcher does not offer PMIx; "
             "start the job with Tern's mpirun or with srun --mpi=pmix",
             sign, getenv(sign));
+    if (getentropy(&opal_job.id, sizeof opal_job.id) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a name for the job: %s", strerror(errno));
     return MPI_SUCCESS;
 }
 
@@ -185,7 +200,9 @@ void opal_rte_finalize(void)
 {
     if (connected)
         PMIx_Finalize(NULL, 0);
-    connected = false;
+    connected = committed = all_committed = false;
+    generation++;
+    opal_card_clear();
 }
 
 void opal_rte_abort(int status, const char *reason)
@@ -193,8 +210,7 @@ void opal_rte_abort(int status, const char *reason)
     fflush(NULL);
     status = status & 255 ? status & 255 : EXIT_FAILURE;
     /* PRRTE and Slurm keep the reason to themselves, and may kill this process before they answer. */
-    bool launcher_tells =
-        connected && strncmp(self.nspace, OPAL_OWN_JOB_PREFIX, strlen(OPAL_OWN_JOB_PREFIX)) == 0;
+    bool launcher_tells = connected && !opal_job.foreign_launcher;
     if (!launcher_tells)
         opal_warn("%s", reason);
     if (connected && PMIx_Abort(status, reason, NULL, 0) != PMIX_SUCCESS && launcher_tells)
@@ -223,8 +239,23 @@ static OPAL_COLD void learn_node(opal_proc proc)
     free(host);
 }
 
+opal_proc opal_rte_resident(const char *host)
+{
+    if (strcmp(host, opal_card_own().host) == 0)
+        return opal_job.rank;
+    pmix_proc_t *peers = NULL;
+    size_t count = 0;
+    if (nodes)
+        PMIx_Resolve_peers(host, self.nspace, &peers, &count);
+    opal_proc resident = count ? (opal_proc)peers[0].rank : -1;
+    PMIX_PROC_FREE(peers, count);
+    return resident;
+}
+
 uint32_t opal_proc_node(opal_proc proc)
 {
+    if (opal_proc_is_outsider(proc))
+        return opal_outsider_node(proc);
     if (!nodes)
         return 0;
     if (!nodes[proc])
@@ -239,6 +270,8 @@ bool opal_proc_is_local(opal_proc proc)
 
 char *opal_proc_host(opal_proc proc)
 {
+    if (opal_proc_is_outsider(proc))
+        return opal_strdup(opal_outsider_card(proc)->host);
     pmix_value_t *value;
     if (connected && get((pmix_rank_t)proc, PMIX_HOSTNAME, PMIX_STRING, &value) == MPI_SUCCESS) {
         char *host = opal_strdup(value->data.string);
@@ -251,12 +284,20 @@ char *opal_proc_host(opal_proc proc)
     return opal_strdup(host);
 }
 
+static const char *current_key(const char *key, pmix_key_t space)
+{
+    if (!generation)
+        return key;
+    snprintf(space, sizeof(pmix_key_t), "%s#%u", key, generation);
+    return space;
+}
+
 int opal_rte_publish(const char *key, const void *value, size_t size)
 {
     if (!connected)
         return MPI_SUCCESS;
     pmix_value_t bytes = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)value, .size = size}};
-    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &bytes);
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, current_key(key, (pmix_key_t){0}), &bytes);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish %s: %s", key, PMIx_Error_string(status));
     return MPI_SUCCESS;
@@ -264,8 +305,10 @@ int opal_rte_publish(const char *key, const void *value, size_t size)
 
 int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value)
 {
+    if (opal_proc_is_outsider(proc))
+        return opal_outsider_fetch(proc, key, size, value);
     pmix_value_t *bytes;
-    OPAL_TRY(get((pmix_rank_t)proc, key, PMIX_BYTE_OBJECT, &bytes));
+    OPAL_TRY(get((pmix_rank_t)proc, current_key(key, (pmix_key_t){0}), PMIX_BYTE_OBJECT, &bytes));
     size_t found = bytes->data.bo.size;
     if (found == size)
         memcpy(value, bytes->data.bo.bytes, size);
@@ -307,6 +350,16 @@ int opal_rte_fence(void)
     return opal_job.size == 1 ? MPI_SUCCESS : meet(nodes != NULL);
 }
 
+int opal_rte_commit(void)
+{
+    pmix_status_t status = committed || opal_job.size == 1 ? PMIX_SUCCESS : PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish this rank's addresses: %s",
+                          PMIx_Error_string(status));
+    committed = true;
+    return MPI_SUCCESS;
+}
+
 /* The nodes meet while there is nothing to collect, which leaves the values to be fetched on first
  * use. A fetch that comes early waits for the rank's first commit, so there is only one. */
 int opal_rte_share(void)
@@ -315,9 +368,8 @@ int opal_rte_share(void)
         return MPI_SUCCESS;
     if (nodes)
         OPAL_TRY(opal_rte_fence());
-    pmix_status_t status = PMIx_Commit();
-    if (status != PMIX_SUCCESS)
-        return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish this rank's addresses: %s",
-                          PMIx_Error_string(status));
-    return meet(false);
+    OPAL_TRY(opal_rte_commit());
+    OPAL_TRY(meet(false));
+    all_committed = true;
+    return MPI_SUCCESS;
 }

@@ -5,8 +5,14 @@
 #include "opal/base.h"
 
 /* This process's number for a (job, rank). The ranks of its own job come first, in order, so the
- * numbers are dense and regular groups stay regular. */
+ * numbers are dense and regular groups stay regular. Those that follow are outsiders, of other jobs. An
+ * outsider has other numbers for the same processes, so only names may be sent to it. */
 typedef int32_t opal_proc;
+
+struct opal_name {
+    uint64_t job;
+    int32_t rank, job_size;
+};
 
 /* How the names of the jobs that mpirun itself serves begin. */
 #define OPAL_OWN_JOB_PREFIX "tern-"
@@ -14,11 +20,15 @@ typedef int32_t opal_proc;
 #define OPAL_APP_VARIABLE "TERN_APP_NUMBER"
 
 struct opal_job {
+    uint64_t id; /* differs between any two jobs */
     int rank, size;
     int local_size; /* ranks on this node */
     int app;        /* which part of an "a : b" command line this is */
     int universe_size;
-    /* This process has come to its last fence, after which peers may close their connections. */
+    bool foreign_launcher; /* PRRTE or Slurm, say, which may start other jobs on other nodes */
+    bool meets_outsiders;  /* this process has begun to */
+    bool leaves_alone;     /* its transports close with no fence before */
+    /* No fence is ahead that holds the job's other ranks back, so they may close their connections. */
     _Atomic bool finishing;
 };
 OPAL_EXPORT extern struct opal_job opal_job;
@@ -30,6 +40,25 @@ void opal_rte_finalize(void);
 /* Ends the job. mpirun, or else this process, prints the one-line `reason`. */
 _Noreturn void opal_rte_abort(int status, const char *reason);
 
+static inline bool opal_proc_is_outsider(opal_proc proc)
+{
+    return proc >= opal_job.size;
+}
+
+/* An order on which all processes agree. */
+static inline bool opal_name_precedes(struct opal_name first, struct opal_name second)
+{
+    return first.job != second.job ? first.job < second.job : first.rank < second.rank;
+}
+
+/* One more than the highest number in use. It grows as outsiders become known. */
+OPAL_EXPORT int opal_proc_count(void);
+OPAL_EXPORT struct opal_name opal_proc_name(opal_proc proc);
+/* Negative if there is no such process, or its card has not arrived. Any thread may call it. */
+OPAL_EXPORT opal_proc opal_proc_find(uint64_t job, int rank);
+/* A rank of this job that runs on the host, or -1. */
+opal_proc opal_rte_resident(const char *host);
+
 /* A number that is equal for processes on the same node. The lock must be held. */
 OPAL_EXPORT uint32_t opal_proc_node(opal_proc proc);
 OPAL_EXPORT bool opal_proc_is_local(opal_proc proc);
@@ -38,9 +67,13 @@ OPAL_EXPORT char *opal_proc_host(opal_proc proc);
 
 /* Offers a value to other processes. They can fetch it after opal_rte_share. */
 OPAL_EXPORT int opal_rte_publish(const char *key, const void *value, size_t size);
+/* Offers a value to outsiders. */
+OPAL_EXPORT void opal_card_add(const char *key, const void *value, size_t size);
 /* Copies a published value, which must have exactly `size` bytes. */
 OPAL_EXPORT int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value);
 /* Waits for all processes of the job, making progress meanwhile. The lock must be held. */
 int opal_rte_fence(void);
-/* A fence that makes the published values available. Every process calls it, once. */
+/* Makes the published values available without a fence. A fetch then waits for the peer to do so. */
+int opal_rte_commit(void);
+/* A fence, after which all ranks' values are available. Every process calls it, once. */
 int opal_rte_share(void);

@@ -109,4 +109,10 @@ struct btl {
     bool (*put)(struct btl_endpoint *endpoint, const void *local, uint64_t remote, size_t size);
 
     const struct btl_rdma *rdma; /* optional */
+
+    /* Optional: a transport without it is never asked to reach an outsider. It puts its address on this
+     * process's card, and is called once, before any outsider is known. If the job itself has no need of
+     * the transport, `open` is put off until just before, and no fence follows. An outsider may close its
+     * end at any time. */
+    void (*admit_outsiders)(void);
 };

@@ -16,13 +16,15 @@ OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
 
 bool pml_explaining;
 struct pml_peer **pml_peers;
-size_t pml_eager_max, pml_credit_window;
+static int peer_count;
+size_t pml_eager_max;
 
 /* Every BTL, best first. */
 static struct transport {
     const struct opal_component *component;
     const struct btl *btl; /* NULL unless it is open */
     char *unused_because;
+    bool put_off; /* until outsiders need it */
 } * transports;
 static size_t transport_count;
 
@@ -51,7 +53,8 @@ static int open_transport(const struct opal_component *component, struct transpo
     if (component->unavailable)
         return pass_over(transport, component->unavailable);
     const struct btl *module = OPAL_CONTAINER_OF(component, struct btl, component);
-    if (!is_needed(module->reach))
+    transport->put_off = !opal_job.meets_outsiders && !is_needed(module->reach);
+    if (transport->put_off)
         return pass_over(transport, "not needed in this job");
     static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
     int error = module->open(&host);
@@ -78,8 +81,8 @@ static bool needs_network(void)
 int pml_init(void)
 {
     pml_eager_max = pml_eager_limit;
-    pml_credit_window = pml_unexpected_budget / (size_t)opal_job.size;
-    pml_peers = opal_alloc_zeroed((size_t)opal_job.size, sizeof(struct pml_peer *));
+    peer_count = opal_proc_count();
+    pml_peers = opal_alloc_zeroed((size_t)peer_count, sizeof(struct pml_peer *));
     pml_explaining = explain;
     OPAL_TRY(opal_plugins_load("btl", BTL_VERSION, btl, needs_network()));
     OPAL_TRY(opal_component_check_list("btl", btl));
@@ -92,11 +95,34 @@ int pml_init(void)
     return MPI_SUCCESS;
 }
 
+int pml_admit_outsiders(void)
+{
+    if (opal_job.meets_outsiders)
+        return MPI_SUCCESS;
+    opal_job.meets_outsiders = true;
+    for (struct transport *each = transports; each < transports + transport_count; each++) {
+        if (each->put_off && OPAL_CONTAINER_OF(each->component, struct btl, component)->admit_outsiders) {
+            free(each->unused_because);
+            OPAL_TRY(open_transport(each->component, each));
+        }
+        if (each->btl && each->btl->admit_outsiders)
+            each->btl->admit_outsiders();
+    }
+    return MPI_SUCCESS;
+}
+
+void pml_add_peers(void)
+{
+    pml_peers = opal_resize(pml_peers, (size_t)opal_proc_count(), sizeof(struct pml_peer *));
+    while (peer_count < opal_proc_count())
+        pml_peers[peer_count++] = NULL;
+}
+
 void pml_finalize(void)
 {
     pml_recv_drop_unexpected();
     pml_transfers_drop();
-    for (opal_proc proc = 0; proc < opal_job.size; proc++) {
+    for (opal_proc proc = 0; proc < peer_count; proc++) {
         if (!pml_peers[proc])
             continue;
         pml_send_drop_backlog(pml_peers[proc]);
@@ -114,6 +140,14 @@ void pml_finalize(void)
     pml_peers = NULL;
     transports = NULL;
     transport_count = 0;
+    opal_job.meets_outsiders = false;
+}
+
+static int reach(const struct btl *module, struct pml_peer *peer)
+{
+    if (opal_proc_is_outsider(peer->proc) && !module->admit_outsiders)
+        return OPAL_ERROR(MPI_ERR_OTHER, "reaches only processes of this job");
+    return module->connect(peer->proc, &peer->endpoint);
 }
 
 /* Takes the best transport that reaches the peer. */
@@ -125,7 +159,7 @@ static void choose_route(struct pml_peer *peer)
         const char *reason = transports[i].unused_because;
         if (module && module->reach == BTL_REACHES_SELF && peer->proc != opal_job.rank)
             continue;
-        if (module && !peer->btl && module->connect(peer->proc, &peer->endpoint) == MPI_SUCCESS) {
+        if (module && !peer->btl && reach(module, peer) == MPI_SUCCESS) {
             peer->btl = module;
             if (!pml_explaining || peer->proc == opal_job.rank)
                 break;
@@ -139,7 +173,8 @@ static void choose_route(struct pml_peer *peer)
     }
     if (!peer->btl)
         opal_fatal("no transport of rank %d on %s reaches rank %d on %s (%s)", opal_job.rank,
-                   opal_proc_host(opal_job.rank), peer->proc, opal_proc_host(peer->proc), refusals);
+                   opal_proc_host(opal_job.rank), opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
+                   refusals);
     if (pml_explaining)
         peer->route_text = *refusals ? opal_format("%s (%s)", peer->btl->component.name, refusals)
                                      : opal_strdup(peer->btl->component.name);
@@ -147,10 +182,14 @@ static void choose_route(struct pml_peer *peer)
 
 struct pml_peer *pml_peer_connect(opal_proc proc)
 {
+    /* The two sides must come to the same window. */
+    size_t senders =
+        (size_t)opal_job.size + (opal_proc_is_outsider(proc) ? opal_proc_name(proc).job_size : 0);
     struct pml_peer *peer = opal_alloc(sizeof *peer);
     *peer = (struct pml_peer){
         .proc = proc,
-        .credit = pml_credit_window,
+        .credit = pml_unexpected_budget / senders,
+        .credit_window = pml_unexpected_budget / senders,
         .sends = OPAL_LIST_INIT(peer->sends),
         .controls = OPAL_LIST_INIT(peer->controls),
         .streams = OPAL_LIST_INIT(peer->streams),
@@ -172,6 +211,6 @@ opal_doorbell *pml_peer_doorbell(opal_proc proc)
 
 void pml_protocol_error(const struct pml_peer *peer, const char *what)
 {
-    opal_fatal("rank %d on %s sent %s over %s", peer->proc, opal_proc_host(peer->proc), what,
-               peer->btl->component.name);
+    opal_fatal("rank %d on %s sent %s over %s", opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
+               what, peer->btl->component.name);
 }

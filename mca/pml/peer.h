@@ -10,8 +10,8 @@ struct pml_peer {
     const struct btl *btl;
     struct btl_endpoint *endpoint;
     size_t immediate_limit; /* the largest message for pml_send_now */
-    /* Flow control: what this process may still send eagerly, and what it has to give back. */
-    size_t credit, credit_owed;
+    /* Flow control: what this process may still send eagerly, what it has to give back, and the whole. */
+    size_t credit, credit_owed, credit_window;
     struct pml_traffic *traffic; /* of its transport */
 
     /* What waits for room in the transport, each in order. While any of these is not empty, the
@@ -48,7 +48,7 @@ enum { PML_ROUTE_TEXT = 768 };
 
 OPAL_INTERNAL extern bool pml_explaining;
 OPAL_INTERNAL extern struct pml_peer **pml_peers;
-OPAL_INTERNAL extern size_t pml_eager_max, pml_credit_window;
+OPAL_INTERNAL extern size_t pml_eager_max;
 
 struct pml_peer *pml_peer_connect(opal_proc proc);
 

@@ -76,6 +76,10 @@ struct pml_message;
 int pml_init(void);
 /* If the parameter `explain` is set, has rank 0 print the routes. All processes call it, after that fence. */
 void pml_explain(void);
+/* Opens the transports that only other jobs need, and completes this process's card. */
+int pml_admit_outsiders(void);
+/* Makes room for the outsiders that have become known, before any of them can send. */
+void pml_add_peers(void);
 /* Drops whatever is unmatched. No peer may be using this process any more. */
 void pml_finalize(void);
 

@@ -24,7 +24,7 @@ static OPAL_NOINLINE void return_credit(struct pml_peer *peer)
 static void owe_credit(struct pml_peer *peer, size_t size)
 {
     peer->credit_owed += size + PML_MESSAGE_OVERHEAD;
-    if (OPAL_UNLIKELY(peer->credit_owed > pml_credit_window / 4))
+    if (OPAL_UNLIKELY(peer->credit_owed > peer->credit_window / 4))
         return_credit(peer);
 }
 
@@ -268,7 +268,7 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
         on_cancel(peer, &header->message);
         break;
     case WIRE_CREDIT:
-        if (header->control.size > pml_credit_window - peer->credit)
+        if (header->control.size > peer->credit_window - peer->credit)
             pml_protocol_error(peer, "more credit than it was owed");
         peer->credit += header->control.size;
         break;

@@ -200,7 +200,8 @@ int server_start(struct job *job)
     served = job;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
-    snprintf(job_name, sizeof job_name, OPAL_OWN_JOB_PREFIX "%s-%d", host, (int)getpid());
+    snprintf(job_name, sizeof job_name, OPAL_OWN_JOB_PREFIX "%s-%d-%jx", host, (int)getpid(),
+             (uintmax_t)opal_now());
     configure_pmix();
     OPAL_TRY(init_server(host));
     OPAL_TRY(register_job(host));

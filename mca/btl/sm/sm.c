@@ -10,12 +10,16 @@
  * one that read it last holds it, and sends its next packet there instead of in its ring. Reading
  * has already brought the line over, so on an AMD EPYC an answer between distant cores takes 0.26 us
  * instead of 0.36. A baton's descriptor has its writer's side as the mark, and as the number the
- * count of ring slots that precede it. */
+ * count of ring slots that precede it.
+ *
+ * In the inbox a descriptor's number says who sent the packet. An outsider's rank would not do, so it
+ * draws a number from the receiver's segment, and its first packet is a marker that gives its name. */
 #include "mca/btl/sm/ring.h"
 #include "opal/counter.h"
 #include "opal/mappable.h"
 #include "opal/param.h"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -50,13 +54,14 @@ OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put thr
 OPAL_COUNTER(btl_sm_baton_packets, "Packets sent in the slot that two ranks write in turn");
 OPAL_COUNTER(btl_sm_rings_used, "Peers to which this process sends through a private ring");
 
-static const char address_key[] = "tern.btl.sm.1"; /* the number is the version of the layout */
+static const char address_key[] = "tern.btl.sm.2"; /* the number is the version of the layout */
 
 /* Only the pages that are touched take memory. */
 struct segment {
     _Alignas(APART) opal_doorbell doorbell;
     uint32_t ring_data_size;
-    _Alignas(APART) _Atomic int rings_left;                    /* counted down by senders */
+    _Alignas(APART) _Atomic int rings_left; /* counted down by senders */
+    _Atomic uint32_t next_number;           /* counted up by outsiders, from the size of the job */
     _Alignas(APART) _Atomic struct sm_position inbox_reserved; /* moved by senders */
     _Alignas(APART) _Atomic struct sm_position inbox_consumed;
     struct {
@@ -78,7 +83,9 @@ struct endpoint {
     struct sm_ring ring;   /* its `slots` is NULL until this process has taken one */
     struct sm_slot *baton; /* NULL until the higher rank has taken a ring */
     bool holds_baton;
-    uint8_t side; /* this process's mark: LOWER_RANK or HIGHER_RANK */
+    uint8_t side;    /* this process's mark: LOWER_RANK or HIGHER_RANK */
+    bool introduced; /* the peer knows whose number this is */
+    uint32_t number; /* of this process, in the peer's inbox */
     opal_proc proc;
     struct sm_ring inbox;
     int packets_until_ring; /* negative once a ring has been asked for */
@@ -91,6 +98,8 @@ static btl_deliver_fn *deliver;
 static struct segment *own;
 static struct opal_segment_name own_name;
 static struct endpoint *endpoints;
+static opal_proc *outsiders; /* by their number, less the size of the job */
+static size_t outsider_capacity;
 
 /* The inbox, then the private rings whose markers have arrived. */
 static struct source {
@@ -152,8 +161,8 @@ static struct btl_space reserve_in_inbox(struct endpoint *endpoint, size_t heade
         /* Relaxed: this only divides the space. The descriptor and `consumed` order its contents. */
     } while (!atomic_compare_exchange_weak_explicit(reserved, &start, end, memory_order_relaxed,
                                                     memory_order_relaxed));
-    return hand_out(endpoint, sm_ring_slot(inbox, start), sm_lap(start.slot), (uint32_t)opal_job.rank,
-                    header_size, payload, payload_size);
+    return hand_out(endpoint, sm_ring_slot(inbox, start), sm_lap(start.slot), endpoint->number, header_size,
+                    payload, payload_size);
 }
 
 static void sm_commit(struct btl_endpoint *base)
@@ -164,7 +173,20 @@ static void sm_commit(struct btl_endpoint *base)
     opal_doorbell_ring(base->doorbell);
 }
 
-/* A marker is a packet with no header. It holds a ring's index, which is negative if none was left. */
+/* A marker is a packet with no header. This one holds the sender's name. */
+static OPAL_COLD bool introduce(struct endpoint *endpoint)
+{
+    struct opal_name name = opal_proc_name(opal_job.rank);
+    struct btl_space marker = reserve_in_inbox(endpoint, 0, sizeof name);
+    if (!marker.header)
+        return false;
+    memcpy(marker.payload, &name, sizeof name);
+    sm_commit(&endpoint->base);
+    endpoint->introduced = true;
+    return true;
+}
+
+/* This marker holds a ring's index, which is negative if none was left. */
 static void ask_for_ring(struct endpoint *endpoint)
 {
     struct btl_space marker = reserve_in_inbox(endpoint, 0, sizeof(int));
@@ -190,6 +212,8 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
 static OPAL_NOINLINE struct btl_space reserve_without_ring(struct endpoint *endpoint, enum btl_lane lane,
                                                            size_t header_size, size_t payload_size)
 {
+    if (OPAL_UNLIKELY(!endpoint->introduced) && !introduce(endpoint))
+        return (struct btl_space){0};
     if (lane == BTL_ORDERED && endpoint->packets_until_ring == 0) {
         ask_for_ring(endpoint);
         if (endpoint->ring.slots)
@@ -221,14 +245,38 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
         return hand_out(endpoint, slot, endpoint->side, start.slot, header_size, payload, payload_size);
     }
     __builtin_prefetch(sm_ring_slot(ring, (struct sm_position){start.slot + SLOTS_OWNED_AHEAD, 0}), 1);
-    return hand_out(endpoint, slot, sm_lap(start.slot), (uint32_t)opal_job.rank, header_size, payload,
-                    payload_size);
+    return hand_out(endpoint, slot, sm_lap(start.slot), 0, header_size, payload, payload_size);
 }
 
 /* ---- Receiving ---- */
 
-static OPAL_COLD void accept_marker(opal_proc from, const void *payload)
+static opal_proc sender_numbered(uint32_t number)
 {
+    return OPAL_LIKELY(number < (uint32_t)opal_job.size) ? (opal_proc)number
+                                                         : outsiders[number - (uint32_t)opal_job.size];
+}
+
+static void accept_introduction(uint32_t number, const void *payload)
+{
+    struct opal_name name;
+    memcpy(&name, payload, sizeof name);
+    size_t index = number - (uint32_t)opal_job.size;
+    if (index >= outsider_capacity) {
+        outsider_capacity = 2 * index + 1;
+        outsiders = opal_resize(outsiders, outsider_capacity, sizeof *outsiders);
+    }
+    outsiders[index] = opal_proc_find(name.job, name.rank);
+    if (outsiders[index] < 0)
+        opal_fatal("rank %d of an unknown job sends through shared memory", name.rank);
+}
+
+static OPAL_COLD void accept_marker(uint32_t number, const void *payload, size_t size)
+{
+    if (size == sizeof(struct opal_name)) {
+        accept_introduction(number, payload);
+        return;
+    }
+    opal_proc from = sender_numbered(number);
     int index;
     memcpy(&index, payload, sizeof index);
     if (index < 0)
@@ -264,15 +312,16 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
     struct sm_ring *ring = &source->ring;
     size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
     struct sm_slot *slot = in_baton ? source->sender->baton : sm_ring_slot(ring, ring->next);
-    opal_proc from = in_baton ? source->sender->proc : (opal_proc)(descriptor >> 32);
+    uint32_t number = (uint32_t)(descriptor >> 32);
     struct sm_position end = {ring->next.slot + !in_baton, ring->next.byte};
     const char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
     __builtin_prefetch(slot, 1);
     __builtin_prefetch(payload);
     if (OPAL_LIKELY(header_size))
-        deliver(from, slot->bytes, header_size, payload, payload_size);
+        deliver(source->sender ? source->sender->proc : sender_numbered(number), slot->bytes, header_size,
+                payload, payload_size);
     else
-        accept_marker(from, payload);
+        accept_marker(number, payload, payload_size);
     sm_ring_consume(ring, end);
     if (in_baton)
         source->sender->holds_baton = true; /* only now: delivery may send */
@@ -343,9 +392,8 @@ static bool sm_put(struct btl_endpoint *base, const void *local, uint64_t remote
 
 static int sm_open(const struct btl_host *host)
 {
-    if (opal_job.local_size == 1)
-        return MPI_SUCCESS;
-    int rings = OPAL_MIN(btl_sm_rings, opal_job.local_size - 1);
+    /* A process that is alone on its node opens this transport only for outsiders, however many. */
+    int rings = opal_job.local_size > 1 ? OPAL_MIN(btl_sm_rings, opal_job.local_size - 1) : btl_sm_rings;
     uint32_t data_size = LARGEST_RING_DATA;
     while (data_size > SMALLEST_RING_DATA && (size_t)rings * data_size > ALL_RINGS_DATA)
         data_size /= 2;
@@ -355,6 +403,7 @@ static int sm_open(const struct btl_host *host)
     own = base;
     own->ring_data_size = data_size;
     atomic_init(&own->rings_left, rings);
+    atomic_init(&own->next_number, (uint32_t)opal_job.size);
     /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
     if (btl_sm_direct)
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
@@ -363,6 +412,11 @@ static int sm_open(const struct btl_host *host)
     opal_doorbell_move(&own->doorbell);
     opal_poller_enable(&poller);
     return opal_rte_publish(address_key, &own_name, sizeof own_name);
+}
+
+static void sm_admit_outsiders(void)
+{
+    opal_card_add(address_key, &own_name, sizeof own_name);
 }
 
 static void sm_close(void)
@@ -377,6 +431,12 @@ static void sm_close(void)
         return;
     opal_poller_disable(&poller);
     opal_doorbell_move(NULL);
+    /* Outsiders may live on, and keep the mapping. Of all this, they still read only the batons. */
+    if (outsiders)
+        madvise(own->inbox_slots, own_name.size - offsetof(struct segment, inbox_slots), MADV_REMOVE);
+    free(outsiders);
+    outsiders = NULL;
+    outsider_capacity = 0;
     opal_segment_destroy(&own_name, own);
     own = NULL;
     incoming_count = 0;
@@ -391,10 +451,14 @@ static int sm_connect(opal_proc peer, struct btl_endpoint **result)
     OPAL_TRY(opal_rte_fetch(peer, address_key, sizeof name, &name));
     OPAL_TRY(opal_segment_attach(&name, &base));
     struct segment *segment = base;
+    bool outsider = opal_proc_is_outsider(peer);
     struct endpoint *endpoint = opal_alloc(sizeof *endpoint);
     *endpoint = (struct endpoint){
         .base = {.doorbell = &segment->doorbell, .own_words = own->words, .peer_words = segment->words},
-        .side = opal_job.rank < peer ? LOWER_RANK : HIGHER_RANK,
+        .side = opal_name_precedes(opal_proc_name(opal_job.rank), opal_proc_name(peer)) ? LOWER_RANK
+                                                                                        : HIGHER_RANK,
+        .introduced = !outsider,
+        .number = outsider ? atomic_fetch_add(&segment->next_number, 1) : (uint32_t)opal_job.rank,
         .proc = peer,
         .inbox = inbox_of(segment),
         .packets_until_ring = PACKETS_BEFORE_RING,
@@ -421,5 +485,6 @@ static struct btl sm = {
     .commit = sm_commit,
     .get = sm_get,
     .put = sm_put,
+    .admit_outsiders = sm_admit_outsiders,
 };
 OPAL_COMPONENT(sm.component);

@@ -40,8 +40,10 @@ uint64_t tcp_keyed_hash(const struct tcp_secret *secret, const uint64_t *words, 
 struct tcp_greeting tcp_greeting_make(enum tcp_role role, const struct tcp_greeting *about,
                                       const struct tcp_secret *secret, const struct tcp_address *dialled)
 {
-    struct tcp_greeting greeting = {role, TCP_WIRE_VERSION, about->dialler, about->listener, about->nonce, 0};
-    uint64_t words[6] = {dialled->port};
+    struct tcp_greeting greeting = *about;
+    greeting.role = role;
+    greeting.version = TCP_WIRE_VERSION;
+    uint64_t words[7] = {dialled->port};
     memcpy(&words[1], &dialled->ip, sizeof dialled->ip);
     memcpy(&words[3], &greeting, offsetof(struct tcp_greeting, proof));
     greeting.proof = tcp_keyed_hash(secret, words, OPAL_COUNT_OF(words));

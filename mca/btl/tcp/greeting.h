@@ -1,15 +1,16 @@
 /* The two messages that open a connection: the dialler's HELLO, and the listener's WELCOME.
  *
- * Each proves knowledge of the listener's secret, which only the job can fetch from the launcher. The
- * secret itself never travels. A proof holds for one role, one pair of ranks, one dialled address and
- * one nonce, so what a stranger's listener overhears is no answer, and no use at another address. */
+ * Each proves knowledge of the listener's secret, which only the job can fetch from the launcher, and
+ * which other jobs learn only by sharing a communicator. No greeting reveals it. A proof holds for one role,
+ * one pair of ranks, one dialled address and one nonce, so what a stranger's listener overhears is no answer,
+ * and no use at another address. */
 #pragma once
 
 #include "mca/btl/tcp/address.h"
 #include "opal/rte.h"
 
 /* Covers the card, the greetings, the frames and the PML's headers. */
-enum { TCP_WIRE_VERSION = 1 };
+enum { TCP_WIRE_VERSION = 2 };
 
 struct tcp_secret {
     uint64_t words[2];
@@ -26,11 +27,12 @@ enum tcp_role { TCP_HELLO = 0x4f4c4548, TCP_WELCOME = 0x434c4557 };
 
 struct tcp_greeting {
     uint32_t role, version;
-    opal_proc dialler, listener;
+    int32_t dialler, listener; /* ranks, each in its own job */
+    uint64_t dialler_job;
     uint64_t nonce;
     uint64_t proof;
 };
-static_assert(sizeof(struct tcp_greeting) == 32, "the wire format is fixed");
+static_assert(sizeof(struct tcp_greeting) == 40, "the wire format is fixed");
 
 /* A greeting of that role and this version, with the ranks and the nonce of `about`. */
 struct tcp_greeting tcp_greeting_make(enum tcp_role role, const struct tcp_greeting *about,

@@ -116,17 +116,18 @@ static void await_hello(struct handshake *handshake, uint64_t now)
     const struct tcp_greeting *hello = &handshake->received;
     const struct tcp_address *dialled = &tcp.card.addresses.at[handshake->address];
     struct tcp_greeting genuine = tcp_greeting_make(TCP_HELLO, hello, &tcp.card.secret, dialled);
-    if (error || !tcp_greetings_equal(hello, &genuine) || hello->listener != opal_job.rank ||
-        hello->dialler < 0 || hello->dialler >= opal_job.size || hello->dialler == opal_job.rank ||
-        tcp_peer(hello->dialler)->socket >= 0) {
+    opal_proc dialler = opal_proc_find(hello->dialler_job, hello->dialler);
+    if (error || !tcp_greetings_equal(hello, &genuine) || hello->listener != opal_job.rank || dialler < 0 ||
+        dialler == opal_job.rank || tcp_peer(dialler)->socket >= 0) {
         abandon(handshake);
         return;
     }
     strangers--;
     handshake->stage = HELD;
-    handshake->peer = tcp_peer(hello->dialler);
+    handshake->peer = tcp_peer(dialler);
     handshake->welcome = tcp_greeting_make(TCP_WELCOME, hello, &tcp.card.secret, dialled);
-    if (hello->dialler < opal_job.rank || !is_dialling(handshake->peer))
+    struct opal_name name = {.job = hello->dialler_job, .rank = hello->dialler};
+    if (opal_name_precedes(name, opal_proc_name(opal_job.rank)) || !is_dialling(handshake->peer))
         welcome(handshake, now);
 }
 
@@ -194,7 +195,8 @@ static void say_hello(struct handshake *handshake)
 {
     const struct tcp_dial *dial = handshake->peer->dial;
     const struct tcp_address *dialled = &dial->candidates.at[handshake->address];
-    struct tcp_greeting about = {.dialler = opal_job.rank, .listener = dial->peer->proc};
+    struct tcp_greeting about = {
+        .dialler = opal_job.rank, .listener = dial->peer->rank, .dialler_job = opal_job.id};
     int error = getentropy(&about.nonce, sizeof about.nonce);
     struct tcp_greeting hello = tcp_greeting_make(TCP_HELLO, &about, &dial->secret, dialled);
     handshake->welcome = tcp_greeting_make(TCP_WELCOME, &about, &dial->secret, dialled);

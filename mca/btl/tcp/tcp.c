@@ -5,7 +5,9 @@
 #include "opal/param.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -18,6 +20,7 @@ enum {
     MOST_BYTES_PER_POLL = 64 << 20,
     /* When a peer dies, its launcher knows the cause, and should have the time to report it first. */
     GRACE_US = 500000,
+    LINGER_STEP_US = 1000,
     FILES_OF_THE_PROGRAM = 1024,
 };
 
@@ -31,7 +34,7 @@ struct tcp_transport tcp = {
     .epoll = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .dials = OPAL_LIST_INIT(tcp.dials)};
 
 static struct tcp_host this_host;
-static struct epoll_event *events; /* room for every peer */
+static struct epoll_event *events; /* room for every rank of the job, and so for some outsiders */
 
 /* ---- Failures ---- */
 
@@ -40,8 +43,8 @@ static _Noreturn void fail(opal_proc proc, const char *what)
     char *own_host = opal_proc_host(opal_job.rank);
     if (proc < 0)
         opal_fatal("tcp of rank %d on %s: %s", opal_job.rank, own_host, what);
-    opal_fatal("tcp from rank %d on %s to rank %d on %s: %s", opal_job.rank, own_host, proc,
-               opal_proc_host(proc), what);
+    opal_fatal("tcp from rank %d on %s to rank %d on %s: %s", opal_job.rank, own_host,
+               opal_proc_name(proc).rank, opal_proc_host(proc), what);
 }
 
 static _Noreturn void lose(const struct tcp_peer *peer, const char *why)
@@ -56,7 +59,7 @@ void tcp_connection_ended(struct tcp_peer *peer, int error)
     bool closed = !error || error == ECONNRESET || error == EPIPE;
     if (!closed)
         lose(peer, strerror(error));
-    if (!opal_job.finishing) {
+    if (!opal_job.finishing && !opal_proc_is_outsider(peer->proc)) {
         usleep(GRACE_US);
         lose(peer, "the peer closed it before MPI_Finalize");
     }
@@ -121,9 +124,15 @@ static struct opal_poller poller = {
 
 struct tcp_peer *tcp_peer(opal_proc proc)
 {
+    if (proc >= tcp.peer_count) {
+        tcp.peers = opal_resize(tcp.peers, (size_t)proc + 1, sizeof(struct tcp_peer *));
+        while (tcp.peer_count <= proc)
+            tcp.peers[tcp.peer_count++] = NULL;
+    }
     if (!tcp.peers[proc]) {
         struct tcp_peer *peer = tcp.peers[proc] = opal_alloc(sizeof *peer);
         *peer = (struct tcp_peer){.proc = proc,
+                                  .rank = proc,
                                   .socket = -1,
                                   .parser = {.host = tcp.host, .from = proc},
                                   .in_place = OPAL_LIST_INIT(peer->in_place)};
@@ -146,6 +155,7 @@ static int prepare_dial(struct tcp_peer *peer)
         tcp_addresses_to_try(&this_host, &card.addresses, opal_proc_is_local(peer->proc), &dial.candidates));
     pthread_mutex_lock(&tcp.mutex);
     if (peer->socket < 0 && !peer->dial) {
+        peer->rank = opal_proc_name(peer->proc).rank;
         peer->dial = memcpy(opal_alloc(sizeof dial), &dial, sizeof dial);
         opal_list_init(&peer->dial->link);
     }
@@ -167,8 +177,16 @@ static int tcp_connect(opal_proc proc, struct btl_endpoint **endpoint)
 
 /* ---- Setting up ---- */
 
-/* Adds the address to the card, with the port that the system chose. */
-static int listen_on(const struct tcp_address *wanted)
+int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct tcp_addresses *chosen)
+{
+    bool one_node = opal_job.local_size == opal_job.size;
+    if (one_node && for_outsiders && opal_job.foreign_launcher &&
+        tcp_addresses_to_offer(host, btl_tcp_if_include, btl_tcp_if_exclude, false, chosen) == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    return tcp_addresses_to_offer(host, btl_tcp_if_include, btl_tcp_if_exclude, one_node, chosen);
+}
+
+int tcp_listen(struct tcp_address *wanted, int *result)
 {
     union tcp_socket_address address;
     socklen_t length = tcp_address_to_socket(wanted, &address);
@@ -180,8 +198,8 @@ static int listen_on(const struct tcp_address *wanted)
         close(listener);
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot listen on %s: %s", tcp_address_text(wanted, text), why);
     }
-    tcp.listeners[tcp.card.addresses.count] = listener;
-    tcp.card.addresses.at[tcp.card.addresses.count++] = tcp_address_from_socket(&address.any);
+    *result = listener;
+    *wanted = tcp_address_from_socket(&address.any);
     return MPI_SUCCESS;
 }
 
@@ -202,12 +220,12 @@ static int tcp_open(const struct btl_host *host)
     allow_sockets_to_all();
     struct tcp_addresses offered;
     OPAL_TRY(tcp_host_read(&this_host));
-    OPAL_TRY(tcp_addresses_to_offer(&this_host, btl_tcp_if_include, btl_tcp_if_exclude,
-                                    opal_job.local_size == opal_job.size, &offered));
+    OPAL_TRY(tcp_choose_addresses(&this_host, opal_job.meets_outsiders, &offered));
     /* One address is enough: a new IPv6 address, for instance, cannot be used for a while. */
     int error = MPI_SUCCESS;
     for (uint32_t i = 0; i < offered.count; i++)
-        error = listen_on(&offered.at[i]);
+        if (!(error = tcp_listen(&offered.at[i], &tcp.listeners[tcp.card.addresses.count])))
+            tcp.card.addresses.at[tcp.card.addresses.count++] = offered.at[i];
     if (tcp.card.addresses.count == 0)
         return error;
     if (getentropy(&tcp.card.secret, sizeof tcp.card.secret) != 0)
@@ -215,6 +233,7 @@ static int tcp_open(const struct btl_host *host)
     tcp.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (tcp.epoll < 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an epoll instance: %s", strerror(errno));
+    tcp.peer_count = opal_job.size;
     tcp.peers = opal_alloc_zeroed((size_t)opal_job.size, sizeof(struct tcp_peer *));
     events = opal_alloc_zeroed((size_t)opal_job.size, sizeof *events);
     OPAL_TRY(tcp_service_start());
@@ -222,14 +241,34 @@ static int tcp_open(const struct btl_host *host)
     return opal_rte_publish(card_key, &tcp.card, sizeof tcp.card);
 }
 
+static void tcp_admit_outsiders(void)
+{
+    opal_card_add(card_key, &tcp.card, sizeof tcp.card);
+}
+
+/* Closing a socket that has unread data discards what it has yet to deliver. A peer that this process
+ * leaves without a fence may still be waiting for that. */
+static void linger(struct tcp_peer *peer, uint64_t deadline)
+{
+    for (int unacknowledged; !peer->ended && opal_now() < deadline; usleep(LINGER_STEP_US)) {
+        struct pollfd state = {.fd = peer->socket, .events = POLLRDHUP};
+        if (tcp_send_tail(peer) != 0 || poll(&state, 1, 0) != 0 ||
+            ioctl(peer->socket, SIOCOUTQ, &unacknowledged) != 0 || (!unacknowledged && !peer->tail))
+            break;
+    }
+}
+
 static void tcp_close(void)
 {
     opal_poller_disable(&poller);
     tcp_service_stop();
-    for (opal_proc proc = 0; tcp.peers && proc < opal_job.size; proc++) {
+    uint64_t deadline = opal_now() + tcp.timeout * TCP_SECOND;
+    for (opal_proc proc = 0; proc < tcp.peer_count; proc++) {
         struct tcp_peer *peer = tcp.peers[proc];
         if (!peer)
             continue;
+        if (peer->socket >= 0 && (opal_proc_is_outsider(proc) || opal_job.leaves_alone))
+            linger(peer, deadline);
         if (peer->socket >= 0)
             close(peer->socket);
         tcp_send_drop(peer);
@@ -261,5 +300,6 @@ static struct btl module = {
     .reserve = tcp_reserve,
     .commit = tcp_commit,
     .send_in_place = tcp_send_in_place,
+    .admit_outsiders = tcp_admit_outsiders,
 };
 OPAL_COMPONENT(module.component);

@@ -31,6 +31,7 @@ struct tcp_dial {
 struct tcp_peer {
     struct btl_endpoint base;
     opal_proc proc;
+    int rank;           /* in its own job; set before it is dialled */
     _Atomic int socket; /* -1 until the service thread sets it, once */
     struct tcp_address address;
 
@@ -65,7 +66,8 @@ struct tcp_transport {
 
     pthread_mutex_t mutex;
     struct tcp_peer **peers; /* by process; NULL while it is idle */
-    struct opal_list dials;  /* those that have been asked for */
+    int peer_count;
+    struct opal_list dials; /* those that have been asked for */
     /* Set once, for the poller to report. */
     char *_Atomic failure;
     opal_proc failed_proc; /* negative if no one peer is concerned */
@@ -74,6 +76,10 @@ OPAL_INTERNAL extern struct tcp_transport tcp;
 
 /* ---- tcp.c ---- */
 
+/* The addresses on which to listen: only loopback, unless peers may run on other nodes. */
+int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct tcp_addresses *chosen);
+/* Gives a listening socket, and fills in the port that the system chose. */
+int tcp_listen(struct tcp_address *address, int *listener);
 /* Finds or makes the peer. Needs tcp.mutex. */
 struct tcp_peer *tcp_peer(opal_proc proc);
 /* Handles an error of the peer's socket, or its end if `error` is 0. It returns only if that is the
