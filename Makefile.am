@@ -39,6 +39,7 @@ include ompi/datatype/Makefile.mk
 include ompi/error/Makefile.mk
 include ompi/group/Makefile.mk
 include ompi/info/Makefile.mk
+include ompi/mpich/Makefile.mk
 include ompi/op/Makefile.mk
 include ompi/p2p/Makefile.mk
 include ompi/request/Makefile.mk

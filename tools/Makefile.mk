@@ -1,6 +1,7 @@
 bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
 
 tools_mpirun_mpirun_SOURCES = \
+	tools/mpirun/abi.c tools/mpirun/abi.h \
 	tools/mpirun/handoff.c tools/mpirun/handoff.h \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \
 	tools/mpirun/job.h \
@@ -11,21 +12,24 @@ tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/placement.c \
 	tools/mpirun/server.c \
 	tools/mpirun/supervise.c
-tools_mpirun_mpirun_LDADD = libopal.la
+tools_mpirun_mpirun_LDADD = libfolders.la libopal.la
 
-wrapper_cppflags = $(AM_CPPFLAGS) -DWRAPPER_BINDIR='"$(bindir)"' -DWRAPPER_INCLUDEDIR='"$(includedir)"' \
+noinst_LTLIBRARIES += libfolders.la
+libfolders_la_SOURCES = tools/folders.c tools/folders.h
+libfolders_la_CPPFLAGS = $(AM_CPPFLAGS) -DWRAPPER_BINDIR='"$(bindir)"' -DWRAPPER_INCLUDEDIR='"$(includedir)"' \
 	-DWRAPPER_LIBDIR='"$(libdir)"'
-tools_mpicc_SOURCES = tools/wrapper.c
-tools_mpicc_CPPFLAGS = $(wrapper_cppflags) \
-	-DWRAPPER_NAME='"mpicc"' -DWRAPPER_COMPILER='"$(CC)"' -DWRAPPER_VARIABLE='"TERN_CC"'
-tools_mpicc_LDADD = libopal.la
-tools_mpicxx_SOURCES = tools/wrapper.c
-tools_mpicxx_CPPFLAGS = $(wrapper_cppflags) \
-	-DWRAPPER_NAME='"mpicxx"' -DWRAPPER_COMPILER='"$(CXX)"' -DWRAPPER_VARIABLE='"TERN_CXX"'
-tools_mpicxx_LDADD = libopal.la
 
-# The wrappers hold the configured folders and compilers, which the Makefile knows.
-$(tools_mpicc_OBJECTS) $(tools_mpicxx_OBJECTS): Makefile
+tools_mpicc_SOURCES = tools/wrapper.c
+tools_mpicc_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DWRAPPER_NAME='"mpicc"' -DWRAPPER_COMPILER='"$(CC)"' -DWRAPPER_VARIABLE='"TERN_CC"'
+tools_mpicc_LDADD = libfolders.la libopal.la
+tools_mpicxx_SOURCES = tools/wrapper.c
+tools_mpicxx_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DWRAPPER_NAME='"mpicxx"' -DWRAPPER_COMPILER='"$(CXX)"' -DWRAPPER_VARIABLE='"TERN_CXX"'
+tools_mpicxx_LDADD = libfolders.la libopal.la
+
+# These hold the configured folders and compilers, which the Makefile knows.
+$(libfolders_la_OBJECTS) $(tools_mpicc_OBJECTS) $(tools_mpicxx_OBJECTS): Makefile
 
 tools_tern_info_SOURCES = tools/tern_info.c
 tools_tern_info_LDADD = libmpi_abi.la
@@ -48,9 +52,9 @@ install-exec-hook:
 
 # The names under which Debian's MPIs are known to pkg-config.
 pkgconfig_aliases = mpi.pc mpi-c.pc mpi-cxx.pc
-install-data-hook:
+install-data-hook: install-mpich-names
 	for name in $(pkgconfig_aliases); do ln -sf tern.pc '$(DESTDIR)$(pkgconfigdir)'/$$name; done
 
-uninstall-hook:
+uninstall-hook: uninstall-mpich-names
 	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'
 	for name in $(pkgconfig_aliases); do rm -f '$(DESTDIR)$(pkgconfigdir)'/$$name; done

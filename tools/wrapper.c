@@ -1,8 +1,9 @@
 /* mpicc and mpicxx: run the compiler with the flags that find Tern, or print those flags for a
  * build system. Built once per language, with WRAPPER_NAME, WRAPPER_COMPILER and WRAPPER_VARIABLE
- * defined. Folders are found relative to the executable, so an installation can be moved. */
+ * defined. */
 #include "config.h"
 #include "opal/error.h"
+#include "tools/folders.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -73,30 +74,6 @@ static bool stops_before_linking(const char *argument)
     return false;
 }
 
-/* Where a folder that was configured as `configured` is now. The caller frees the result. */
-static char *relocate(const char *configured)
-{
-    char *here = realpath("/proc/self/exe", NULL);
-    if (!here)
-        opal_fatal("cannot find my own executable: %s", strerror(errno));
-    *strrchr(here, '/') = '\0';
-    /* Climb from the folder of programs to what it shares with the other one, and descend. */
-    static const char programs[] = WRAPPER_BINDIR "/";
-    size_t shared = 0;
-    for (size_t i = 0; programs[i] && programs[i] == configured[i]; i++)
-        if (programs[i] == '/')
-            shared = i;
-    for (const char *rest = programs + shared; rest[1]; rest++)
-        if (rest[0] == '/' && rest[1] != '/' && strrchr(here, '/'))
-            *strrchr(here, '/') = '\0';
-    char *folder = opal_format("%s%s", here, configured + shared);
-    free(here);
-    if (access(folder, F_OK) == 0)
-        return folder;
-    free(folder); /* the folder of programs is a link to elsewhere */
-    return opal_strdup(configured);
-}
-
 /* The compiler may be several words, as in "ccache gcc". */
 static void add_compiler(void)
 {
@@ -108,9 +85,17 @@ static void add_compiler(void)
     free(copy);
 }
 
+static void add_run_path(const char *folder)
+{
+    bool has_comma = strchr(folder, ','); /* at which -Wl would split it */
+    if (has_comma)
+        add("", "-Xlinker");
+    add(has_comma ? "-rpath=" : "-Wl,-rpath,", folder);
+}
+
 static void build(unsigned parts, char **arguments)
 {
-    char *headers = relocate(WRAPPER_INCLUDEDIR), *libraries = relocate(WRAPPER_LIBDIR);
+    char *headers = folder_of_headers(), *libraries = folder_of_libraries();
     if (parts & COMPILER)
         add_compiler();
     if (parts & COMPILE_FLAGS)
@@ -120,7 +105,7 @@ static void build(unsigned parts, char **arguments)
             add("", *arguments);
     if (parts & LINK_FLAGS) {
         add("-L", libraries);
-        add("-Wl,-rpath,", libraries);
+        add_run_path(libraries);
         add("-l", "mpi_abi");
     }
     if (parts & (INCLUDE_FOLDER | LIBRARY_FOLDER | LIBRARY_NAME))

@@ -57,3 +57,11 @@ check_equal "$(sh -c "$(mpicc -show "${awkward[@]}")")" "$(mpicc "${awkward[@]}"
 ln -s moved/bin/mpicc linked
 check_equal "$(./linked --showme:compile)" "$compile"
 check_contains "$(ldd moved/bin/tern_info)" "=> $prefix/"
+
+# -Wl would split this name, and a shell too.
+unset TERN_CC
+mv moved 'moved, again'
+prefix="$prefix, again"
+PATH=$prefix/bin:$PATH
+mpicc "${build_flags[@]}" hello.o -o hello
+check_program ./hello

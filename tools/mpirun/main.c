@@ -2,6 +2,7 @@
  * A job that reaches other hosts goes to another launcher. */
 #include "config.h"
 #include "opal/error.h"
+#include "tools/mpirun/abi.h"
 #include "tools/mpirun/handoff.h"
 #include "tools/mpirun/job.h"
 #include "tools/mpirun/output.h"
@@ -66,6 +67,8 @@ int main(int argc, char **argv)
         puts("mpirun (Tern) " PACKAGE_VERSION);
         return EXIT_SUCCESS;
     }
+    if (abi_select(&job.options) != MPI_SUCCESS)
+        opal_fatal("%s", opal_error_text());
     if (handoff_is_needed(&job.options)) {
         handoff_run(&job.options);
         opal_warn("%s", opal_error_text());

@@ -50,6 +50,20 @@ static int take_timeout(const struct use *use)
     return MPI_SUCCESS;
 }
 
+static int take_abi(const struct use *use)
+{
+    use->app->mpich_abi = true;
+    return strcasecmp(use->values[0], "mpich") == 0
+               ? MPI_SUCCESS
+               : bad_value(use, "mpich, which Intel MPI and MVAPICH share");
+}
+
+void settings_add(struct settings *settings, char *entry)
+{
+    settings->entries = opal_resize(settings->entries, settings->count + 1, sizeof *settings->entries);
+    settings->entries[settings->count++] = entry;
+}
+
 /* Takes NAME VALUE, NAME=VALUE, or a lone NAME, which stands for mpirun's own value. */
 static int add_setting(const struct use *use, const char *prefix, struct settings *settings)
 {
@@ -61,9 +75,7 @@ static int add_setting(const struct use *use, const char *prefix, struct setting
         opal_warn("ignoring %s %s: the variable is not set", use->name, name);
         return MPI_SUCCESS;
     }
-    settings->entries = opal_resize(settings->entries, settings->count + 1, sizeof *settings->entries);
-    settings->entries[settings->count++] =
-        opal_format("%s%.*s=%s", prefix, (int)strcspn(name, "="), name, value);
+    settings_add(settings, opal_format("%s%.*s=%s", prefix, (int)strcspn(name, "="), name, value));
     return MPI_SUCCESS;
 }
 
@@ -193,6 +205,7 @@ static const struct option {
     {"genv", 2, "-genv NAME VALUE", "Set a variable for all programs", .take = take_job_variable},
     {"x", 1, "-x NAME[=VALUE]", "As -genv before the first program, as -env after it", .take = take_export},
     {"mca gmca", 2, "--mca NAME VALUE", "Set a parameter; tern_info lists them", .take = take_parameter},
+    {"abi", 1, "--abi mpich", "Run programs built for MPICH, Intel MPI or MVAPICH", .take = take_abi},
     {"bind-to", 1, "--bind-to LEVEL", "none, " LEVEL_NAMES, .take = take_binding},
     {"map-by", 1, "--map-by [ppr:N:]LEVEL[:PE=N]", "Deal the ranks to the objects of a level, or of node",
      .take = take_mapping},

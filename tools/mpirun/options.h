@@ -12,11 +12,15 @@ struct settings {
     int count;
 };
 
+/* Takes ownership of `entry`. */
+void settings_add(struct settings *settings, char *entry);
+
 /* One part of "a : b". */
 struct app {
     int ranks;             /* 0 if not given */
     const char *directory; /* NULL for mpirun's own */
     struct settings environment;
+    bool mpich_abi; /* the first app's holds for all */
     char **argv;
 };
 

@@ -1,0 +1,54 @@
+/* Loads the core. Both libraries define MPI_Send, so this one is not linked with it: it opens the core
+ * privately, where the program can never bind to it, and by its path, because MPICH and Intel MPI have
+ * libraries of the same name that a program's RPATH would find first. */
+#include "ompi/mpich/mpich.h"
+
+#include <dlfcn.h>
+#include <err.h>
+#include <stdio.h>
+
+struct mpich_core mpich_core;
+struct ompi_foreign *mpich_foreign;
+
+void *mpich_resize(void *array, size_t count, size_t size)
+{
+    array = reallocarray(array, count, size);
+    if (!array)
+        errx(EXIT_FAILURE, "tern: no memory for %zu elements of %zu bytes", count, size);
+    return array;
+}
+
+static void report_missing(void)
+{
+    errx(EXIT_FAILURE, "tern: the program called an MPI function that this library lacks");
+}
+
+/* This library lies in LIBDIR/tern/mpich. */
+static void *open_core(void)
+{
+    Dl_info self;
+    char folder[PATH_MAX], path[PATH_MAX + 32];
+    if (!dladdr(&mpich_core, &self) || !realpath(self.dli_fname, folder))
+        err(EXIT_FAILURE, "tern: the library with MPICH's ABI cannot find its own file");
+    *strrchr(folder, '/') = '\0';
+    snprintf(path, sizeof path, "%s/../../libmpi_abi.so.1", folder);
+    void *core = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!core)
+        errx(EXIT_FAILURE, "tern: %s", dlerror());
+    return core;
+}
+
+__attribute__((constructor)) static void load_core(void)
+{
+    void *core = open_core();
+    char *member = (char *)&mpich_core;
+    for (const char *name = mpich_core_names; *name; name += strlen(name) + 1, member += sizeof(void *))
+        memcpy(member, &(void *){dlsym(core, name) ?: (void *)report_missing}, sizeof(void *));
+    mpich_foreign = dlsym(core, "ompi_foreign");
+    if (!mpich_foreign)
+        errx(EXIT_FAILURE, "tern: %s", dlerror());
+    mpich_foreign->bsend_overhead = MPICH_BSEND_OVERHEAD;
+    mpich_foreign->default_darg = MPICH_DISTRIBUTE_DFLT_DARG;
+    mpich_foreign->call_reduction = mpich_call_reduction;
+    mpich_foreign->call_errhandler = mpich_call_errhandler;
+}

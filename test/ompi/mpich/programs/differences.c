@@ -1,0 +1,180 @@
+// run: -n 2
+/* Where MPICH's ABI needs more than a table. Built for that ABI. */
+#include "test/support/check_mpi.h"
+
+static int class_of(int code)
+{
+    int class = -1;
+    MPI_Error_class(code, &class);
+    return class;
+}
+
+static MPI_Comm blamed;
+static int raised;
+
+static void note_error(MPI_Comm *comm, int *code, ...)
+{
+    blamed = *comm;
+    raised = *code;
+}
+
+static int refuse_deletion(MPI_Comm comm, int keyval, void *value, void *code)
+{
+    (void)comm, (void)keyval, (void)value;
+    return *(int *)code;
+}
+
+static void errors(void)
+{
+    MPI_Comm comm;
+    MPI_Errhandler handler;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    CHECK_ERROR(MPI_Bcast(NULL, 0, MPI_INT, -4, comm), MPI_ERR_ROOT, "MPI_ERR_ROOT");
+    CHECK(blamed == comm && raised == MPI_ERR_ROOT);
+    /* These are special in the standard ABI only. */
+    CHECK_ERROR(MPI_Recv(NULL, 0, MPI_INT, 0, -2, comm, MPI_STATUS_IGNORE), MPI_ERR_TAG, "tag");
+    CHECK_ERROR(MPI_Send(NULL, 0, (MPI_Datatype)0x209, 0, 0, comm), MPI_ERR_TYPE, "datatype");
+
+    int class, code, keyval, found, *last;
+    MPI_Add_error_class(&class);
+    MPI_Add_error_code(class, &code);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_LASTUSEDCODE, &last, &found);
+    CHECK(class > MPI_ERR_LASTCODE && class_of(code) == class && *last == class);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, refuse_deletion, &keyval, &code);
+    MPI_Comm_set_attr(comm, keyval, NULL);
+    CHECK_EQUAL(MPI_Comm_delete_attr(comm, keyval), code);
+    CHECK_EQUAL(raised, code);
+    code = MPI_SUCCESS;
+    MPI_Comm_free(&comm);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_free_keyval(&keyval);
+    CHECK(comm == MPI_COMM_NULL && handler == MPI_ERRHANDLER_NULL && keyval == MPI_KEYVAL_INVALID);
+}
+
+static void statuses(void)
+{
+    MPI_Status status;
+    memset(&status, 0, sizeof status);
+    static const int edges[] = {-5, 0, 16383, 0x3fffffff, 0x40fffffe};
+    for (size_t i = 0; i < sizeof edges / sizeof *edges; i++) {
+        for (int value = edges[i] - 2; value < edges[i] + 1100; value++) {
+            status.MPI_SOURCE = status.MPI_TAG = status.MPI_ERROR = value;
+            MPI_Status_set_cancelled(&status, 1);
+            CHECK(status.MPI_SOURCE == value && status.MPI_TAG == value && status.MPI_ERROR == value);
+        }
+    }
+    /* MPICH's layout: the low half of the size, then the high half above the flag. */
+    MPI_Count count;
+    MPI_Fint fortran[5];
+    MPI_Status_set_elements_x(&status, MPI_BYTE, 0x580000007);
+    MPI_Status_c2f(&status, fortran);
+    CHECK(sizeof status == sizeof fortran && (unsigned)fortran[0] == 0x80000007 &&
+          fortran[1] == (5 << 1 | 1));
+    MPI_Get_elements_x(&status, MPI_BYTE, &count);
+    CHECK_EQUAL(count, 0x580000007);
+}
+
+/* More requests than fit the stack, one of which fails. */
+static void long_arrays(void)
+{
+    enum { COUNT = 1000, SHORT = 700 };
+    static MPI_Request requests[COUNT];
+    static MPI_Status results[COUNT];
+    static int values[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        MPI_Irecv(&values[i], i != SHORT, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &requests[i]);
+    for (int i = 0; i < COUNT; i++)
+        MPI_Send(&i, 1, MPI_INT, 0, i, MPI_COMM_SELF);
+    CHECK_EQUAL(MPI_Waitall(COUNT, requests, results), MPI_ERR_IN_STATUS);
+    for (int i = 0; i < COUNT; i++) {
+        CHECK(requests[i] == MPI_REQUEST_NULL && results[i].MPI_TAG == i && (i == SHORT || values[i] == i));
+        CHECK_EQUAL(results[i].MPI_ERROR, i == SHORT ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    }
+}
+
+/* 19 is the standard ABI's MPI_DISTRIBUTE_DFLT_DARG. */
+static void distributed_arrays(void)
+{
+    MPI_Datatype type, old;
+    int given[] = {4,
+                   0,
+                   2,
+                   40,
+                   10,
+                   MPI_DISTRIBUTE_CYCLIC,
+                   MPI_DISTRIBUTE_BLOCK,
+                   19,
+                   MPI_DISTRIBUTE_DFLT_DARG,
+                   2,
+                   2,
+                   MPI_ORDER_FORTRAN};
+    int decoded[12], size;
+    MPI_Type_create_darray(4, 0, 2, &given[3], &given[5], &given[7], &given[9], given[11], MPI_CHAR, &type);
+    MPI_Type_size(type, &size);
+    CHECK_EQUAL(size, (19 + 2) * 5);
+    MPI_Type_get_contents(type, 12, 0, 1, decoded, NULL, &old);
+    CHECK(memcmp(decoded, given, sizeof given) == 0 && old == MPI_CHAR);
+    MPI_Type_free(&type);
+}
+
+static void answers(void)
+{
+    int major, minor, found, *host, *io;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_HOST, &host, &found);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_IO, &io, &found);
+    CHECK(*host == MPI_PROC_NULL && *io == MPI_ANY_SOURCE);
+#if MPI_VERSION >= 5
+    MPI_Abi_get_version(&major, &minor);
+    CHECK(major == -1 && minor == -1);
+#endif
+    MPI_Query_thread(&major);
+    CHECK_EQUAL(major, MPI_THREAD_SERIALIZED);
+}
+
+#ifdef MPICH /* the lint sees this file with Tern's own header */
+static void removed_calls(void)
+{
+    MPI_Datatype marked, both, vector;
+    MPI_Aint lower, upper, extent, address;
+    MPI_Type_struct(3, (int[]){1, 1, 1}, (MPI_Aint[]){-4, 4, 12}, (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB},
+                    &marked);
+    MPI_Type_hindexed(1, (int[]){2}, (MPI_Aint[]){4}, marked, &both);
+    MPI_Type_lb(both, &lower);
+    MPI_Type_ub(both, &upper);
+    CHECK(lower == 0 && upper == 32);
+    int from[8] = {0, 1, 2, 3, 4, 5, 6, 7}, to[2];
+    MPI_Type_commit(&both);
+    MPI_Sendrecv(from, 1, both, 0, 0, to, 2, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    CHECK(to[0] == 2 && to[1] == 6);
+    MPI_Type_hvector(2, 1, 100, MPI_INT, &vector);
+    MPI_Type_extent(vector, &extent);
+    MPI_Address(from, &address);
+    CHECK(extent == 104 && address == (MPI_Aint)from);
+    MPI_Type_free(&vector);
+    MPI_Type_free(&both);
+    MPI_Type_free(&marked);
+
+    MPI_Errhandler handler, got;
+    MPI_Errhandler_create(note_error, &handler);
+    MPI_Errhandler_set(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_get(MPI_COMM_WORLD, &got);
+    CHECK(got == handler);
+}
+#endif
+
+int main(void)
+{
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &(int){0});
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    errors();
+    statuses();
+    long_arrays();
+    distributed_arrays();
+    answers();
+#ifdef MPICH
+    removed_calls();
+#endif
+    return MPI_Finalize();
+}
