@@ -23,6 +23,8 @@
 #include "opal/progress.h"
 #include "opal/rte.h"
 
+#include <sys/uio.h>
+
 /* Changes whenever a plug-in would have to be rebuilt, for this header or those of opal/. */
 #define BTL_VERSION 1
 
@@ -103,10 +105,11 @@ struct btl {
     void (*send_in_place)(struct btl_endpoint *endpoint, const void *header, size_t header_size,
                           const void *payload, size_t payload_size, void *token);
 
-    /* Optional: copy between local memory and an address in the peer, without the peer's help. They
-     * finish before they return. False means that the system refused, perhaps after a part. */
-    bool (*get)(struct btl_endpoint *endpoint, void *local, uint64_t remote, size_t size);
-    bool (*put)(struct btl_endpoint *endpoint, const void *local, uint64_t remote, size_t size);
+    /* Optional: copy between a block of local memory and up to IOV_MAX blocks in the peer, without the peer's
+     * help. They finish before they return, and may change `remote`. False means that the system refused,
+     * perhaps after a part. */
+    bool (*get)(struct btl_endpoint *endpoint, void *local, struct iovec *remote, size_t count);
+    bool (*put)(struct btl_endpoint *endpoint, const void *local, struct iovec *remote, size_t count);
 
     const struct btl_rdma *rdma; /* optional */
 

@@ -204,6 +204,21 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
     return peer;
 }
 
+const struct btl *pml_route(opal_proc proc, struct btl_endpoint **endpoint)
+{
+    const struct pml_peer *peer = pml_peer(proc);
+    *endpoint = peer->endpoint;
+    return peer->btl;
+}
+
+const struct btl *pml_rdma_transport(void)
+{
+    for (size_t i = 0; i < transport_count; i++)
+        if (transports[i].btl && transports[i].btl->rdma)
+            return transports[i].btl;
+    return NULL;
+}
+
 opal_doorbell *pml_peer_doorbell(opal_proc proc)
 {
     return pml_peer(proc)->endpoint->doorbell;

@@ -117,6 +117,12 @@ struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found);
 void pml_recv_claimed(struct pml_request *request, struct pml_message *message);
 
 bool pml_context_has_messages(uint32_t context);
+struct btl;
+struct btl_endpoint;
+/* The transport that reaches a peer. */
+const struct btl *pml_route(opal_proc proc, struct btl_endpoint **endpoint);
+/* The best open transport that has RDMA, or NULL. */
+const struct btl *pml_rdma_transport(void);
 /* The doorbell of a peer whose route is shared memory, else NULL. */
 opal_doorbell *pml_peer_doorbell(opal_proc proc);
 

@@ -196,11 +196,11 @@ static struct share move_chunks(struct pml_request *request, _Atomic uint64_t *w
         size_t offset = (from_end == CLAIM_FRONT ? front : chunks - 1 - back) * chunk;
         size_t length = OPAL_MIN(chunk, size - offset);
         char *local = request->data.base + offset;
+        struct iovec block = {(void *)(remote + offset), length};
         share.size += length;
         share.failed =
-            share.failed ||
-            !(from_end == CLAIM_FRONT ? peer->btl->get(peer->endpoint, local, remote + offset, length)
-                                      : peer->btl->put(peer->endpoint, local, remote + offset, length));
+            share.failed || !(from_end == CLAIM_FRONT ? peer->btl->get(peer->endpoint, local, &block, 1)
+                                                      : peer->btl->put(peer->endpoint, local, &block, 1));
     }
 }
 
@@ -249,8 +249,8 @@ static void receive_directly(struct pml_request *request, const struct wire_mess
         tell_sender(request, WIRE_HELP);
         share = move_chunks(request, word_of_offer(peer, offer), CLAIM_FRONT, offer->address, size);
     } else {
-        share =
-            (struct share){size, !peer->btl->get(peer->endpoint, request->data.base, offer->address, size)};
+        struct iovec whole = {(void *)offer->address, size};
+        share = (struct share){size, !peer->btl->get(peer->endpoint, request->data.base, &whole, 1)};
     }
     add_share(request, counted(share));
 }

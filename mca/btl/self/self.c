@@ -84,11 +84,13 @@ static void self_commit(struct btl_endpoint *endpoint)
     opal_wake_threads();
 }
 
-static bool self_get(struct btl_endpoint *endpoint, void *local, uint64_t remote, size_t size)
+static bool self_get(struct btl_endpoint *endpoint, void *local, struct iovec *remote, size_t count)
 {
     (void)endpoint;
-    memmove(local, (const void *)(uintptr_t)remote, size);
-    btl_self_bytes.value += size;
+    for (char *next = local; count > 0; next += remote->iov_len, remote++, count--) {
+        memmove(next, remote->iov_base, remote->iov_len);
+        btl_self_bytes.value += remote->iov_len;
+    }
     return true;
 }
 

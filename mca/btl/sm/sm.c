@@ -363,29 +363,36 @@ typedef ssize_t cross_copy_fn(pid_t, const struct iovec *, unsigned long, const 
                               unsigned long);
 
 /* Attaching the peer's segment has shown that its PID is right in this PID namespace. */
-static bool cross_copy(cross_copy_fn *copy, const struct endpoint *endpoint, char *local, uint64_t remote,
-                       size_t size)
+static bool cross_copy(cross_copy_fn *copy, const struct endpoint *endpoint, char *local,
+                       struct iovec *remote, size_t count)
 {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += remote[i].iov_len;
     for (size_t done = 0; done < size;) {
-        struct iovec here = {local + done, size - done},
-                     there = {(void *)(uintptr_t)(remote + done), size - done};
-        ssize_t moved = btl_sm_direct ? copy(endpoint->name.pid, &here, 1, &there, 1, 0) : -1;
+        ssize_t moved = btl_sm_direct ? copy(endpoint->name.pid, &(struct iovec){local + done, size - done},
+                                             1, remote, count, 0)
+                                      : -1;
         if (moved <= 0)
             return false;
         done += (size_t)moved;
+        for (; count > 1 && (size_t)moved >= remote->iov_len; remote++, count--)
+            moved -= (ssize_t)remote->iov_len;
+        *remote = (struct iovec){(void *)((uintptr_t)remote->iov_base + (size_t)moved),
+                                 remote->iov_len - (size_t)moved};
     }
     btl_sm_bytes.value += size;
     return true;
 }
 
-static bool sm_get(struct btl_endpoint *base, void *local, uint64_t remote, size_t size)
+static bool sm_get(struct btl_endpoint *base, void *local, struct iovec *remote, size_t count)
 {
-    return cross_copy(process_vm_readv, (struct endpoint *)base, local, remote, size);
+    return cross_copy(process_vm_readv, (struct endpoint *)base, local, remote, count);
 }
 
-static bool sm_put(struct btl_endpoint *base, const void *local, uint64_t remote, size_t size)
+static bool sm_put(struct btl_endpoint *base, const void *local, struct iovec *remote, size_t count)
 {
-    return cross_copy(process_vm_writev, (struct endpoint *)base, (char *)local, remote, size);
+    return cross_copy(process_vm_writev, (struct endpoint *)base, (char *)local, remote, count);
 }
 
 /* ---- Setting up ---- */
