@@ -1,5 +1,6 @@
-/* MPI_Comm_split_type. A process's colour names the instance of a resource that holds all the CPUs to
- * which it is bound: the node in the high half, and the instance's first CPU in the low half. */
+/* MPI_Comm_split_type, and the resources that it knows. A process's colour names the instance of a resource
+ * that holds all the CPUs to which it is bound: the node in the high half, and the instance's first CPU in
+ * the low half. */
 #include "ompi/comm/create.h"
 #include "ompi/info/info.h"
 #include "opal/topology.h"
@@ -73,14 +74,22 @@ static int split_guided(struct ompi_comm *parent, int split_type, int key, const
     return MPI_SUCCESS;
 }
 
+enum { LONGEST_RESOURCE = 64 };
+
+static void name_resource(hwloc_obj_t object, char resource[LONGEST_RESOURCE])
+{
+    char type[32];
+    hwloc_obj_type_snprintf(type, sizeof type, object, true);
+    snprintf(resource, LONGEST_RESOURCE, HWLOC_SCHEME "%s", type);
+}
+
 static void name_level(hwloc_obj_t object, struct ompi_comm *comm, struct ompi_info *info)
 {
     /* hwloc hangs a NUMA node beside the tree, from a nameless group if no other object has its CPUs. */
     if (object->type == HWLOC_OBJ_GROUP && object->memory_arity > 0)
         object = object->memory_first_child;
-    char type[32], resource[64];
-    hwloc_obj_type_snprintf(type, sizeof type, object, true);
-    snprintf(resource, sizeof resource, HWLOC_SCHEME "%s", type);
+    char resource[LONGEST_RESOURCE];
+    name_resource(object, resource);
     ompi_comm_set_hint(comm, RESOURCE_KEY, resource);
     if (info)
         ompi_info_set(info, RESOURCE_KEY, resource);
@@ -142,4 +151,26 @@ static int comm_split_type(MPI_Comm handle, int split_type, int key, MPI_Info in
 OMPI_API(Comm_split_type, MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
 {
     return OMPI_CALL(comm, comm_split_type(comm, split_type, key, info, newcomm));
+}
+
+/* Each kind of resource is a key, whose value says whether this process is confined to one of them. */
+static int get_hw_resource_info(MPI_Info *handle)
+{
+    hwloc_topology_t topology;
+    OPAL_TRY(ompi_check_pointer("hw_info", handle));
+    OPAL_TRY(opal_topology(&topology));
+    struct ompi_info *info = ompi_info_copy(NULL);
+    for (int level = 0, levels = hwloc_topology_get_depth(topology); level <= levels; level++) {
+        int depth = level < levels ? level : HWLOC_TYPE_DEPTH_NUMANODE;
+        char resource[LONGEST_RESOURCE];
+        name_resource(hwloc_get_obj_by_depth(topology, depth, 0), resource);
+        ompi_info_set(info, resource, enclosing_object(topology, depth) ? "true" : "false");
+    }
+    *handle = ompi_info_handle(info);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Get_hw_resource_info, MPI_Info *hw_info)
+{
+    return OMPI_CALL(MPI_COMM_SELF, get_hw_resource_info(hw_info));
 }

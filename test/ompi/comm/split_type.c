@@ -109,6 +109,18 @@ static void test_guided(void)
         check_and_free(comm, every(1, 1));
 }
 
+static void test_resource_info(int last_cpu)
+{
+    MPI_Info info;
+    bind_to(0, last_cpu);
+    MPI_Get_hw_resource_info(&info);
+    check_info(info, "hwloc://Package", "true");
+    check_info(info, "hwloc://NUMANode", last_cpu ? "false" : "true");
+    check_info(info, "hwloc://Core", last_cpu ? "false" : "true");
+    check_info(info, "hwloc://L3Cache", NULL);
+    MPI_Info_free(&info);
+}
+
 static MPI_Comm unguided(MPI_Comm parent, const char *expected_level)
 {
     MPI_Comm comm;
@@ -148,5 +160,7 @@ int main(void)
         test_skip("hardware levels need two CPUs");
     test_guided();
     test_unguided();
+    test_resource_info(0);
+    test_resource_info(1);
     return MPI_Finalize();
 }
