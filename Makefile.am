@@ -42,6 +42,7 @@ include ompi/info/Makefile.mk
 include ompi/mpich/Makefile.mk
 include ompi/op/Makefile.mk
 include ompi/p2p/Makefile.mk
+include ompi/part/Makefile.mk
 include ompi/request/Makefile.mk
 include ompi/runtime/Makefile.mk
 include ompi/topo/Makefile.mk

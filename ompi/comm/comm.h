@@ -13,6 +13,8 @@ enum ompi_channel {
     OMPI_CHANNEL_COLLECTIVE,
     OMPI_CHANNEL_LOCAL,     /* collective traffic within one group of an intercommunicator */
     OMPI_CHANNEL_BOOTSTRAP, /* creation of a communicator by some of the members, under the user's tag */
+    OMPI_CHANNEL_PSEND,     /* greetings from partitioned sends, under the user's tag */
+    OMPI_CHANNEL_PRECV,     /* and from partitioned receives */
     OMPI_CHANNELS
 };
 

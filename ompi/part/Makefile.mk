@@ -1,0 +1,1 @@
+libtern_la_SOURCES += ompi/part/part.c

@@ -1,0 +1,470 @@
+/* Partitioned communication.
+ *
+ * At initialisation each side sends the other a greeting under the user's tag, so requests pair up in
+ * the order of their creation and neither side waits. The sender's greeting says how it cuts the data into
+ * pieces, and the receiver's names a context that it has reserved for this pair alone.
+ *
+ * In each round, piece i is then one ordinary message with tag i on that context. It leaves when its
+ * partitions are ready, and goes straight into the user's buffer. The receiver's own partitions matter only
+ * to MPI_Parrived. Rounds need no numbers, because messages with the same tag keep their order. */
+#include "ompi/comm/context.h"
+#include "ompi/info/info.h"
+#include "ompi/p2p/operation.h"
+#include "opal/counter.h"
+#include "opal/param.h"
+
+OPAL_PARAM_INT(part_max_messages, 1024, 1, 1 << 20,
+               "Most messages into which a partitioned send is cut; beyond that, neighbours share one");
+OPAL_COUNTER(part_messages_sent, "Messages that carried ready partitions");
+
+struct greeting {
+    uint64_t size, piece_size; /* from the sender; the last piece may be shorter */
+    uint32_t pieces;           /* from the sender */
+    uint32_t context_id;       /* from the receiver */
+};
+
+struct piece {
+    struct pml_request transfer;
+    struct part *part;
+    int unready; /* of the sender's partitions in it */
+    bool launched, done;
+};
+
+struct part {
+    struct ompi_request request;
+    struct ompi_type *type;
+    struct convertor data;
+    bool sends, greeted;
+    int peer, tag, partitions;
+    int partitions_per_piece; /* of a sender */
+    bool *ready;              /* of a sender, by partition */
+
+    /* The user's handle, and each greeting on its way. A request that is freed early still takes the
+     * peer's greeting, which would otherwise pair with the next request. */
+    int holds;
+    struct greeting own, other;
+    struct pml_request greeting_out, greeting_in;
+    struct opal_list link; /* in `newly_greeted`, or empty */
+
+    struct piece *pieces; /* a receiver has none until it is greeted */
+    uint32_t piece_count, unfinished;
+    opal_cuda_fault fault;
+};
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct part);
+static const struct ompi_request_kind part_kind;
+
+/* Requests that were started before their greeting came. The PML's callback may not launch their pieces. */
+static struct opal_list newly_greeted = OPAL_LIST_INIT(newly_greeted);
+static bool newly_greeted_poll(void);
+static struct opal_poller poller = {.poll = newly_greeted_poll};
+
+/* ---- Pieces ---- */
+
+static const struct greeting *cut_of(const struct part *part)
+{
+    return part->sends ? &part->own : &part->other;
+}
+
+static void on_piece_done(struct pml_request *transfer)
+{
+    struct piece *piece = OPAL_CONTAINER_OF(transfer, struct piece, transfer);
+    struct part *part = piece->part;
+    piece->done = true;
+    part->fault = part->fault ?: transfer->fault;
+    if (--part->unfinished == 0)
+        ompi_request_complete(&part->request);
+}
+
+/* A receiver's slices end with its buffer, so the PML drops what does not fit. */
+static void make_pieces(struct part *part)
+{
+    const struct greeting *cut = cut_of(part);
+    size_t end = OPAL_MIN(cut->size, part->data.size);
+    part->piece_count = cut->pieces;
+    part->pieces = opal_alloc_zeroed(cut->pieces, sizeof *part->pieces);
+    for (uint32_t i = 0; i < cut->pieces; i++) {
+        size_t offset = OPAL_MIN(i * cut->piece_size, end);
+        part->pieces[i].part = part;
+        part->pieces[i].transfer.data =
+            convertor_slice(&part->data, offset, OPAL_MIN(cut->piece_size, end - offset));
+        part->pieces[i].transfer.on_done = on_piece_done;
+    }
+}
+
+static void begin_round(struct part *part)
+{
+    part->fault = 0;
+    part->unfinished = part->piece_count;
+    int left = part->partitions;
+    for (struct piece *piece = part->pieces; piece < part->pieces + part->piece_count; piece++) {
+        piece->launched = piece->done = false;
+        piece->unready = OPAL_MIN(part->partitions_per_piece, left);
+        left -= piece->unready;
+    }
+}
+
+static uint32_t data_context(const struct greeting *from_receiver)
+{
+    return from_receiver->context_id * OMPI_CHANNELS + OMPI_CHANNEL_USER;
+}
+
+static void launch_if_due(struct part *part, uint32_t index)
+{
+    struct piece *piece = &part->pieces[index];
+    if (piece->unready > 0 || piece->launched || !part->greeted)
+        return;
+    piece->launched = true;
+    const struct ompi_comm *comm = part->request.comm;
+    if (part->peer == MPI_PROC_NULL) {
+        on_piece_done(&piece->transfer);
+    } else if (part->sends) {
+        part_messages_sent.value++;
+        pml_send_start(&piece->transfer, ompi_group_proc(comm->remote.group, part->peer),
+                       (struct pml_key){data_context(&part->other), comm->rank, (int)index}, 0);
+    } else {
+        pml_recv_start(&piece->transfer, (struct pml_key){data_context(&part->own), part->peer, (int)index});
+    }
+}
+
+/* ---- The request ---- */
+
+static void release(struct part *part)
+{
+    if (--part->holds > 0)
+        return;
+    opal_list_remove(&part->link);
+    if (!part->sends)
+        ompi_context_release(part->own.context_id);
+    free(part->pieces);
+    free(part->ready);
+    ompi_type_release(part->type);
+    ompi_request_retire(&part->request);
+    opal_pool_give(&pool, part);
+}
+
+static void launch_all_due(struct part *part)
+{
+    part->holds++; /* the last piece frees an abandoned request */
+    for (uint32_t i = 0; i < part->piece_count; i++)
+        launch_if_due(part, i);
+    release(part);
+}
+
+static bool newly_greeted_poll(void)
+{
+    while (!opal_list_empty(&newly_greeted)) {
+        struct part *part = OPAL_CONTAINER_OF(newly_greeted.next, struct part, link);
+        opal_list_remove(&part->link);
+        opal_list_init(&part->link);
+        launch_all_due(part);
+    }
+    opal_poller_disable(&poller);
+    return true;
+}
+
+static void on_greeting_sent(struct pml_request *transfer)
+{
+    release(OPAL_CONTAINER_OF(transfer, struct part, greeting_out));
+}
+
+static void on_greeted(struct pml_request *transfer)
+{
+    struct part *part = OPAL_CONTAINER_OF(transfer, struct part, greeting_in);
+    part->greeted = true;
+    if (!part->sends) {
+        make_pieces(part);
+        begin_round(part);
+    }
+    if (part->request.state != OMPI_REQUEST_INACTIVE) {
+        opal_list_append(&newly_greeted, &part->link);
+        opal_poller_enable(&poller);
+    }
+    release(part);
+}
+
+static void greet(struct part *part)
+{
+    part->holds += 2;
+    part->greeting_in.data = convertor_of_bytes(&part->other, sizeof part->other);
+    part->greeting_in.on_done = on_greeted;
+    part->greeting_out.data = convertor_of_bytes(&part->own, sizeof part->own);
+    part->greeting_out.on_done = on_greeting_sent;
+    if (part->peer == MPI_PROC_NULL) {
+        part->other.pieces = 1;
+        on_greeted(&part->greeting_in);
+        on_greeting_sent(&part->greeting_out);
+        return;
+    }
+    const struct ompi_comm *comm = part->request.comm;
+    enum ompi_channel in = part->sends ? OMPI_CHANNEL_PRECV : OMPI_CHANNEL_PSEND;
+    enum ompi_channel out = part->sends ? OMPI_CHANNEL_PSEND : OMPI_CHANNEL_PRECV;
+    pml_recv_start(&part->greeting_in, (struct pml_key){ompi_comm_context(comm, in), part->peer, part->tag});
+    pml_send_start(&part->greeting_out, ompi_group_proc(comm->remote.group, part->peer),
+                   (struct pml_key){ompi_side_context(&comm->remote, part->peer, out), comm->rank, part->tag},
+                   0);
+}
+
+static int part_start(struct ompi_request *request)
+{
+    struct part *part = (struct part *)request;
+    begin_round(part);
+    if (part->sends)
+        memset(part->ready, 0, part->partitions * sizeof *part->ready);
+    else
+        launch_all_due(part);
+    return MPI_SUCCESS;
+}
+
+static int part_outcome(struct ompi_request *request, MPI_Status *status)
+{
+    const struct part *part = (struct part *)request;
+    size_t size = cut_of(part)->size;
+    if (part->peer == MPI_PROC_NULL)
+        ompi_status_set_proc_null(status);
+    else if (part->sends)
+        ompi_status_set_no_message(status);
+    else
+        ompi_status_set(status, part->peer, part->tag, OPAL_MIN(size, part->data.size), false);
+    if (size > part->data.size)
+        return OPAL_ERROR(
+            MPI_ERR_TRUNCATE,
+            "the partitioned message from rank %d with tag %d has %zu bytes, but the buffer holds %zu",
+            part->peer, part->tag, size, part->data.size);
+    return opal_cuda_error(part->fault);
+}
+
+static int part_destroy(struct ompi_request *request)
+{
+    request->object.kind = OMPI_FREED;
+    release((struct part *)request);
+    return MPI_SUCCESS;
+}
+
+static const struct ompi_request_kind part_kind = {
+    .outcome = part_outcome, .destroy = part_destroy, .start = part_start};
+
+static void cut_for_sending(struct part *part)
+{
+    int per_piece = (part->partitions - 1) / part_max_messages + 1;
+    part->partitions_per_piece = per_piece;
+    part->own = (struct greeting){.size = part->data.size,
+                                  .piece_size = part->data.size / part->partitions * per_piece,
+                                  .pieces = (part->partitions - 1) / per_piece + 1};
+    make_pieces(part);
+}
+
+static int part_init(bool sends, const void *buffer, int partitions, MPI_Count count, MPI_Datatype type,
+                     int peer, int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)
+{
+    const struct p2p_names names = {
+        {"buf", "partitions * count", "datatype"}, sends ? "dest" : "source", "tag", false};
+    MPI_Count total;
+    struct p2p_operation operation;
+    if (partitions <= 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "partitions is %d, but must be positive", partitions);
+    OPAL_TRY(ompi_check_count("count", count));
+    if (__builtin_mul_overflow(count, partitions, &total))
+        return OPAL_ERROR(MPI_ERR_COUNT, "count is %" PRId64 ", which makes more than 2^63 elements", count);
+    OPAL_TRY(p2p_check(&names, buffer, total, type, peer, tag, comm, &operation));
+    OPAL_TRY(ompi_info_get_hints("info", info, &(struct ompi_info *){NULL}));
+    OPAL_TRY(ompi_check_pointer("request", request));
+    bool *ready = sends ? calloc(partitions, sizeof *ready) : NULL;
+    if (sends && !ready)
+        return OPAL_ERROR(MPI_ERR_NO_MEM, "there is no memory to keep track of %d partitions", partitions);
+
+    struct part *part = opal_pool_take(&pool);
+    *part = (struct part){.type = ompi_type_retain(operation.type),
+                          .sends = sends,
+                          .peer = peer,
+                          .tag = tag,
+                          .partitions = partitions,
+                          .ready = ready,
+                          .holds = 1};
+    ompi_request_init(&part->request, &part_kind, operation.comm, true);
+    opal_list_init(&part->link);
+    p2p_data(&operation, &part->data);
+    if (sends)
+        cut_for_sending(part);
+    else
+        part->own.context_id = ompi_context_reserve();
+    *request = ompi_request_handle(&part->request);
+    greet(part);
+    return MPI_SUCCESS;
+}
+
+/* ---- Calls on partitions ---- */
+
+static int part_get(MPI_Request handle, bool sends, struct part **part)
+{
+    struct ompi_request *request = ompi_request_find(handle);
+    if (!request) {
+        ompi_describe_bad_handle("request", handle, "request");
+        return MPI_ERR_REQUEST;
+    }
+    *part = (struct part *)request;
+    if (request->kind == &part_kind && (*part)->sends == sends)
+        return MPI_SUCCESS;
+    ompi_blame(request->comm);
+    return OPAL_ERROR(MPI_ERR_REQUEST, "request %p is not a partitioned %s", (void *)handle,
+                      sends ? "send" : "receive");
+}
+
+static int blame(const struct part *part, int error)
+{
+    if (error)
+        ompi_blame(part->request.comm);
+    return error;
+}
+
+static int check_partition(const struct part *part, const char *argument, int partition)
+{
+    if (partition < 0 || partition >= part->partitions)
+        return OPAL_ERROR(MPI_ERR_ARG, "%s is %d, but the request has %d partition%s", argument, partition,
+                          part->partitions, part->partitions == 1 ? "" : "s");
+    return MPI_SUCCESS;
+}
+
+/* The partitions of one call: those in `list`, or if that is NULL those from `first` on. */
+struct selection {
+    const int *list;
+    int first, count;
+};
+
+static int selected(struct selection selection, int index)
+{
+    return selection.list ? selection.list[index] : selection.first + index;
+}
+
+/* Marks all of them or none. */
+static int mark_ready(struct part *part, struct selection selection)
+{
+    if (part->request.state == OMPI_REQUEST_INACTIVE)
+        return OPAL_ERROR(MPI_ERR_REQUEST, "request %p has not been started", (void *)part);
+    for (int i = 0; i < selection.count; i++) {
+        int partition = selected(selection, i);
+        if (part->ready[partition]) {
+            while (i-- > 0)
+                part->ready[selected(selection, i)] = false;
+            return OPAL_ERROR(MPI_ERR_ARG, "partition %d is ready already", partition);
+        }
+        part->ready[partition] = true;
+    }
+    /* The program may not call again for a long time, so a greeting that has come must be seen now. */
+    if (!part->greeted && opal_progress())
+        opal_progress();
+    for (int i = 0; i < selection.count; i++) {
+        uint32_t index = selected(selection, i) / part->partitions_per_piece;
+        part->pieces[index].unready--;
+        launch_if_due(part, index);
+    }
+    opal_progress_briefly(); /* moves earlier pieces along */
+    return MPI_SUCCESS;
+}
+
+static int ready_range(struct part *part, const char *low_name, int low, int high)
+{
+    OPAL_TRY(check_partition(part, low_name, low));
+    OPAL_TRY(check_partition(part, "partition_high", high));
+    if (low > high)
+        return OPAL_ERROR(MPI_ERR_ARG, "partition_low is %d, but partition_high is %d", low, high);
+    return mark_ready(part, (struct selection){.first = low, .count = high - low + 1});
+}
+
+static int pready_range(const char *low_name, int low, int high, MPI_Request handle)
+{
+    struct part *part;
+    OPAL_TRY(part_get(handle, true, &part));
+    return blame(part, ready_range(part, low_name, low, high));
+}
+
+static int ready_list(struct part *part, int length, const int *list)
+{
+    OPAL_TRY(ompi_check_count("length", length));
+    if (length > 0)
+        OPAL_TRY(ompi_check_pointer("array_of_partitions", list));
+    for (int i = 0; i < length; i++)
+        OPAL_TRY(check_partition(part, "an element of array_of_partitions", list[i]));
+    return mark_ready(part, (struct selection){.list = list, .count = length});
+}
+
+static int pready_list(int length, const int *list, MPI_Request handle)
+{
+    struct part *part;
+    OPAL_TRY(part_get(handle, true, &part));
+    return blame(part, ready_list(part, length, list));
+}
+
+/* A partition that gets no bytes arrives with the end of the message. */
+static bool has_arrived(const struct part *part, int partition)
+{
+    if (part->request.state != OMPI_REQUEST_RUNNING)
+        return true;
+    size_t size = part->data.size / part->partitions, start = partition * size;
+    size_t end = part->greeted ? OPAL_MIN(start + size, part->other.size) : 0;
+    if (start >= end)
+        return false;
+    for (size_t i = start / part->other.piece_size; i * part->other.piece_size < end; i++)
+        if (!part->pieces[i].done)
+            return false;
+    return true;
+}
+
+static int test_partition(struct part *part, int partition, int *flag)
+{
+    OPAL_TRY(check_partition(part, "partition", partition));
+    if (!has_arrived(part, partition))
+        opal_progress_politely();
+    *flag = has_arrived(part, partition);
+    return *flag && part->request.state != OMPI_REQUEST_INACTIVE ? opal_cuda_error(part->fault) : MPI_SUCCESS;
+}
+
+static int parrived(MPI_Request handle, int partition, int *flag)
+{
+    struct part *part;
+    OPAL_TRY(ompi_check_pointer("flag", flag));
+    if (handle == MPI_REQUEST_NULL) {
+        *flag = true;
+        return MPI_SUCCESS;
+    }
+    OPAL_TRY(part_get(handle, false, &part));
+    part->holds++; /* another thread may complete and free it while this one polls */
+    int error = blame(part, test_partition(part, partition, flag));
+    release(part);
+    return error;
+}
+
+/* ---- Entry points. The ABI calls the source of a receive `dest`. ---- */
+
+#define INIT_API(name, buffer_type, sends) \
+    OMPI_API(name, buffer_type buf, int partitions, MPI_Count count, MPI_Datatype datatype, int dest, \
+             int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request) \
+    { \
+        return OMPI_CALL( \
+            comm, part_init(sends, buf, partitions, count, datatype, dest, tag, comm, info, request)); \
+    }
+
+INIT_API(Psend_init, const void *, true)
+INIT_API(Psend_init_c, const void *, true)
+INIT_API(Precv_init, void *, false)
+INIT_API(Precv_init_c, void *, false)
+
+OMPI_API(Pready, int partition, MPI_Request request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, pready_range("partition", partition, partition, request));
+}
+
+OMPI_API(Pready_range, int partition_low, int partition_high, MPI_Request request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, pready_range("partition_low", partition_low, partition_high, request));
+}
+
+OMPI_API(Pready_list, int length, const int array_of_partitions[], MPI_Request request)
+{
+    return OMPI_CALL(MPI_COMM_SELF, pready_list(length, array_of_partitions, request));
+}
+
+OMPI_API(Parrived, MPI_Request request, int partition, int *flag)
+{
+    return OMPI_CALL(MPI_COMM_SELF, parrived(request, partition, flag));
+}
