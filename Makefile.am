@@ -38,6 +38,7 @@ include ompi/comm/Makefile.mk
 include ompi/datatype/Makefile.mk
 include ompi/error/Makefile.mk
 include ompi/group/Makefile.mk
+include ompi/hang/Makefile.mk
 include ompi/info/Makefile.mk
 include ompi/mpich/Makefile.mk
 include ompi/op/Makefile.mk

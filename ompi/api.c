@@ -4,6 +4,7 @@
 #include "ompi/comm/comm.h"
 #include "ompi/error/errhandler.h"
 #include "ompi/runtime/runtime.h"
+#include "ompi/runtime/stats.h"
 
 bool ompi_unguarded;
 
@@ -16,6 +17,8 @@ void ompi_enter_guarded(const char *call)
     if (phase != OMPI_RUNNING)
         opal_fatal("%s was called %s", call,
                    phase == OMPI_BEFORE_INIT ? "before MPI_Init" : "after MPI_Finalize");
+    if (OPAL_UNLIKELY(ompi_stats_on))
+        ompi_stats_enter(call);
     opal_lock();
 }
 
@@ -42,6 +45,8 @@ int ompi_leave_guarded(int error, void *handle, const char *call)
 {
     if (error)
         error = raise_error(error, handle, call);
+    if (OPAL_UNLIKELY(ompi_stats_on))
+        ompi_stats_leave();
     opal_unlock();
     return error;
 }
@@ -53,7 +58,9 @@ int ompi_leave_anytime(int error, const char *call)
     if (!error)
         return MPI_SUCCESS;
     opal_lock();
-    return ompi_leave_guarded(error, MPI_COMM_SELF, call);
+    error = raise_error(error, MPI_COMM_SELF, call);
+    opal_unlock();
+    return error;
 }
 
 void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what)

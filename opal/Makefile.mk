@@ -5,6 +5,7 @@ libopal_la_SOURCES += \
 	opal/copy.c opal/copy.h \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
+	opal/hang.c opal/hang.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
 	opal/outsider.c opal/outsider.h \

@@ -3,6 +3,7 @@ bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
 tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/abi.c tools/mpirun/abi.h \
 	tools/mpirun/handoff.c tools/mpirun/handoff.h \
+	tools/mpirun/hang.c tools/mpirun/hang.h \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \
 	tools/mpirun/job.h \
 	tools/mpirun/launch.c \
@@ -10,6 +11,7 @@ tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/options.c tools/mpirun/options.h \
 	tools/mpirun/output.c tools/mpirun/output.h \
 	tools/mpirun/placement.c \
+	tools/mpirun/report.c \
 	tools/mpirun/server.c \
 	tools/mpirun/supervise.c
 tools_mpirun_mpirun_LDADD = libfolders.la libopal.la

@@ -5,8 +5,8 @@
  * all have posted it. So nobody is still reading the post that it overwrites. */
 #include "ompi/coll/board.h"
 
-#include "mca/pml/pml.h"
 #include "ompi/coll/coll.h"
+#include "ompi/hang/describe.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
 #include "opal/mappable.h"
@@ -15,6 +15,7 @@
 OPAL_PARAM_INT(coll_board_after, 16, -1, 1000000,
                "Collectives that a communicator runs before it gets shared flags; -1 for never");
 OPAL_COUNTER(coll_board_collectives, "Collectives that ran on shared flags");
+OPAL_COUNTER(coll_board_bytes, "Bytes that this process posted for such collectives");
 
 /* Each board is a mapping, of which the kernel allows a process 65,530. Every member reads every
  * flag, so beyond some size the logarithmic algorithms must win; that size is not measured. */
@@ -38,6 +39,7 @@ struct segment {
 
 struct coll_board {
     struct segment *segment;
+    const struct ompi_comm *comm;
     int rank, size;
     uint64_t turns_begun, turns_finished;
     /* What this member posted last. Reading the post itself would fetch the line back from a reader. */
@@ -102,7 +104,7 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
         if (!opal_proc_is_local(ompi_group_proc(group, rank)))
             return;
     struct coll_board *board = opal_alloc(sizeof *board + (size_t)team->size * sizeof board->doorbells[0]);
-    *board = (struct coll_board){.rank = team->rank, .size = team->size};
+    *board = (struct coll_board){.comm = sched->comm, .rank = team->rank, .size = team->size};
     bool able = ++board_count <= MAX_BOARDS && find_doorbells(board, group);
 
     struct opal_segment_name name = {0};
@@ -243,6 +245,7 @@ OPAL_INLINE int finish_turn(void *argument)
     const struct turn *turn = argument;
     turn->board->turns_finished++;
     coll_board_collectives.value++;
+    coll_board_bytes.value += turn->size;
     opal_wake_threads();
     if (OPAL_UNLIKELY(turn->disagrees >= 0))
         return OPAL_ERROR(
@@ -250,6 +253,25 @@ OPAL_INLINE int finish_turn(void *argument)
             "rank %d sent %" PRIu32 " bytes where this rank expected %zu; their counts or datatypes disagree",
             turn->disagrees, flag_of(turn, turn->disagrees)->size[turn->number & 1], turn->size);
     return MPI_SUCCESS;
+}
+
+static void describe_turn(const struct turn *turn, bool blocking)
+{
+    const struct coll_board *board = turn->board;
+    hang_awaits_collective(board->comm, blocking);
+    for (int member = 0; member < board->size; member++)
+        if (member != board->rank && flag_of(turn, member)->turn < turn->number)
+            hang_held_by(ompi_group_proc(board->comm->local.group, member));
+}
+
+static void describe_blocking(const void *turn)
+{
+    describe_turn(turn, true);
+}
+
+static void describe_recorded(const void *turn)
+{
+    describe_turn(turn, false);
 }
 
 /* Emits the steps after which every member's `size` bytes can be read, until finish_turn. `room`
@@ -268,7 +290,8 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
     turn->mine = mine;
     turn->size = size;
     turn->next = -1;
-    sched_poll(sched, all_have_posted, turn);
+    sched_poll_for(sched, all_have_posted,
+                   sched->mode == SCHED_BLOCKING ? describe_blocking : describe_recorded, turn);
     return turn;
 }
 

@@ -1,7 +1,7 @@
 /* The schedule engine: one function starts a step, whether as it is emitted or from a record. */
 #include "ompi/coll/sched.h"
 
-#include "mca/pml/pml.h"
+#include "ompi/hang/describe.h"
 #include "ompi/request/request.h"
 #include "opal/pool.h"
 
@@ -35,7 +35,8 @@ static struct opal_pool request_pool = OPAL_POOL_INIT(struct sched_request);
 static struct opal_list ready = OPAL_LIST_INIT(ready);
 static size_t ready_count;
 static bool ready_poll(void);
-static struct opal_poller poller = {.poll = ready_poll};
+static bool ready_at_rest(struct opal_tally *tally);
+static struct opal_poller poller = {.poll = ready_poll, .at_rest = ready_at_rest};
 
 /* ---- Running steps ---- */
 
@@ -203,6 +204,54 @@ static bool ready_poll(void)
     return busy;
 }
 
+/* ---- What schedules wait for ---- */
+
+/* The next step, if that waits for a flag of another process. */
+static const struct sched_step *awaited_flag(const struct sched_request *recorded)
+{
+    if (recorded->next_step == recorded->sched.step_count)
+        return NULL;
+    const struct sched_step *step = &recorded->sched.steps[recorded->next_step];
+    return step->kind == SCHED_POLL && step->poll.describe ? step : NULL;
+}
+
+static bool ready_at_rest(struct opal_tally *tally)
+{
+    (void)tally;
+    OPAL_LIST_EACH (link, &ready)
+        if (!awaited_flag(OPAL_CONTAINER_OF(link, struct sched_request, link)))
+            return false;
+    return true;
+}
+
+static void describe_message(const struct pml_request *transfer, const void *subject)
+{
+    const struct sched *sched = subject;
+    if (transfer->on_done == on_message_done &&
+        OPAL_CONTAINER_OF(transfer, struct sched_message, transfer)->sched == sched)
+        hang_held_by_peer_of(transfer, sched->comm);
+}
+
+static void describe_messages(const void *subject)
+{
+    const struct sched *sched = subject;
+    hang_awaits_collective(sched->comm, sched->mode == SCHED_BLOCKING);
+    pml_each_pending(describe_message, sched);
+}
+
+static void recorded_describe(const void *request)
+{
+    const struct sched_request *recorded = request;
+    const struct sched_step *step = awaited_flag(recorded);
+    if (step) {
+        step->poll.describe(step->poll.argument);
+        return;
+    }
+    describe_messages(&recorded->sched);
+    if (!recorded->awaits_messages)
+        hang_may_end();
+}
+
 /* ---- Emitting steps ---- */
 
 void sched_record(struct sched *sched, const struct sched_step *step)
@@ -243,7 +292,7 @@ void sched_copy(struct sched *sched, const struct convertor *from, const struct 
 void sched_await_messages(const struct sched *sched)
 {
     for (struct opal_wait wait = {0}; sched->pending;)
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, describe_messages, sched);
 }
 
 /* ---- Resources ---- */
@@ -340,8 +389,10 @@ static int recorded_start(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct ompi_request_kind recorded_kind = {
-    .outcome = recorded_outcome, .destroy = recorded_destroy, .start = recorded_start};
+static const struct ompi_request_kind recorded_kind = {.outcome = recorded_outcome,
+                                                       .destroy = recorded_destroy,
+                                                       .start = recorded_start,
+                                                       .describe = recorded_describe};
 
 static OPAL_NOINLINE int end_blocking(struct sched *sched)
 {

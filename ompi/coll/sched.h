@@ -76,6 +76,7 @@ struct sched_step {
         } call;
         struct {
             sched_poll_fn *function;
+            opal_describe_fn *describe;
             void *argument;
         } poll;
     };
@@ -139,15 +140,22 @@ OPAL_INLINE void sched_call(struct sched *sched, sched_call_fn *function, void *
         sched_fail(sched, error);
 }
 
-/* For shared flags. Whoever sets the flag rings this process's doorbell. */
-OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument)
+/* For shared flags. Whoever sets the flag rings this process's doorbell. `describe` is given `argument`. */
+OPAL_INLINE void sched_poll_for(struct sched *sched, sched_poll_fn *function, opal_describe_fn *describe,
+                                void *argument)
 {
     if (sched->mode != SCHED_BLOCKING) {
-        sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, argument}});
+        sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, describe, argument}});
         return;
     }
     for (struct opal_wait wait = {0}; !function(sched, argument);)
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, describe, argument);
+}
+
+/* For a step that may finish by itself. */
+OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument)
+{
+    sched_poll_for(sched, function, NULL, argument);
 }
 
 OPAL_INLINE void sched_wait(struct sched *sched)

@@ -3,6 +3,7 @@
  * An attached buffer only sets a budget; the copies come from malloc. So a buffer cannot fragment,
  * every send that the standard's model would accept is accepted, and an automatic buffer is the same
  * thing with no limit. */
+#include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 #include "ompi/runtime/foreign.h"
 
@@ -30,6 +31,7 @@ static_assert(sizeof(struct buffered_message) <= MPI_BSEND_OVERHEAD, "the overhe
 struct flush {
     struct ompi_request request;
     struct queued queued;
+    const struct p2p_buffer *buffer;
 };
 
 static struct opal_pool flush_pool = OPAL_POOL_INIT(struct flush);
@@ -111,7 +113,19 @@ static int flush_destroy(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct ompi_request_kind flush_kind = {.outcome = flush_outcome, .destroy = flush_destroy};
+static void flush_describe(const void *request)
+{
+    const struct flush *flush = request;
+    for (const struct opal_list *link = flush->buffer->queue.next; link != &flush->queued.link;
+         link = link->next) {
+        const struct queued *queued = OPAL_CONTAINER_OF(link, struct queued, link);
+        if (!queued->flush)
+            hang_awaits_transfer(&OPAL_CONTAINER_OF(queued, struct buffered_message, queued)->transfer);
+    }
+}
+
+static const struct ompi_request_kind flush_kind = {
+    .outcome = flush_outcome, .destroy = flush_destroy, .describe = flush_describe};
 
 static MPI_Request flush_start(struct p2p_buffer *buffer)
 {
@@ -120,6 +134,7 @@ static MPI_Request flush_start(struct p2p_buffer *buffer)
     struct flush *flush = opal_pool_take(&flush_pool);
     ompi_request_init(&flush->request, &flush_kind, NULL, false);
     flush->queued.flush = &flush->request;
+    flush->buffer = buffer;
     opal_list_append(&buffer->queue, &flush->queued.link);
     complete_flushes(buffer);
     return ompi_request_handle(&flush->request);

@@ -1,6 +1,8 @@
 /* The request behind a nonblocking or persistent send or receive. */
 #include "ompi/p2p/operation.h"
 
+#include "ompi/hang/describe.h"
+
 struct opal_pool p2p_request_pool = OPAL_POOL_INIT(struct p2p_request);
 
 void p2p_on_transfer_done(struct pml_request *transfer)
@@ -74,5 +76,13 @@ static int p2p_destroy(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-const struct ompi_request_kind p2p_request_kind = {
-    .outcome = p2p_outcome, .destroy = p2p_destroy, .start = p2p_start, .cancel = p2p_cancel};
+static void p2p_describe(const void *request)
+{
+    hang_awaits_transfer(&((const struct p2p_request *)request)->transfer);
+}
+
+const struct ompi_request_kind p2p_request_kind = {.outcome = p2p_outcome,
+                                                   .destroy = p2p_destroy,
+                                                   .start = p2p_start,
+                                                   .cancel = p2p_cancel,
+                                                   .describe = p2p_describe};

@@ -1,4 +1,5 @@
 /* Probes, matched probes, and the receives that go with those. */
+#include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 
 /* The object behind an MPI_Message. */
@@ -51,7 +52,7 @@ static int probe(unsigned form, int source, int tag, MPI_Comm comm_handle, int *
     }
     for (struct opal_wait wait = {0}; !seen && form & WAITING;
          seen = look(comm, pattern, form, message, &found))
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, hang_awaits_message, &pattern);
     ompi_comm_release(comm);
     *flag = seen;
     if (seen)

@@ -1,4 +1,5 @@
 /* A send and a receive in one call. */
+#include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 
 static const struct p2p_names separate_names[] = {
@@ -61,8 +62,20 @@ static int exchange_destroy(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct ompi_request_kind exchange_kind = {.outcome = exchange_outcome,
-                                                       .destroy = exchange_destroy};
+static void describe_half(const struct pml_request *transfer, const void *exchange)
+{
+    if (transfer->on_done == on_half_done &&
+        OPAL_CONTAINER_OF(transfer, struct half, transfer)->exchange == exchange)
+        hang_awaits_transfer(transfer);
+}
+
+static void exchange_describe(const void *exchange)
+{
+    pml_each_pending(describe_half, exchange);
+}
+
+static const struct ompi_request_kind exchange_kind = {
+    .outcome = exchange_outcome, .destroy = exchange_destroy, .describe = exchange_describe};
 
 static int exchange_start(const struct p2p_operation *send, const struct p2p_operation *receive, bool replace,
                           struct exchange **result)

@@ -1,4 +1,5 @@
 /* The completion calls: wait, test and get_status, each for one, any, some and all requests. */
+#include "ompi/hang/describe.h"
 #include "ompi/request/request.h"
 
 enum how {
@@ -85,10 +86,32 @@ static int batch_end(struct batch *batch)
     return MPI_ERR_IN_STATUS;
 }
 
+static void describe_one(const void *subject)
+{
+    const struct ompi_request *request = subject;
+    if (request->state == OMPI_REQUEST_RUNNING && request->kind->describe)
+        request->kind->describe(request);
+    else
+        hang_may_end();
+}
+
+struct several {
+    int count;
+    const MPI_Request *handles;
+};
+
+static void describe_several(const void *subject)
+{
+    const struct several *several = subject;
+    for (int i = 0; i < several->count; i++)
+        if (state_of(several->handles[i]) == OMPI_REQUEST_RUNNING)
+            describe_one(several->handles[i]);
+}
+
 OPAL_INLINE void await(MPI_Request handle)
 {
     for (struct opal_wait wait = {0}; state_of(handle) == OMPI_REQUEST_RUNNING;)
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, describe_one, handle);
 }
 
 int ompi_request_wait(MPI_Request handle, MPI_Status *status)
@@ -135,7 +158,8 @@ OPAL_INLINE int complete_all(int count, MPI_Request *handles, enum how how, int 
     *flag = how == WAIT || test_all(count, handles);
     struct batch batch = {.statuses = statuses};
     for (int i = 0; *flag && i < count; i++) {
-        await(handles[i]);
+        for (struct opal_wait wait = {0}; state_of(handles[i]) == OMPI_REQUEST_RUNNING;)
+            opal_wait_step_for(&wait, describe_several, &(struct several){count, handles});
         batch_collect(&batch, handles, i, how);
     }
     return batch_end(&batch);
@@ -165,7 +189,7 @@ static int seek_complete(int count, const MPI_Request *handles, enum how how)
         return first_complete(count, handles);
     }
     for (struct opal_wait wait = {0}; found == ALL_RUNNING; found = first_complete(count, handles))
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, describe_several, &(struct several){count, handles});
     return found;
 }
 

@@ -1,8 +1,10 @@
 /* Starting and ending MPI. */
 #include "mca/pml/pml.h"
 #include "ompi/datatype/type.h"
+#include "ompi/hang/hang.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
+#include "ompi/runtime/stats.h"
 #include "opal/param.h"
 
 #include <pthread.h>
@@ -16,13 +18,13 @@ static int init(int required, int *provided)
 {
     if (atomic_load(&ompi_phase) != OMPI_BEFORE_INIT)
         return OPAL_ERROR(MPI_ERR_OTHER, "MPI has already been initialised");
-    OPAL_TRY(opal_rte_init());
+    OPAL_TRY(hang_run_with_helpers(opal_rte_init));
     OPAL_TRY(ompi_check_pointer("provided", provided));
     if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
         return OPAL_ERROR(MPI_ERR_ARG, "required is %d, which is not a level of thread support", required);
     OPAL_TRY(opal_params_read());
-    int error = pml_init(); /* its plug-ins add parameters */
+    int error = hang_run_with_helpers(pml_init); /* its plug-ins add parameters */
     if (opal_job.rank == 0)
         opal_params_warn_unknown();
     OPAL_TRY(error);
@@ -31,11 +33,13 @@ static int init(int required, int *provided)
     ompi_comms_init();
     OPAL_TRY(opal_rte_share());
     pml_explain();
+    hang_watch();
+    ompi_stats_start();
 
     main_thread = pthread_self();
     *provided = ompi_thread_level = required;
     opal_threaded = required == MPI_THREAD_MULTIPLE;
-    ompi_unguarded = !opal_threaded;
+    ompi_unguarded = !opal_threaded && !ompi_stats_on;
     atomic_store(&ompi_phase, OMPI_RUNNING);
     return MPI_SUCCESS;
 }
@@ -56,9 +60,12 @@ static int finalize(void)
 {
     OPAL_TRY(ompi_comms_finalize());
     p2p_buffers_detach_all();
+    hang_finalizing = true;
+    ompi_stats_report();
     opal_job.finishing = true;
     /* Until all have arrived, a peer may still need this process's progress, or its memory. */
     OPAL_TRY(opal_rte_fence());
+    hang_finalizing = false;
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
     opal_rte_finalize();
     pml_finalize();

@@ -54,7 +54,7 @@ check_ends 6 'mpirun: rank 2 exited with status 6 without calling MPI_Finalize' 
 
 start() {
     rm out
-    mpirun -n 3 "$@" >out 2>err &
+    mpirun --mca hang_action off -n 3 "$@" >out 2>err &
     await has_lines 3 out
 }
 

@@ -44,6 +44,7 @@ int placement_plan(struct job *job);
 /* server.c: the PMIx server. It raises SERVER_SIGNAL after changing an atomic member of the job. */
 #define SERVER_SIGNAL SIGURG
 int server_start(struct job *job);
+const char *server_job_name(void);
 /* Adds what a rank needs to reach the server to a malloc'ed environment. */
 int server_add_environment(int rank, char ***environment);
 

@@ -4,7 +4,7 @@
 #include "opal/error.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/handoff.h"
-#include "tools/mpirun/job.h"
+#include "tools/mpirun/hang.h"
 #include "tools/mpirun/output.h"
 
 #include <fcntl.h>
@@ -32,7 +32,8 @@ static struct outcome run(struct job *job)
     if (placement_plan(job) != MPI_SUCCESS || launch_prepare(job) != MPI_SUCCESS)
         return own_failure();
     supervise_block_signals();
-    bool started = server_start(job) == MPI_SUCCESS && launch_ranks(job) == MPI_SUCCESS;
+    bool started = server_start(job) == MPI_SUCCESS && hang_prepare(job) == MPI_SUCCESS &&
+                   launch_ranks(job) == MPI_SUCCESS;
     struct outcome outcome = started ? supervise_job(job) : own_failure();
     if (outcome.status == 0)
         output_await_writers(STRAGGLER_PATIENCE);
@@ -70,13 +71,14 @@ int main(int argc, char **argv)
     if (abi_select(&job.options) != MPI_SUCCESS)
         opal_fatal("%s", opal_error_text());
     if (handoff_is_needed(&job.options)) {
+        hang_set_deadline(job.options.timeout);
         handoff_run(&job.options);
         opal_warn("%s", opal_error_text());
         _exit(EXIT_FAILURE);
     }
     struct outcome outcome = run(&job);
     if (outcome.message)
-        opal_warn("%s", outcome.message);
+        fprintf(stderr, "%s: %s\n", opal_speaker, outcome.message); /* it may be too long for opal_warn */
     if (outcome.signal == SIGINT)
         raise(SIGINT);     /* a shell leaves its loop only if the command died of the signal */
     _exit(outcome.status); /* exit would run libraries' destructors under PMIx's thread */

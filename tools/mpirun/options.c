@@ -99,10 +99,12 @@ static int take_parameter(const struct use *use)
     return add_setting(use, OPAL_PARAM_PREFIX, &use->options->environment);
 }
 
-static int take_explain(const struct use *use)
+/* For an option that is named after the parameter that it turns on. */
+static int take_switch(const struct use *use)
 {
     struct use setting = *use;
-    setting.values[0] = "explain=true";
+    setting.values[0] = (char *)use->name + strspn(use->name, "-");
+    setting.values[1] = "true";
     return take_parameter(&setting);
 }
 
@@ -209,7 +211,9 @@ static const struct option {
     {"bind-to", 1, "--bind-to LEVEL", "none, " LEVEL_NAMES, .take = take_binding},
     {"map-by", 1, "--map-by [ppr:N:]LEVEL[:PE=N]", "Deal the ranks to the objects of a level, or of node",
      .take = take_mapping},
-    {"explain", 0, "--explain", "Print the routes between the ranks, and why", .take = take_explain},
+    {"explain", 0, "--explain", "Print the routes between the ranks, and why", .take = take_switch},
+    {"stats", 0, "--stats", "Print at the end where the time in MPI went, and the traffic",
+     .take = take_switch},
     {"report-bindings", 0, "--report-bindings", "Print each rank's CPUs", FLAG(report_bindings)},
     {"tag-output prepend-rank l", 0, "--tag-output", "Start each line with [RANK]", FLAG(tag_output)},
     {"timeout", 1, "--timeout SECONDS", "End the job after this long, with status 124", .take = take_timeout},

@@ -215,6 +215,11 @@ int server_start(struct job *job)
     return MPI_SUCCESS;
 }
 
+const char *server_job_name(void)
+{
+    return job_name;
+}
+
 int server_add_environment(int rank, char ***environment)
 {
     pmix_proc_t proc;

@@ -1,7 +1,8 @@
 /* Watches a running job, and decides when and why it ends. The main thread sleeps here until a
- * signal comes: from the user, from the kernel for an ended rank, or from the PMIx server. Only the
- * first cause of failure is reported, since the later ones are mostly its effects. */
-#include "tools/mpirun/job.h"
+ * signal comes (from the user, from the kernel for an ended rank, or from the PMIx server) or it is time
+ * to look for a deadlock. Only the first cause of failure is reported, since the later ones are mostly its
+ * effects. */
+#include "tools/mpirun/hang.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,7 +17,7 @@
 /* A dying process loses its connection first. Its exit status, which says more, is worth this wait. */
 #define STATUS_PATIENCE (250 * MILLISECOND)
 
-enum { TIMEOUT_STATUS = 124 }; /* as timeout(1) */
+enum { DEADLOCK_STATUS = 123, TIMEOUT_STATUS = 124 /* as timeout(1) */ };
 
 struct watch {
     struct job *job;
@@ -104,6 +105,20 @@ static void judge_end(struct watch *watch, int rank, enum stage stage, bool job_
         set_outcome(watch, status, opal_format("rank %d exited with status %d", rank, status));
 }
 
+static void judge_time(struct watch *watch)
+{
+    const struct job *job = watch->job;
+    char *report;
+    if (opal_now() >= watch->timeout) {
+        report = hang_survey(job);
+        fail(watch, TIMEOUT_STATUS,
+             opal_format("the job ran past its --timeout of %g s%s", job->options.timeout, report));
+        free(report);
+    } else if (opal_now() >= hang_next_look() && (report = hang_look(job))) {
+        fail(watch, DEADLOCK_STATUS, report);
+    }
+}
+
 static void judge(struct watch *watch)
 {
     const struct job *job = watch->job;
@@ -132,9 +147,8 @@ static void judge(struct watch *watch)
     for (int rank = 0; rank < job->size && !watch->ending; rank++)
         if (job->ranks[rank].end.si_pid)
             judge_end(watch, rank, job->ranks[rank].stage, job_uses_mpi);
-    if (!watch->ending && watch->running && opal_now() >= watch->timeout)
-        fail(watch, TIMEOUT_STATUS,
-             opal_format("the job ran past its --timeout of %g s", job->options.timeout));
+    if (!watch->ending && watch->running)
+        judge_time(watch);
 }
 
 static void handle(struct watch *watch, int signal)
@@ -185,7 +199,8 @@ struct outcome supervise_job(struct job *job)
     if (job->options.timeout > 0)
         watch.timeout = opal_now() + (uint64_t)(job->options.timeout * SECOND);
     while (watch.running && !(watch.ending && opal_now() >= watch.deadline)) {
-        handle(&watch, await_signal(watch.deadline == NEVER ? watch.timeout : watch.deadline));
+        uint64_t next_look = OPAL_MIN(watch.timeout, hang_next_look());
+        handle(&watch, await_signal(watch.deadline == NEVER ? next_look : watch.deadline));
         if (!watch.ending)
             judge(&watch);
     }

@@ -1,0 +1,307 @@
+/* Puts a wait into words: peers by their ranks in MPI_COMM_WORLD, communicators by name or by members, and
+ * the unreceived message that comes nearest to matching. It runs with the lock held. */
+#include "ompi/hang/describe.h"
+
+#include "ompi/hang/hang.h"
+#include "opal/pool.h"
+
+enum { MOST_LINES = 4 }; /* a line and its near miss name at most two peers */
+static_assert(2 * MOST_LINES <= OPAL_HANG_PEERS, "all peers have a place");
+
+_Thread_local bool hang_finalizing;
+
+static struct {
+    struct opal_hang_wait *wait;
+    struct opal_hang_answer *answer;
+    FILE *text;
+    int lines;
+} current;
+
+void hang_may_end(void)
+{
+    current.answer->stuck = false;
+}
+
+void hang_held_by(opal_proc proc)
+{
+    if (!opal_proc_is_outsider(proc) && proc < OPAL_HANG_RANKS)
+        current.answer->awaited[proc / 64] |= UINT64_C(1) << proc % 64;
+}
+
+static void held_by_member(const struct ompi_group *group, int rank)
+{
+    if (rank != MPI_ANY_SOURCE) {
+        hang_held_by(ompi_group_proc(group, rank));
+        return;
+    }
+    for (int member = 0; member < group->size; member++)
+        if (member != group->rank)
+            hang_held_by(ompi_group_proc(group, member));
+}
+
+void hang_held_by_peer_of(const struct pml_request *transfer, const struct ompi_comm *comm)
+{
+    struct pml_key key = transfer->entry.key;
+    if (transfer->state != PML_POSTED)
+        hang_held_by(pml_request_proc(transfer));
+    else
+        held_by_member(key.context % OMPI_CHANNELS == OMPI_CHANNEL_LOCAL ? comm->local.group
+                                                                         : comm->remote.group,
+                       key.source);
+}
+
+/* ---- Communicators. Nothing lists them, so a search goes through the pools. ---- */
+
+/* Starts with `*place` zero, and ends with NULL. */
+static const struct ompi_comm *next_comm(uint32_t *place)
+{
+    if (*place < 2)
+        return (*place)++ ? &ompi_comm_self : &ompi_comm_world;
+    const void *object;
+    while ((object = opal_pool_place((*place)++ - 2)) && !ompi_is_object(object, OMPI_COMM))
+        continue;
+    return object;
+}
+
+/* These two give NULL if the communicator has been freed. */
+static const struct ompi_comm *comm_of_receive(uint32_t context)
+{
+    const struct ompi_comm *comm;
+    for (uint32_t place = 0; (comm = next_comm(&place)) && comm->context_id != context / OMPI_CHANNELS;)
+        continue;
+    return comm;
+}
+
+static const struct ompi_comm *comm_of_send(opal_proc to, uint32_t context)
+{
+    const struct ompi_comm *comm;
+    for (uint32_t place = 0; (comm = next_comm(&place));) {
+        int rank = comm->remote.group ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED;
+        if (rank != MPI_UNDEFINED &&
+            ompi_side_context(&comm->remote, rank, context % OMPI_CHANNELS) == context)
+            break;
+    }
+    return comm;
+}
+
+static void say_group(const struct ompi_group *group)
+{
+    int *ranks = opal_resize(NULL, (size_t)group->size, sizeof *ranks);
+    bool foreign = false;
+    for (int i = 0; i < group->size; i++) {
+        ranks[i] = ompi_group_proc(group, i);
+        foreign |= opal_proc_is_outsider(ranks[i]);
+    }
+    if (foreign)
+        fputs("processes of another job", current.text);
+    else
+        opal_print_ranks(current.text, ranks, group->size);
+    free(ranks);
+}
+
+static void say_comm(const struct ompi_comm *comm)
+{
+    if (!comm) {
+        fputs("a freed communicator", current.text);
+    } else if (comm->name && *comm->name) {
+        fprintf(current.text, ompi_is_predefined(comm->handle) ? "%s" : "\"%s\"", comm->name);
+    } else if (comm->inter) {
+        fputs("an intercommunicator to ", current.text);
+        say_group(comm->remote.group);
+    } else {
+        fprintf(current.text, "a %s of ",
+                comm->owner_kind == OMPI_WIN    ? "window"
+                : comm->owner_kind == OMPI_FILE ? "file"
+                                                : "communicator");
+        say_group(comm->local.group);
+    }
+}
+
+/* The program knows the process by `rank`, or that is MPI_UNDEFINED. */
+static void say_proc(opal_proc proc, int rank)
+{
+    if (opal_proc_is_outsider(proc)) {
+        fputs("a process of another job", current.text);
+    } else {
+        fputc(OPAL_HANG_PEER, current.text);
+        current.wait->peers[current.wait->peer_count++] = proc;
+    }
+    if (rank != MPI_UNDEFINED && rank != proc)
+        fprintf(current.text, " (as %d)", rank);
+}
+
+static void say_member(const struct ompi_comm *comm, int rank)
+{
+    if (rank == MPI_ANY_SOURCE)
+        fputs("any rank", current.text);
+    else if (comm)
+        say_proc(ompi_group_proc(comm->remote.group, rank), rank);
+    else
+        fprintf(current.text, "member %d", rank);
+}
+
+static bool is_users(const struct ompi_comm *comm, uint32_t context)
+{
+    return context % OMPI_CHANNELS == OMPI_CHANNEL_USER && !(comm && comm->owner_kind);
+}
+
+static void say_tag_and_comm(const struct ompi_comm *comm, struct pml_key key)
+{
+    if (is_users(comm, key.context) && key.tag == MPI_ANY_TAG)
+        fputs(" with any tag", current.text);
+    else if (is_users(comm, key.context))
+        fprintf(current.text, " with tag %d", key.tag);
+    fputs(" on ", current.text);
+    say_comm(comm);
+}
+
+/* False if the description is long enough. */
+static bool begin_line(void)
+{
+    if (current.lines++ >= MOST_LINES)
+        return false;
+    fputs(current.lines > 1 ? "\nand " : "", current.text);
+    return true;
+}
+
+/* ---- Near misses ---- */
+
+/* In order of how likely each is to be the programmer's slip. */
+enum difference { WRONG_TAG, WRONG_COMM, WRONG_SOURCE, NO_NEAR_MISS };
+
+struct search {
+    const struct ompi_comm *comm;
+    struct pml_key pattern;
+    enum difference difference;
+    opal_proc from;
+    struct pml_key envelope;
+};
+
+static void compare(opal_proc from, struct pml_key envelope, void *argument)
+{
+    struct search *search = argument;
+    struct pml_key pattern = search->pattern;
+    bool comm = envelope.context == pattern.context;
+    bool tag = envelope.tag == pattern.tag || pattern.tag == MPI_ANY_TAG;
+    bool source = pattern.source == MPI_ANY_SOURCE ||
+                  from == ompi_group_proc(search->comm->remote.group, pattern.source);
+    enum difference difference = !tag ? WRONG_TAG : !comm ? WRONG_COMM : WRONG_SOURCE;
+    if (comm + tag + source == 2 && difference < search->difference &&
+        envelope.context % OMPI_CHANNELS == OMPI_CHANNEL_USER)
+        *search = (struct search){search->comm, pattern, difference, from, envelope};
+}
+
+static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
+{
+    struct search search = {comm, pattern, .difference = NO_NEAR_MISS};
+    pml_each_unexpected(compare, &search);
+    if (search.difference == NO_NEAR_MISS)
+        return;
+    fputs(search.difference == WRONG_SOURCE ? "\nnear miss: such a message has come, but from "
+                                            : "\nnear miss: a message has come from ",
+          current.text);
+    say_proc(search.from, search.difference == WRONG_COMM ? MPI_UNDEFINED : search.envelope.source);
+    if (search.difference == WRONG_TAG) {
+        fprintf(current.text, ", but with tag %d", search.envelope.tag);
+    } else if (search.difference == WRONG_COMM) {
+        fputs(", but on ", current.text);
+        say_comm(comm_of_receive(search.envelope.context));
+    }
+}
+
+/* ---- The kinds of wait ---- */
+
+static void awaits_match(const char *what, struct pml_key pattern)
+{
+    const struct ompi_comm *comm = comm_of_receive(pattern.context);
+    if (comm)
+        held_by_member(comm->remote.group, pattern.source);
+    if (!begin_line())
+        return;
+    fprintf(current.text, "%s ", is_users(comm, pattern.context) ? what : "waiting for");
+    say_member(comm, pattern.source);
+    say_tag_and_comm(comm, pattern);
+    if (comm && is_users(comm, pattern.context))
+        say_near_miss(comm, pattern);
+}
+
+static void awaits_sent(const struct pml_request *send)
+{
+    opal_proc to = pml_request_proc(send);
+    hang_held_by(to);
+    if (!begin_line())
+        return;
+    const struct ompi_comm *comm = comm_of_send(to, send->entry.key.context);
+    fprintf(current.text, "sending %zu byte%s to ", send->data.size, send->data.size == 1 ? "" : "s");
+    say_proc(to, comm ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED);
+    say_tag_and_comm(comm, send->entry.key);
+}
+
+void hang_awaits_transfer(const void *subject)
+{
+    const struct pml_request *transfer = subject;
+    if (transfer->state != PML_POSTED && transfer->state != PML_OFFERED)
+        hang_may_end();
+    if (transfer->entry.key.context == PML_OWN_CONTEXT)
+        hang_may_end();
+    else if (transfer->state == PML_POSTED || transfer->state == PML_RECEIVING)
+        awaits_match("receiving from", transfer->entry.key);
+    else if (transfer->state != PML_DONE)
+        awaits_sent(transfer);
+}
+
+void hang_awaits_message(const void *subject)
+{
+    awaits_match("looking for a message from", *(const struct pml_key *)subject);
+}
+
+void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank)
+{
+    held_by_member(comm->remote.group, rank);
+    if (!begin_line())
+        return;
+    fprintf(current.text, "%s ", what);
+    say_member(comm, rank);
+    fputs(" on ", current.text);
+    say_comm(comm);
+}
+
+/* The first member, and the context that it chose. */
+static uint64_t side_identity(const struct ompi_side *side)
+{
+    return (uint64_t)(ompi_group_proc(side->group, 0) + 1) << 32 |
+           ompi_side_context(side, 0, OMPI_CHANNEL_USER);
+}
+
+void hang_awaits_collective(const struct ompi_comm *comm, bool blocking)
+{
+    if (blocking) {
+        current.wait->collective = OPAL_MIN(side_identity(&comm->local), side_identity(&comm->remote));
+        current.wait->turn = comm->collectives_started;
+    }
+    if (!begin_line())
+        return;
+    fputs(blocking ? "on " : "waiting for a nonblocking collective on ", current.text);
+    say_comm(comm);
+}
+
+void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_hang_wait *wait,
+                   struct opal_hang_answer *answer)
+{
+    *wait = (struct opal_hang_wait){0};
+    current.wait = wait;
+    current.answer = answer;
+    current.lines = 0;
+    if (opal_job.meets_outsiders) /* whose state and traffic mpirun does not see */
+        hang_may_end();
+    if (hang_finalizing) {
+        answer->finalizing = true;
+    } else if (!describe || !(current.text = fmemopen(wait->text, sizeof wait->text - 1, "w"))) {
+        hang_may_end();
+    } else {
+        describe(subject);
+        if (current.lines > MOST_LINES)
+            fprintf(current.text, "\nand %d more", current.lines - MOST_LINES);
+        fclose(current.text);
+    }
+}

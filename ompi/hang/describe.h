@@ -1,0 +1,26 @@
+/* How an opal_describe_fn says what a wait is for. Having one claims that only another process can end the
+ * wait, by sending a message or writing to shared memory; where that may not be so it calls hang_may_end. */
+#pragma once
+
+#include "mca/pml/inspect.h"
+#include "ompi/comm/comm.h"
+
+void hang_may_end(void);
+
+/* Each of these adds a line to the description. The subject of the first two is a pml_request, and the
+ * pml_key that a probe looks for. */
+opal_describe_fn hang_awaits_transfer, hang_awaits_message;
+/* `what` is, say, "waiting for the lock of". `rank` may be MPI_ANY_SOURCE. */
+void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank);
+/* Follow it with the members that hold this one up, so that a cycle can be found. */
+void hang_awaits_collective(const struct ompi_comm *comm, bool blocking);
+
+/* These add no line, and name a process that holds this one up. */
+void hang_held_by(opal_proc proc);
+void hang_held_by_peer_of(const struct pml_request *transfer, const struct ompi_comm *comm);
+
+/* For watch.c. Fills all of `wait` but its call and site, and adds to `answer`. */
+struct opal_hang_wait;
+struct opal_hang_answer;
+void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_hang_wait *wait,
+                   struct opal_hang_answer *answer);

@@ -1,0 +1,87 @@
+/* What the system knows of this process: which threads it has, and what is on the stack. */
+#include "ompi/hang/hang.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { THREAD_NAME = 16, DEEPEST_CALL = 64 };
+
+/* ---- Threads. A new one inherits its creator's name, which is how helpers are marked. ---- */
+
+int hang_run_with_helpers(int start(void))
+{
+    char own_name[THREAD_NAME] = "";
+    prctl(PR_GET_NAME, own_name);
+    prctl(PR_SET_NAME, "tern-helper");
+    int error = start();
+    prctl(PR_SET_NAME, own_name);
+    return error;
+}
+
+static bool is_helper(int tasks, const char *task)
+{
+    char path[NAME_MAX + 8], name[THREAD_NAME + 1] = "";
+    snprintf(path, sizeof path, "%s/comm", task);
+    int file = openat(tasks, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool named = read(file, name, THREAD_NAME) > 0;
+    close(file);
+    return named && (strcmp(name, "tern-helper\n") == 0 || strcmp(name, "tern-tcp\n") == 0);
+}
+
+int hang_count_callers(void)
+{
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks)
+        return INT_MAX;
+    int helpers = 0;
+    for (const struct dirent *task; (task = readdir(tasks));)
+        helpers += *task->d_name != '.' && is_helper(dirfd(tasks), task->d_name);
+    /* A listing can miss a thread while others come and go; the count of links cannot. */
+    struct stat folder;
+    int callers = fstat(dirfd(tasks), &folder) == 0 ? (int)folder.st_nlink - 2 - helpers : INT_MAX;
+    closedir(tasks);
+    return callers;
+}
+
+/* ---- The stack ---- */
+
+/* "MPI_Send" for that function or its profiling twin, else NULL. */
+static const char *mpi_name(const char *symbol)
+{
+    symbol += symbol && *symbol == 'P';
+    return symbol && strncmp(symbol, "MPI_", 4) == 0 ? symbol : NULL;
+}
+
+/* The program's frame is the first that is neither in an MPI library nor in a profiler's wrapper. */
+void hang_find_call(struct opal_hang_wait *wait)
+{
+    void *frames[DEEPEST_CALL];
+    int count = backtrace(frames, DEEPEST_CALL);
+    const char *call = NULL;
+    for (int i = 0; i < count; i++) {
+        const char *address = (const char *)frames[i] - 1; /* within the call, not after it */
+        Dl_info frame;
+        struct link_map *module;
+        if (!dladdr1(address, &frame, (void **)&module, RTLD_DL_LINKMAP))
+            break;
+        if (mpi_name(frame.dli_sname)) {
+            call = mpi_name(frame.dli_sname);
+        } else if (call && strncmp(basename(module->l_name), "libmpi", 6) != 0) {
+            char *path = realpath(*module->l_name ? module->l_name : "/proc/self/exe", NULL);
+            snprintf(wait->site.module, sizeof wait->site.module, "%s", path ?: "");
+            wait->site.address = (uintptr_t)address - module->l_addr;
+            free(path);
+            break;
+        }
+    }
+    snprintf(wait->call, sizeof wait->call, "%s", call ?: "an MPI call");
+}

@@ -1,0 +1,177 @@
+/* What a rank does in a long wait: it answers mpirun's questions, as opal/hang.h lays down, and prints its
+ * own state when it has waited longer than the user allows. */
+#include "ompi/hang/describe.h"
+#include "ompi/hang/hang.h"
+#include "opal/param.h"
+
+#include <time.h>
+
+enum action { ACTION_END, ACTION_REPORT, ACTION_OFF };
+static const char *const actions[] = {"end", "report", "off", NULL};
+
+OPAL_PARAM_CHOICE(hang_action, ACTION_END, actions, "What mpirun does about a deadlock on one node");
+OPAL_PARAM_INT(hang_interval, OPAL_HANG_INTERVAL, 10, 3600000,
+               "Milliseconds between mpirun's looks for a deadlock, of which it takes three or four");
+OPAL_PARAM_INT(hang_report_after, 0, 0, 1000000000,
+               "Seconds after which a blocked rank prints what it waits for; 0 for never");
+
+enum { SECOND = 1000000000, LONG_WAIT_NS = 10000000 };
+/* A thread answers in its third step that sees the question. By then it has polled twice, which takes all
+ * that had arrived, and has looked at the result of the first poll and at any shared flag. */
+enum { STEPS_BEFORE_ANSWER = 3 };
+
+static struct opal_hang_segment *segment;
+static uint64_t deadline; /* see OPAL_HANG_DEADLINE_VARIABLE; 0 if there is none */
+static int threads_answered;
+
+/* ---- Answers ---- */
+
+/* A rank that cannot reach the segment never answers, and so its job is never taken for deadlocked. */
+static void attach(void)
+{
+    const char *job = getenv("PMIX_NAMESPACE");
+    char *text = getenv(OPAL_HANG_VARIABLE);
+    if (!text || !job)
+        return;
+    uint64_t numbers[4];
+    for (size_t i = 0; i < OPAL_COUNT_OF(numbers); i++)
+        numbers[i] = strtoull(text, &text, 10);
+    struct opal_segment_name name = {(int32_t)numbers[0], (int32_t)numbers[1], numbers[2], numbers[3]};
+    void *base;
+    if (*text != ' ' || strcmp(text + 1, job) != 0 ||
+        name.size < offsetof(struct opal_hang_segment, answers[opal_job.size]) ||
+        opal_segment_attach(&name, &base) != MPI_SUCCESS)
+        return;
+    segment = base;
+    segment->interval = hang_interval;
+}
+
+static void begin_answer(struct opal_hang_answer *answer, uint32_t question)
+{
+    answer->wait_count = 0;
+    answer->stuck = hang_action != ACTION_OFF;
+    answer->spare = hang_action == ACTION_REPORT;
+    answer->finalizing = false;
+    answer->stamp = 0;
+    memset(answer->awaited, 0, sizeof answer->awaited);
+    threads_answered = 0;
+    answer->begun = question;
+}
+
+/* The job is about to be killed, and what it has printed may help to find the cause. */
+static void flush_output(void)
+{
+    if (ftrylockfile(stdout) == 0) {
+        fflush(stdout);
+        funlockfile(stdout);
+    }
+}
+
+static void add_thread(struct opal_hang_answer *answer, const struct opal_wait *wait,
+                       opal_describe_fn *describe, const void *subject)
+{
+    struct opal_hang_wait description;
+    hang_describe(describe, subject, &description, answer);
+    struct opal_tally tally = {0};
+    answer->stuck &= opal_pollers_at_rest(&tally) && pml_at_rest();
+    answer->sent = tally.sent;
+    answer->received = tally.received;
+    /* What this thread finds starts its wait afresh; what another thread finds rings the doorbell. */
+    answer->stamp += wait->idle_since + wait->armed + tally.sent + tally.received;
+    threads_answered++;
+    if (!(answer->begun & OPAL_HANG_DETAILED) || answer->wait_count == OPAL_HANG_THREADS)
+        return;
+    hang_find_call(&description);
+    flush_output();
+    answer->waits[answer->wait_count] = description;
+    answer->wait_count++;
+}
+
+/* Returns whether this thread has yet to answer. */
+static bool answer_question(const struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
+{
+    static _Thread_local struct {
+        uint32_t question, steps;
+        uint64_t idle_since;
+    } seen;
+    struct opal_hang_answer *answer = &segment->answers[opal_job.rank];
+    uint32_t question = segment->question;
+    if (question == answer->finished)
+        return false;
+    bool answered = seen.steps == STEPS_BEFORE_ANSWER;
+    if (question != seen.question || (!answered && wait->idle_since != seen.idle_since)) {
+        seen.question = question;
+        seen.idle_since = wait->idle_since;
+        seen.steps = 0;
+    }
+    if (seen.steps < STEPS_BEFORE_ANSWER) {
+        if (++seen.steps < STEPS_BEFORE_ANSWER)
+            return true;
+        if (answer->begun != question)
+            begin_answer(answer, question);
+        add_thread(answer, wait, describe, subject);
+    }
+    int callers = opal_threaded ? hang_count_callers() : 1;
+    if (threads_answered >= callers) {
+        answer->stuck &= threads_answered == callers; /* else one has ended since */
+        answer->finished = question;
+    }
+    return false;
+}
+
+/* ---- The rank's own report ---- */
+
+static void report(uint64_t idle_ns, opal_describe_fn *describe, const void *subject)
+{
+    struct opal_hang_wait wait;
+    hang_describe(describe, subject, &wait, &(struct opal_hang_answer){0});
+    hang_find_call(&wait);
+    opal_unlock();
+    char *site = opal_hang_site_text(&wait.site), text[4096] = "";
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    if (out) {
+        opal_hang_print(out, &wait, site, 4, 0);
+        fclose(out);
+    }
+    free(site);
+    flush_output();
+    fprintf(stderr, "%s: blocked for %.0f s in %s\n", opal_speaker, (double)idle_ns / SECOND, text);
+    opal_lock();
+}
+
+static bool deadline_has_come(void)
+{
+    struct timespec now;
+    return deadline > 0 && clock_gettime(CLOCK_REALTIME, &now) == 0 &&
+           (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec >= deadline;
+}
+
+static bool on_long_wait(const struct opal_wait *wait, uint64_t now, opal_describe_fn *describe,
+                         const void *subject)
+{
+    static bool tried_segment;
+    static _Thread_local bool told_of_deadline;
+    static _Thread_local uint64_t reported; /* the start of that wait */
+    uint64_t idle_ns = now - wait->idle_since;
+    if (idle_ns < LONG_WAIT_NS)
+        return false;
+    bool too_long =
+        hang_report_after && idle_ns / SECOND >= (uint64_t)hang_report_after && reported != wait->idle_since;
+    if (too_long || (!told_of_deadline && (told_of_deadline = deadline_has_come()))) {
+        reported = wait->idle_since;
+        report(idle_ns, describe, subject);
+        return true;
+    }
+    if (!tried_segment)
+        attach();
+    tried_segment = true;
+    return segment && answer_question(wait, describe, subject);
+}
+
+void hang_watch(void)
+{
+    const char *time = getenv(OPAL_HANG_DEADLINE_VARIABLE);
+    deadline = time ? strtoull(time, NULL, 10) : 0;
+    pml_describe = hang_awaits_transfer;
+    opal_long_wait_hook = on_long_wait;
+}

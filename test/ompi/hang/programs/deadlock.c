@@ -1,0 +1,164 @@
+/* deadlock CASE: never ends. The test finds each call's line by the word in the comment after it. */
+#include <mpi.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+
+static int rank, size, value;
+static char large[1 << 20];
+
+static void receive(int source, int tag, MPI_Comm comm)
+{
+    MPI_Status status; /* on the stack, so that the call is no tail call */
+    MPI_Recv(&value, 1, MPI_INT, source, tag, comm, &status); /* receive */
+}
+
+static void ring(void)
+{
+    receive((rank + size - 1) % size, 7, WORLD);
+}
+
+static void sends(void)
+{
+    MPI_Send(large, sizeof large, MPI_CHAR, 1 - rank, 3, WORLD); /* send */
+    puts("sent");
+}
+
+static void tag(void)
+{
+    printf("rank %d was here\n", rank);
+    MPI_Send(&value, 1, MPI_INT, 1 - rank, 8, WORLD);
+    receive(1 - rank, 7 + rank, WORLD);
+}
+
+static void communicator(void)
+{
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    MPI_Comm_set_name(copy, "halo %s");
+    if (rank == 0)
+        receive(1, 7, WORLD);
+    else
+        MPI_Ssend(&value, 1, MPI_INT, 0, 7, copy); /* ssend */
+    puts("matched");
+}
+
+static void source(void)
+{
+    if (rank == 0)
+        receive(1, 7, WORLD);
+    if (rank == 2)
+        MPI_Send(&value, 1, MPI_INT, 0, 7, WORLD);
+}
+
+static void any(void)
+{
+    MPI_Status status;
+    if (rank == 0)
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status); /* probe */
+}
+
+static void collectives(void)
+{
+    if (rank == 0)
+        MPI_Bcast(&value, 1, MPI_INT, 1, WORLD); /* bcast */
+    else
+        MPI_Gather(&value, 1, MPI_INT, large, 1, MPI_INT, 1, WORLD); /* gather */
+    puts("done");
+}
+
+static void roots(void)
+{
+    MPI_Bcast(&value, 1, MPI_INT, 1 - rank, WORLD); /* roots */
+    puts("done");
+}
+
+/* Enough collectives come first for the last to run on shared flags. */
+static void barrier(void)
+{
+    for (int i = 0; i < 20 + (rank != 2); i++)
+        MPI_Barrier(WORLD); /* barrier */
+}
+
+static void nonblocking(void)
+{
+    MPI_Request request;
+    if (rank == 1)
+        receive(0, 7, WORLD);
+    MPI_Ibarrier(WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE); /* wait */
+}
+
+static void requests(void)
+{
+    MPI_Request all[7];
+    if (rank == 1)
+        return;
+    MPI_Issend(&value, 1, MPI_CHAR, 1, 0, WORLD, &all[0]);
+    for (int i = 1; i < 7; i++)
+        MPI_Irecv(&large[i], 1, MPI_CHAR, 1, i, WORLD, &all[i]);
+    MPI_Waitall(7, all, MPI_STATUSES_IGNORE); /* waitall */
+}
+
+static void exchange(void)
+{
+    MPI_Status status;
+    MPI_Sendrecv(large, sizeof large, MPI_CHAR, (rank + 1) % size, 1, &value, 1, MPI_INT, (rank + 2) % size,
+                 2, WORLD, &status); /* sendrecv */
+}
+
+static void split(void)
+{
+    MPI_Comm half;
+    MPI_Comm_split(WORLD, rank % 2, 0, &half);
+    if (rank % 2)
+        receive(1 - rank / 2, 7, half);
+}
+
+static void buffered(void)
+{
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    if (rank == 0)
+        MPI_Bsend(large, sizeof large, MPI_CHAR, 1, 3, WORLD);
+}
+
+static void *second_thread(void *unused)
+{
+    receive(1, 9, WORLD);
+    return unused;
+}
+
+static void threads(void)
+{
+    pthread_t thread;
+    if (rank == 0)
+        pthread_create(&thread, NULL, second_thread, NULL);
+    receive(1 - rank, 7, WORLD);
+}
+
+#define CASE(name) \
+    { \
+#name, name \
+    }
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),   CASE(communicator), CASE(source),
+                 CASE(any),      CASE(collectives), CASE(roots), CASE(barrier),      CASE(nonblocking),
+                 CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads)};
+    bool threaded = strcmp(argv[1], "threads") == 0;
+    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &value);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        if (strcmp(cases[i].name, argv[1]) == 0)
+            cases[i].run();
+    MPI_Finalize(); /* finalize */
+    return 0;
+}
