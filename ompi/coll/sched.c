@@ -27,6 +27,8 @@ struct sched_request {
     struct sched sched;
     size_t next_step;
     bool awaits_messages;
+    sched_stage_fn *next_stage; /* or NULL */
+    void *stage_argument;
 };
 
 static struct opal_pool message_pool = OPAL_POOL_INIT(struct sched_message);
@@ -170,6 +172,15 @@ OPAL_INLINE bool run_step(struct sched *sched, const struct sched_step *step)
     return true;
 }
 
+/* Replaces the finished steps by those of the next stage, if there is one. */
+static bool load_stage(struct sched_request *recorded)
+{
+    if (!recorded->next_stage)
+        return false;
+    recorded->next_step = recorded->sched.step_count = 0;
+    return recorded->next_stage(&recorded->sched, recorded->stage_argument);
+}
+
 /* Runs a recorded schedule as far as it can go, and says whether it got anywhere. It is on no list
  * meanwhile, so a user's function may drop the lock. */
 static bool advance(struct sched_request *recorded)
@@ -183,6 +194,9 @@ static bool advance(struct sched_request *recorded)
         make_ready(recorded);
     } else if (sched->pending > 0) {
         recorded->awaits_messages = true;
+    } else if (load_stage(recorded)) {
+        make_ready(recorded);
+        moved = true;
     } else {
         ompi_request_complete(&recorded->request);
         moved = true;
@@ -402,11 +416,18 @@ static OPAL_NOINLINE int end_blocking(struct sched *sched)
     return error;
 }
 
-static OPAL_NOINLINE int end_recorded(struct sched *sched, MPI_Request *request)
+static struct sched_request *request_new(const struct sched *sched)
 {
     struct sched_request *recorded = opal_pool_take(&request_pool);
     ompi_request_init(&recorded->request, &recorded_kind, sched->comm, sched->mode == SCHED_PERSISTENT);
     recorded->sched = *sched;
+    recorded->next_stage = NULL;
+    return recorded;
+}
+
+static OPAL_NOINLINE int end_recorded(struct sched *sched, MPI_Request *request)
+{
+    struct sched_request *recorded = request_new(sched);
     *request = ompi_request_handle(&recorded->request);
     return sched->mode == SCHED_PERSISTENT ? MPI_SUCCESS : recorded_start(&recorded->request);
 }
@@ -416,4 +437,20 @@ int sched_end(struct sched *sched, MPI_Request *request)
     if (sched->mode != SCHED_BLOCKING)
         return end_recorded(sched, request);
     return sched->pending || sched->resources || sched->error ? end_blocking(sched) : MPI_SUCCESS;
+}
+
+void sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument)
+{
+    if (sched->mode == SCHED_BLOCKING) {
+        do
+            sched_wait(sched);
+        while (next(sched, argument));
+        sched_discard(sched);
+        return;
+    }
+    struct sched_request *recorded = request_new(sched);
+    recorded->request.state = OMPI_REQUEST_ABANDONED;
+    recorded->next_stage = next;
+    recorded->stage_argument = argument;
+    recorded_start(&recorded->request);
 }

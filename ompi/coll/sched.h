@@ -104,6 +104,12 @@ void sched_begin_bootstrap(struct sched *sched, struct ompi_comm *comm, int tag)
 /* Finishes a blocking schedule, and ignores `request`. Makes a request of any other, and starts it
  * unless it is persistent. */
 int sched_end(struct sched *sched, MPI_Request *request);
+/* Emits the next stage of an algorithm that must branch on data, and says whether another follows. It
+ * may drop the lock. Ranks reach it at different times, so it must not use the board. */
+typedef bool sched_stage_fn(struct sched *sched, void *argument);
+/* Ends a schedule that is not persistent by calling `next` whenever all steps have finished. There is
+ * no request: the last stage emits nothing, and passes the result on, `error` included. */
+void sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument);
 /* Frees a recorded schedule without running it. */
 void sched_discard(struct sched *sched);
 
