@@ -1,6 +1,7 @@
 /* MPI_Pack and MPI_Unpack, whose format is the convertor's stream, and their external32 forms, which
  * convert that stream scalar by scalar. external32 is big-endian, with IEEE floating point. */
 #include "ompi/comm/comm.h"
+#include "ompi/datatype/foreign.h"
 #include "ompi/datatype/recipe.h"
 
 #include <float.h>
@@ -55,7 +56,7 @@ static int encode(const struct ompi_scalar *scalar, const char *native, char *ex
     memcpy(&value, native, scalar->size);
     if (extend(scalar, value, scalar->external_size) != value)
         return OPAL_ERROR(MPI_ERR_CONVERSION,
-                          "inbuf holds %#" PRIx64
+                          "the buffer holds %#" PRIx64
                           ", which does not fit the %d bytes that external32 gives its type",
                           value, scalar->external_size);
     reverse(external, native, 1, scalar->external_size);
@@ -142,6 +143,15 @@ static int move_external_staged(enum direction direction, const struct ompi_type
     return error;
 }
 
+int ompi_external32_move(bool packing, const struct ompi_type *type, const struct convertor *data,
+                         const struct convertor *stream)
+{
+    enum direction direction = packing ? PACK : UNPACK;
+    if (data->needs_staging || stream->needs_staging)
+        return move_external_staged(direction, type, data, stream);
+    return move_external(direction, type, data, stream->base);
+}
+
 /* ---- The calls ---- */
 
 /* A call names either a communicator or a representation. */
@@ -218,12 +228,8 @@ static int move(enum direction direction, struct format format, const void *buff
     struct convertor data = convertor_of(buffer, count, &type->layout);
     struct convertor stream =
         convertor_of((const char *)packed + start, size, &ompi_type_find(MPI_BYTE)->layout);
-    if (!format.external)
-        OPAL_TRY(move_native(direction, &data, &stream));
-    else if (data.needs_staging || stream.needs_staging)
-        OPAL_TRY(move_external_staged(direction, type, &data, &stream));
-    else
-        OPAL_TRY(move_external(direction, type, &data, stream.base));
+    OPAL_TRY(format.external ? ompi_external32_move(direction == PACK, type, &data, &stream)
+                             : move_native(direction, &data, &stream));
     return ompi_output_set(position, start + size);
 }
 

@@ -13,7 +13,9 @@ static const char *const list_names[LISTS] = {"integers", "addresses", "large_co
 struct ompi_recipe {
     int combiner;
     MPI_Count lengths[LISTS];
-    char values[]; /* the lists of numbers, end to end */
+    char *lists[DATATYPES]; /* of numbers; they follow the arguments */
+    ompi_layout_fn *lay_out;
+    struct ompi_argument arguments[]; /* as in the call, but their values lie in the lists */
 };
 
 /* ---- Construction ---- */
@@ -68,30 +70,34 @@ static enum list list_of(const struct ompi_constructor *call, const struct ompi_
 }
 
 /* NULL if there is no memory. */
-static struct ompi_recipe *record(const struct ompi_constructor *call)
+static struct ompi_recipe *record(const struct ompi_constructor *call, ompi_layout_fn *lay_out)
 {
-    size_t size = 0;
-    for (const struct ompi_argument *argument = call->arguments; argument->name; argument++)
-        size += (size_t)argument->length * argument->values.width;
+    size_t count = 0, size = sizeof(struct ompi_argument);
+    for (const struct ompi_argument *argument = call->arguments; argument->name; argument++, count++)
+        size += sizeof *argument + (size_t)argument->length * argument->values.width;
     struct ompi_recipe *recipe = malloc(sizeof *recipe + size);
     if (!recipe)
         return NULL;
-    *recipe = (struct ompi_recipe){call->combiner, {[DATATYPES] = count_types(call)}};
-    char *end = recipe->values;
-    for (enum list list = 0; list < DATATYPES; list++)
-        for (const struct ompi_argument *argument = call->arguments; argument->name; argument++)
-            if (list_of(call, argument) == list && argument->length > 0) {
+    *recipe = (struct ompi_recipe){call->combiner, {[DATATYPES] = count_types(call)}, .lay_out = lay_out};
+    char *end = mempcpy(recipe->arguments, call->arguments, (count + 1) * sizeof *call->arguments);
+    for (int list = DATATYPES - 1; list >= 0; list--) { /* the widest first, so that all are aligned */
+        recipe->lists[list] = end;
+        for (struct ompi_argument *argument = recipe->arguments; argument->name; argument++)
+            if (list_of(call, argument) == (enum list)list && argument->length > 0) {
                 assert(argument->values.width == list_widths[list]);
-                end = mempcpy(end, argument->values.values, (size_t)argument->length * list_widths[list]);
+                size_t bytes = (size_t)argument->length * list_widths[list];
+                argument->values.values = memcpy(end, argument->values.values, bytes);
+                end += bytes;
                 recipe->lengths[list] += argument->length;
             }
+    }
     return recipe;
 }
 
-static int describe(const struct ompi_constructor *call, struct ompi_type *type)
+static int describe(const struct ompi_constructor *call, ompi_layout_fn *lay_out, struct ompi_type *type)
 {
     MPI_Count count = count_types(call);
-    type->recipe = record(call);
+    type->recipe = record(call, lay_out);
     type->signature.members = calloc((size_t)OPAL_MAX(count, 1), sizeof(struct ompi_member));
     if (!type->recipe || !type->signature.members)
         return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to record the new type's arguments");
@@ -112,12 +118,20 @@ int ompi_type_construct(const struct ompi_constructor *call, ompi_layout_fn *lay
     OPAL_TRY(lay_out(call, &layout));
     struct ompi_type *type = ompi_type_create();
     type->layout = layout;
-    int error = describe(call, type);
+    int error = describe(call, lay_out, type);
     if (error)
         ompi_type_release(type);
     else
         *call->newtype = type->handle;
     return error;
+}
+
+int ompi_type_replay(const struct ompi_type *type, const MPI_Datatype *types, struct datatype *layout)
+{
+    const struct ompi_recipe *recipe = type->recipe;
+    struct ompi_constructor call = {
+        .combiner = recipe->combiner, .arguments = recipe->arguments, .types = types};
+    return recipe->lay_out(&call, layout);
 }
 
 /* ---- Decoding ---- */
@@ -126,6 +140,11 @@ static bool is_fortran_kind(int combiner)
 {
     return combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX ||
            combiner == MPI_COMBINER_F90_INTEGER;
+}
+
+bool ompi_type_is_predefined(const struct ompi_type *type)
+{
+    return !type->recipe || is_fortran_kind(type->recipe->combiner);
 }
 
 /* Copies the head of a type's recipe, as far as the calling form can express it. */
@@ -153,8 +172,7 @@ static int get_envelope(MPI_Datatype datatype, const struct ompi_output lengths[
     return ompi_output_set(OMPI_OUTPUT(combiner), head.combiner);
 }
 
-/* A derived type comes back as one more handle to the same object, even if the user had freed it. */
-static MPI_Datatype hand_out(struct ompi_type *type)
+MPI_Datatype ompi_type_hand_out(struct ompi_type *type)
 {
     if (type->handles > 0 || type->object.kind == OMPI_FREED) {
         ompi_type_retain(type)->handles++;
@@ -179,16 +197,12 @@ static int get_contents(MPI_Datatype datatype, bool large, const MPI_Count room[
         if (head.lengths[list] > 0 && !arrays[list])
             return OPAL_ERROR(MPI_ERR_ARG, "array_of_%s is NULL", list_names[list]);
     }
-    const char *values = type->recipe->values;
-    for (enum list list = 0; list < DATATYPES; list++) {
-        size_t size = (size_t)head.lengths[list] * list_widths[list];
-        if (size > 0)
-            memcpy(arrays[list], values, size);
-        values += size;
-    }
+    for (enum list list = 0; list < DATATYPES; list++)
+        if (head.lengths[list] > 0)
+            memcpy(arrays[list], head.lists[list], (size_t)head.lengths[list] * list_widths[list]);
     MPI_Datatype *handles = arrays[DATATYPES];
     for (MPI_Count i = 0; i < head.lengths[DATATYPES]; i++)
-        handles[i] = hand_out(type->signature.members[i].type);
+        handles[i] = ompi_type_hand_out(type->signature.members[i].type);
     return MPI_SUCCESS;
 }
 

@@ -54,6 +54,8 @@ typedef int ompi_layout_fn(const struct ompi_constructor *call, struct datatype 
 
 /* Checks the call, and gives the user a new type. */
 int ompi_type_construct(const struct ompi_constructor *call, ompi_layout_fn *lay_out);
+/* The layout that a derived type would have if it had been made from `types` instead. */
+int ompi_type_replay(const struct ompi_type *type, const MPI_Datatype *types, struct datatype *layout);
 /* The layout function of MPI_Type_dup. */
 int ompi_layout_copy(const struct ompi_constructor *call, struct datatype *layout);
 

@@ -48,6 +48,15 @@ static int commit(const MPI_Datatype *datatype)
     return MPI_SUCCESS;
 }
 
+void ompi_type_take_back(struct ompi_type *type)
+{
+    if (type->handles == 0)
+        return;
+    if (--type->handles == 0)
+        type->object.kind = OMPI_FREED;
+    ompi_type_release(type);
+}
+
 static int free_handle(MPI_Datatype *datatype)
 {
     struct ompi_type *type;
@@ -58,9 +67,7 @@ static int free_handle(MPI_Datatype *datatype)
                           type->recipe ? "a Fortran kind" : type->default_name);
     if (type->handles == 1)
         OPAL_TRY(ompi_attrs_clear(&type->attrs, type->handle));
-    if (--type->handles == 0)
-        type->object.kind = OMPI_FREED;
-    ompi_type_release(type);
+    ompi_type_take_back(type);
     *datatype = MPI_DATATYPE_NULL;
     return MPI_SUCCESS;
 }

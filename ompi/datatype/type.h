@@ -45,6 +45,13 @@ static inline void ompi_type_release(struct ompi_type *type)
         ompi_type_destroy(type);
 }
 
+/* Named, or a Fortran kind. */
+bool ompi_type_is_predefined(const struct ompi_type *type);
+/* A derived type comes back as one more handle to the same object, even if the user had freed it. */
+MPI_Datatype ompi_type_hand_out(struct ompi_type *type);
+/* Gives up one of the user's handles; a predefined type has none. */
+void ompi_type_take_back(struct ompi_type *type);
+
 /* NULL if the handle is not a datatype. */
 static inline struct ompi_type *ompi_type_find(MPI_Datatype handle)
 {
