@@ -46,6 +46,7 @@ include ompi/p2p/Makefile.mk
 include ompi/part/Makefile.mk
 include ompi/request/Makefile.mk
 include ompi/runtime/Makefile.mk
+include ompi/tool/Makefile.mk
 include ompi/topo/Makefile.mk
 include tools/Makefile.mk
 include bench/Makefile.mk

@@ -6,6 +6,7 @@ libopal_la_SOURCES += \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
 	opal/hang.c opal/hang.h \
+	opal/event.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
 	opal/outsider.c opal/outsider.h \

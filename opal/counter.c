@@ -1,8 +1,10 @@
-/* The table of counters. */
+/* The tables of counters and events. */
 #include "opal/counter.h"
 
+#include "opal/event.h"
 #include "opal/plugin.h"
 
+struct opal_event *opal_events;
 static struct opal_counter *counters;
 
 void opal_counter_declare(struct opal_counter *counter)

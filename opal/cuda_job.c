@@ -7,7 +7,7 @@
 
 OPAL_PARAM_SIZE(cuda_pinned_limit, 16 << 20, 0, INT64_C(1) << 40,
                 "Pinned memory for staging, for each CUDA context; beyond it, copies are synchronous");
-OPAL_COUNTER(cuda_pinned_bytes, "Pinned memory that this process has allocated for staging");
+OPAL_LEVEL(cuda_pinned_bytes, "Pinned memory that this process has allocated for staging");
 OPAL_COUNTER(cuda_unpinned_chunks, "Chunks that were copied synchronously for lack of a pinned buffer");
 
 enum {

@@ -116,10 +116,12 @@ static bool assign(struct opal_param *param, char *text)
 {
     static const char *const booleans[] = {"false", "true", "0", "1", "no", "yes", "off", "on", NULL};
     if (param->type == OPAL_TYPE_TEXT) {
-        if (strcmp(*(const char **)param->value, text) != 0)
-            *(const char **)param->value = text;
-        else /* parameters are read again after plug-ins are loaded */
+        if (strcmp(*(const char **)param->value, text) != 0) {
+            free(param->given_text);
+            *(const char **)param->value = param->given_text = text;
+        } else { /* parameters are read again after plug-ins are loaded */
             free(text);
+        }
         return true;
     }
     int64_t number;
@@ -142,6 +144,14 @@ static bool assign(struct opal_param *param, char *text)
     return true;
 }
 
+bool opal_param_override(const struct opal_param *param, char *text)
+{
+    struct opal_param *own = (struct opal_param *)param;
+    bool valid = assign(own, text);
+    own->overridden |= valid;
+    return valid;
+}
+
 /* Job scripts saved with CRLF endings leave a carriage return in each value. */
 static char *trimmed_copy(const char *text)
 {
@@ -159,7 +169,7 @@ int opal_params_read(void)
         char *variable = opal_format(OPAL_PARAM_PREFIX "%s", param->name);
         const char *text = getenv(variable);
         free(variable);
-        if (text && !assign(param, trimmed_copy(text))) {
+        if (text && !param->overridden && !assign(param, trimmed_copy(text))) {
             char *range = opal_param_range_text(param);
             opal_error_describe("parameter %s is \"%.200s\", but must be %s", param->name, text, range);
             free(range);

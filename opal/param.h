@@ -20,6 +20,8 @@ struct opal_param {
     const char *const *choices; /* of a CHOICE, ended by NULL; the value is an index */
     char *default_text;
     struct opal_param *next; /* in order of name */
+    char *given_text;        /* the value of a TEXT, unless that is the default */
+    bool overridden;         /* the environment no longer counts */
 };
 
 #define OPAL_PARAM_(c_type, variable, initial, ...) \
@@ -49,6 +51,8 @@ OPAL_EXPORT void opal_param_declare(struct opal_param *param);
 
 /* Sets every declared parameter that the environment names. A bad value is an error. */
 OPAL_EXPORT int opal_params_read(void);
+/* Sets a parameter for good, and takes ownership of `text`. False, with no change, if the text is bad. */
+bool opal_param_override(const struct opal_param *param, char *text);
 /* Warns of each TERN_MCA_ variable that names no parameter, and suggests the nearest name. */
 OPAL_EXPORT void opal_params_warn_unknown(void);
 

@@ -11,6 +11,13 @@ struct table {
 struct opal_list match_posted = OPAL_LIST_INIT(match_posted);
 struct opal_list match_unexpected = OPAL_LIST_INIT(match_unexpected);
 size_t match_hashed_receives;
+struct opal_counter match_posted_count = {
+    .name = "pml_posted_receives", .help = "Receives that wait for their messages", .is_level = true};
+
+__attribute__((constructor)) static void declare_count(void)
+{
+    opal_counter_declare(&match_posted_count);
+}
 
 static struct table posted_tables[MATCH_CLASSES], unexpected_tables[MATCH_CLASSES];
 static uint64_t next_sequence;
@@ -225,4 +232,5 @@ void match_reset(void)
     }
     opal_list_init(&match_posted);
     match_hashed_receives = 0;
+    match_posted_count.value = 0;
 }

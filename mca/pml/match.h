@@ -25,6 +25,7 @@ struct pml_message {
 OPAL_INTERNAL extern struct opal_list match_posted;
 OPAL_INTERNAL extern size_t match_hashed_receives;
 OPAL_INTERNAL extern struct opal_list match_unexpected;
+OPAL_INTERNAL extern struct opal_counter match_posted_count;
 
 static inline bool match_accepts(const struct pml_key *pattern, const struct pml_key *envelope)
 {
@@ -36,6 +37,7 @@ static inline bool match_accepts(const struct pml_key *pattern, const struct pml
 static inline void match_post(struct pml_request *request)
 {
     request->hashed = false;
+    match_posted_count.value++;
     opal_list_append(&match_posted, &request->entry.link);
 }
 
@@ -57,6 +59,7 @@ static inline struct pml_request *match_find_posted(const struct pml_key *envelo
 
 static inline void match_remove_posted(struct pml_request *request)
 {
+    match_posted_count.value--;
     if (OPAL_UNLIKELY(request->hashed))
         match_unhash(request);
     else

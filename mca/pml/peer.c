@@ -1,6 +1,7 @@
 /* Opening the transports, and choosing the route to each peer. */
 #include "mca/pml/peer.h"
 
+#include "opal/event.h"
 #include "opal/param.h"
 #include "opal/plugin.h"
 
@@ -13,6 +14,7 @@ OPAL_PARAM_SIZE(pml_eager_limit, 64 << 10, 0, PML_LARGEST_EAGER,
                 "Largest message that is sent before it is matched");
 OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
                 "Memory that a process may spend on the data of messages that arrive before their receives");
+OPAL_EVENT(pml_connected, "The route to a process was chosen, at its first use", "process");
 
 bool pml_explaining;
 struct pml_peer **pml_peers;
@@ -196,6 +198,7 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
         .backlog_link = OPAL_LIST_INIT(peer->backlog_link),
     };
     choose_route(peer);
+    OPAL_EVENT_RAISE(pml_connected, proc);
     peer->traffic = pml_traffic_of(peer->btl->component.name);
     size_t plain_limit =
         peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];

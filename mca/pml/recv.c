@@ -7,8 +7,11 @@
 #include "mca/pml/peer.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
+#include "opal/event.h"
 
-OPAL_COUNTER(pml_unexpected_bytes, "Memory now held by messages that arrived before their receives");
+OPAL_EVENT(pml_unexpected, "A message arrived before its receive", "process", "tag", "bytes");
+OPAL_LEVEL(pml_unexpected_messages, "Messages that have arrived and wait for their receives");
+OPAL_LEVEL(pml_unexpected_bytes, "Memory now held by messages that arrived before their receives");
 
 struct opal_poller *pml_service_poller;
 
@@ -90,6 +93,8 @@ static void hold(struct pml_peer *peer, const struct wire_message *header, const
 {
     struct pml_message *message = opal_alloc(footprint(header, size));
     pml_unexpected_bytes.value += footprint(header, size);
+    pml_unexpected_messages.value++;
+    OPAL_EVENT_RAISE(pml_unexpected, peer->proc, header->envelope.tag, (int64_t)header->size);
     message->peer = peer;
     message->header = *header;
     message->arrived = 0;
@@ -108,6 +113,7 @@ static void hold(struct pml_peer *peer, const struct wire_message *header, const
 static void message_free(struct pml_message *message)
 {
     pml_unexpected_bytes.value -= footprint(&message->header, message->arrived);
+    pml_unexpected_messages.value--;
     free(message);
 }
 

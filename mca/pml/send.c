@@ -4,10 +4,12 @@
 #include "mca/pml/peer.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
+#include "opal/event.h"
 
 OPAL_COUNTER(pml_eager_sends, "Messages whose data was sent before they were matched");
 OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
+OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 
 struct queued_control {
     struct opal_list link;
@@ -198,6 +200,7 @@ static bool push_offer(struct pml_request *request)
     pml_offer_make(request, space.header);
     commit(peer);
     pml_rendezvous_sends.value++;
+    OPAL_EVENT_RAISE(pml_offered, peer->proc, request->entry.key.tag, (int64_t)request->data.size);
     pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
     return true;
 }

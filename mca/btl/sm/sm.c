@@ -52,7 +52,7 @@ OPAL_PARAM_BOOL(btl_sm_direct, true,
                 "Use process_vm_readv and process_vm_writev where the system allows them");
 OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
 OPAL_COUNTER(btl_sm_baton_packets, "Packets sent in the slot that two ranks write in turn");
-OPAL_COUNTER(btl_sm_rings_used, "Peers to which this process sends through a private ring");
+OPAL_LEVEL(btl_sm_rings_used, "Peers to which this process sends through a private ring");
 
 static const char address_key[] = "tern.btl.sm.2"; /* the number is the version of the layout */
 
