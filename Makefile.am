@@ -47,6 +47,7 @@ include ompi/part/Makefile.mk
 include ompi/request/Makefile.mk
 include ompi/runtime/Makefile.mk
 include ompi/tool/Makefile.mk
+include ompi/session/Makefile.mk
 include ompi/topo/Makefile.mk
 include tools/Makefile.mk
 include bench/Makefile.mk

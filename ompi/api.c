@@ -16,7 +16,9 @@ void ompi_enter_guarded(const char *call)
     enum ompi_phase phase = atomic_load(&ompi_phase);
     if (phase != OMPI_RUNNING)
         opal_fatal("%s was called %s", call,
-                   phase == OMPI_BEFORE_INIT ? "before MPI_Init" : "after MPI_Finalize");
+                   phase == OMPI_BEFORE_INIT                          ? "before MPI_Init"
+                   : atomic_load(&ompi_world_phase) == OMPI_FINALIZED ? "after MPI_Finalize"
+                                                                      : "with no session open");
     if (OPAL_UNLIKELY(ompi_stats_on))
         ompi_stats_enter(call);
     opal_lock();
@@ -30,7 +32,7 @@ void ompi_blame(struct ompi_comm *comm)
 
 static OPAL_COLD int raise_error(int error, void *handle, const char *call)
 {
-    if (atomic_load(&ompi_phase) != OMPI_RUNNING)
+    if (atomic_load(&ompi_phase) != OMPI_RUNNING && !blamed)
         return ompi_error_raise(NULL, error, call);
     ompi_blame(ompi_errhandler_holder(handle));
     ompi_blame(&ompi_comm_self);
@@ -61,6 +63,16 @@ int ompi_leave_anytime(int error, const char *call)
     error = raise_error(error, MPI_COMM_SELF, call);
     opal_unlock();
     return error;
+}
+
+int ompi_check_text(const char *argument, const char *text, size_t capacity, int error_class)
+{
+    if (!text)
+        return OPAL_ERROR(error_class, "%s is NULL", argument);
+    if (strnlen(text, capacity) == capacity)
+        return OPAL_ERROR(error_class, "%s (\"%.20s...\") is longer than %zu characters", argument, text,
+                          capacity - 1);
+    return MPI_SUCCESS;
 }
 
 void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what)

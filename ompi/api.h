@@ -107,6 +107,9 @@ static inline int ompi_check_pointer(const char *argument, const void *pointer)
     return OPAL_LIKELY(pointer) ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_ARG, "%s is NULL", argument);
 }
 
+/* For a string that must fit `capacity` bytes. */
+int ompi_check_text(const char *argument, const char *text, size_t capacity, int error_class);
+
 static inline int ompi_check_count(const char *argument, MPI_Count count)
 {
     if (OPAL_UNLIKELY(count < 0))

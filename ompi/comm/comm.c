@@ -1,7 +1,7 @@
 /* The life of a communicator, and the calls that read it. In an intracommunicator `remote` is a copy
  * of `local` that owns nothing. */
+#include "ompi/comm/bond.h"
 #include "ompi/comm/context.h"
-#include "ompi/comm/create.h"
 #include "ompi/error/errhandler.h"
 #include "ompi/info/info.h"
 #include "ompi/p2p/p2p.h"
@@ -26,6 +26,8 @@ struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent)
 {
     struct ompi_comm *comm = opal_pool_take(&pool);
     comm_init(comm, (MPI_Comm)comm, parent->errhandler);
+    comm->session = parent->session;
+    comm->bond = ompi_bond_retain(parent->bond);
     return comm;
 }
 
@@ -49,6 +51,7 @@ void ompi_comm_open(struct ompi_comm *comm)
     if (!comm->inter)
         comm->remote = comm->local;
     comm->rank = comm->local.group->rank;
+    comm->local.group->session = comm->remote.group->session = comm->session;
     comm->object.kind = OMPI_COMM;
 }
 
@@ -66,6 +69,7 @@ void ompi_comms_init(void)
 {
     predefine(&ompi_comm_world, MPI_COMM_WORLD, "MPI_COMM_WORLD", 0, opal_job.size);
     predefine(&ompi_comm_self, MPI_COMM_SELF, "MPI_COMM_SELF", opal_job.rank, 1);
+    ompi_context_reserve(); /* OMPI_BOOTSTRAP_ID */
 }
 
 /* The part of freeing that may wait or run the user's code, which ompi_comm_destroy may not. */
@@ -95,6 +99,7 @@ void ompi_comm_destroy(struct ompi_comm *comm)
     side_free(&comm->local);
     if (comm->inter)
         side_free(&comm->remote);
+    ompi_bond_release(comm->bond);
     ompi_topo_release(comm->topo);
     ompi_errhandler_release(comm->errhandler);
     if (comm->hints)
@@ -113,14 +118,20 @@ int ompi_comm_free(struct ompi_comm *comm)
     return MPI_SUCCESS;
 }
 
+static int get_freeable(const MPI_Comm *handle, struct ompi_comm **comm)
+{
+    OPAL_TRY(ompi_check_pointer("comm", handle));
+    OPAL_TRY(ompi_comm_get("comm", *handle, comm));
+    if (ompi_is_predefined(*handle))
+        return OPAL_ERROR(MPI_ERR_COMM, "comm is %s, which cannot be freed",
+                          *comm == &ompi_comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    return MPI_SUCCESS;
+}
+
 static int comm_free(MPI_Comm *handle)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_check_pointer("comm", handle));
-    OPAL_TRY(ompi_comm_get("comm", *handle, &comm));
-    if (ompi_is_predefined(*handle))
-        return OPAL_ERROR(MPI_ERR_COMM, "comm is %s, which cannot be freed",
-                          comm == &ompi_comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    OPAL_TRY(get_freeable(handle, &comm));
     OPAL_TRY(ompi_comm_free(comm));
     *handle = MPI_COMM_NULL;
     return MPI_SUCCESS;
@@ -132,7 +143,53 @@ OMPI_API(Comm_free, MPI_Comm *comm)
     return OMPI_CALL(handle, comm_free(comm));
 }
 
+/* The offers serve as a barrier, and tell whether all are done with the bond. If so it ends now, as a
+ * process that went on to compute would otherwise keep the others from finalising. */
+static int comm_disconnect(MPI_Comm *handle)
+{
+    struct ompi_comm *comm;
+    OPAL_TRY(get_freeable(handle, &comm));
+    OPAL_TRY(vacate(comm));
+    for (struct opal_wait wait = {0}; comm->abandoned > 0;)
+        opal_wait_step(&wait);
+    struct ompi_offer *offers;
+    int error = ompi_offers_exchange(comm, (struct ompi_offer){.color = ompi_bond_hangs_on(comm)}, &offers);
+    bool all_done = !error;
+    for (int i = 0; all_done && i < ompi_comm_population(comm); i++)
+        all_done = offers[i].color;
+    free(offers);
+    OPAL_TRY(error);
+    if (all_done)
+        ompi_bond_end(comm->bond);
+    return comm_free(handle);
+}
+
+OMPI_API(Comm_disconnect, MPI_Comm *comm)
+{
+    MPI_Comm handle = comm ? *comm : MPI_COMM_SELF;
+    return OMPI_CALL(handle, comm_disconnect(comm));
+}
+
 /* ---- Accessors ---- */
+
+int ompi_comm_population(const struct ompi_comm *comm)
+{
+    return comm->local.group->size + (comm->inter ? comm->remote.group->size : 0);
+}
+
+bool ompi_comm_remote_is_first(const struct ompi_comm *comm)
+{
+    return opal_name_precedes(opal_proc_name(ompi_group_proc(comm->remote.group, 0)),
+                              opal_proc_name(ompi_group_proc(comm->local.group, 0)));
+}
+
+opal_proc ompi_comm_inhabitant(const struct ompi_comm *comm, int index)
+{
+    bool swapped = ompi_comm_remote_is_first(comm);
+    const struct ompi_group *first = swapped ? comm->remote.group : comm->local.group,
+                            *second = swapped ? comm->local.group : comm->remote.group;
+    return index < first->size ? ompi_group_proc(first, index) : ompi_group_proc(second, index - first->size);
+}
 
 int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
 {

@@ -42,6 +42,12 @@ struct ompi_comm {
     struct ompi_info *hints; /* those that have been set, or NULL */
     char *name;              /* or NULL */
 
+    /* Inherited from the parent. */
+    uint32_t session;
+    struct ompi_bond *bond; /* or NULL */
+
+    int abandoned; /* requests that the user has freed, and that still run */
+
     /* Owned by ompi/coll and ompi/p2p. They start as zero, and are not inherited. */
     uint32_t collectives_started;
     struct coll_nodes *nodes;
@@ -92,6 +98,14 @@ static inline int ompi_comm_get(const char *argument, MPI_Comm handle, struct om
 /* These also check the kind of communicator. */
 int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
 int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
+
+/* The processes of both groups, in an order on which all of them agree. */
+int ompi_comm_population(const struct ompi_comm *comm);
+bool ompi_comm_remote_is_first(const struct ompi_comm *comm);
+opal_proc ompi_comm_inhabitant(const struct ompi_comm *comm, int index);
+
+/* The value of the info key mpi_memory_alloc_kinds. */
+const char *ompi_memory_kinds(void);
 
 /* The context on which this process receives. */
 static inline uint32_t ompi_comm_context(const struct ompi_comm *comm, enum ompi_channel channel)

@@ -4,5 +4,8 @@
 
 #include "opal/base.h"
 
+/* Every process reserves this one, after those of MPI_COMM_WORLD and MPI_COMM_SELF. */
+enum { OMPI_BOOTSTRAP_ID = 2 };
+
 uint32_t ompi_context_reserve(void);
 void ompi_context_release(uint32_t id);

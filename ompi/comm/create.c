@@ -14,8 +14,7 @@ void ompi_offers_gather(struct sched *sched, const struct sched_team *team, stru
 
 static size_t offers_size(const struct ompi_comm *comm)
 {
-    size_t count = (size_t)comm->local.group->size + (comm->inter ? comm->remote.group->size : 0);
-    return count * sizeof(struct ompi_offer);
+    return (size_t)ompi_comm_population(comm) * sizeof(struct ompi_offer);
 }
 
 static void emit_exchange(struct sched *sched, struct ompi_offer own, struct ompi_offer *offers)

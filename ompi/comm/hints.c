@@ -99,6 +99,11 @@ OMPI_API(Comm_set_info, MPI_Comm comm, MPI_Info info)
     return OMPI_CALL(comm, comm_set_info(comm, info));
 }
 
+const char *ompi_memory_kinds(void)
+{
+    return opal_cuda_loaded ? "mpi,system,cuda" : "mpi,system";
+}
+
 static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
 {
     struct ompi_comm *comm;
@@ -108,7 +113,7 @@ static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
     for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++)
         if (!ompi_info_lookup(info, assertions[i]))
             ompi_info_set(info, assertions[i], "false");
-    ompi_info_set(info, "mpi_memory_alloc_kinds", opal_cuda_loaded ? "mpi,system,cuda" : "mpi,system");
+    ompi_info_set(info, "mpi_memory_alloc_kinds", ompi_memory_kinds());
     *info_used = ompi_info_handle(info);
     return MPI_SUCCESS;
 }

@@ -10,9 +10,32 @@
 #define RESOURCE_KEY "mpi_hw_resource_type"
 #define HWLOC_SCHEME "hwloc://"
 
-static int64_t node_color(void)
+static bool is_self(opal_proc proc)
 {
-    return (int64_t)(opal_proc_node(opal_job.rank) & INT32_MAX) << 32;
+    return proc == opal_job.rank;
+}
+
+static bool is_of_this_job(opal_proc proc)
+{
+    return !opal_proc_is_outsider(proc);
+}
+
+/* A colour for the processes that share something with this one, which holds across jobs. */
+static int first_that(const struct ompi_comm *parent, bool (*shares)(opal_proc))
+{
+    int index = 0;
+    while (!shares(ompi_comm_inhabitant(parent, index)))
+        index++;
+    return index;
+}
+
+/* Within a job the node's own number will do, and spares the questions about other nodes. */
+static int64_t node_color(const struct ompi_comm *parent)
+{
+    bool mixed =
+        ompi_group_has_outsiders(parent->local.group) || ompi_group_has_outsiders(parent->remote.group);
+    return (int64_t)(mixed ? first_that(parent, opal_proc_is_local) : (int)opal_proc_node(opal_job.rank))
+           << 32;
 }
 
 /* The object at `depth` that holds this process, or NULL. Machines that hwloc cannot read have none. */
@@ -32,15 +55,15 @@ static hwloc_obj_t enclosing_object(hwloc_topology_t topology, int depth)
 }
 
 /* Logical indexes would not do: they differ between processes that a batch system confines differently. */
-static int64_t object_color(hwloc_obj_t object)
+static int64_t object_color(const struct ompi_comm *parent, hwloc_obj_t object)
 {
-    return object ? node_color() | hwloc_bitmap_first(object->complete_cpuset) : MPI_UNDEFINED;
+    return object ? node_color(parent) | hwloc_bitmap_first(object->complete_cpuset) : MPI_UNDEFINED;
 }
 
-static int resource_color(const char *resource, int64_t *color)
+static int resource_color(const struct ompi_comm *parent, const char *resource, int64_t *color)
 {
     if (strcmp(resource, "mpi_shared_memory") == 0) {
-        *color = node_color();
+        *color = node_color(parent);
         return MPI_SUCCESS;
     }
     if (strncmp(resource, HWLOC_SCHEME, strlen(HWLOC_SCHEME)) == 0)
@@ -49,7 +72,7 @@ static int resource_color(const char *resource, int64_t *color)
     int depth;
     OPAL_TRY(opal_topology(&topology));
     if (hwloc_type_sscanf_as_depth(resource, NULL, topology, &depth) == 0)
-        *color = object_color(enclosing_object(topology, depth));
+        *color = object_color(parent, enclosing_object(topology, depth));
     return MPI_SUCCESS;
 }
 
@@ -63,11 +86,11 @@ static int split_guided(struct ompi_comm *parent, int split_type, int key, const
     if (resource && set)
         return OPAL_ERROR(MPI_ERR_INFO, "info has both " RESOURCE_KEY " and mpi_pset_name");
     if (resource)
-        OPAL_TRY(resource_color(resource, &color));
+        OPAL_TRY(resource_color(parent, resource, &color));
     else if (set && strcmp(set, "mpi://WORLD") == 0)
-        color = 0;
+        color = first_that(parent, is_of_this_job);
     else if (set && strcmp(set, "mpi://SELF") == 0)
-        color = opal_job.rank;
+        color = first_that(parent, is_self);
     OPAL_TRY(ompi_comm_split(parent, color, key, created));
     if (*created && resource)
         ompi_comm_set_hint(*created, RESOURCE_KEY, resource);
@@ -104,7 +127,8 @@ static int split_unguided(struct ompi_comm *parent, int key, struct ompi_info *i
     OPAL_TRY(opal_topology(&topology));
     for (int depth = 0;; depth++) {
         hwloc_obj_t object = depth ? enclosing_object(topology, depth) : hwloc_get_root_obj(topology);
-        OPAL_TRY(ompi_comm_split(parent, depth ? object_color(object) : node_color(), key, created));
+        OPAL_TRY(
+            ompi_comm_split(parent, depth ? object_color(parent, object) : node_color(parent), key, created));
         struct ompi_comm *comm = *created;
         if (!comm)
             return MPI_SUCCESS;
@@ -129,7 +153,7 @@ static int comm_split_type(MPI_Comm handle, int split_type, int key, MPI_Info in
         OPAL_TRY(ompi_comm_split(parent, MPI_UNDEFINED, key, &comm));
         break;
     case MPI_COMM_TYPE_SHARED:
-        OPAL_TRY(ompi_comm_split(parent, node_color(), key, &comm));
+        OPAL_TRY(ompi_comm_split(parent, node_color(parent), key, &comm));
         break;
     case MPI_COMM_TYPE_HW_GUIDED:
     case MPI_COMM_TYPE_RESOURCE_GUIDED:

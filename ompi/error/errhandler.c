@@ -125,6 +125,18 @@ void ompi_errhandler_lend(struct ompi_owner *owner, enum ompi_kind kind, struct 
     replace(comm, errhandler);
 }
 
+void ompi_errhandler_blame(MPI_Errhandler handle, enum ompi_kind kind, void *null_handle)
+{
+    static _Thread_local struct ompi_comm holder = {.object.references = 1};
+    char *reason = opal_strdup(opal_error_text());
+    if (ompi_errhandler_get("errhandler", handle, kind, &holder.errhandler) == MPI_SUCCESS) {
+        holder.owner = null_handle;
+        ompi_blame(&holder);
+    }
+    opal_error_describe("%s", reason);
+    free(reason);
+}
+
 struct ompi_comm *ompi_errhandler_holder(void *handle)
 {
     if (ompi_is_object(handle, OMPI_FILE) || ompi_is_object(handle, OMPI_SESSION) ||

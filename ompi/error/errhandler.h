@@ -17,6 +17,9 @@ void ompi_errhandler_release(struct ompi_errhandler *errhandler);
 /* Makes `owner` a live object of that kind, whose errors go to `errhandler` by way of `comm`. */
 void ompi_errhandler_lend(struct ompi_owner *owner, enum ompi_kind kind, struct ompi_comm *comm,
                           struct ompi_errhandler *errhandler);
+/* For a call that failed to create an object of that kind: sends the failure to the handler that it was
+ * given for the object, if that is a valid one. The handler is called with `null_handle`. */
+void ompi_errhandler_blame(MPI_Errhandler handle, enum ompi_kind kind, void *null_handle);
 /* The communicator that keeps the handler of a communicator, file, session or window, or of
  * MPI_FILE_NULL. NULL for any other handle. */
 struct ompi_comm *ompi_errhandler_holder(void *handle);

@@ -1,4 +1,4 @@
-/* The group object: its two forms, searching, and the form that goes on the wire.
+/* The group object: its two forms, and searching.
  *
  * Every group is made here, and none that is regular has a table. So two equal groups have the same form. */
 #include "ompi/group/group.h"
@@ -160,18 +160,12 @@ int ompi_group_compare(struct ompi_group *first, struct ompi_group *second)
     return ompi_group_first_outside(first, second) == MPI_UNDEFINED ? MPI_SIMILAR : MPI_UNEQUAL;
 }
 
-/* ---- On the wire. Within one job, every process has the same number for a peer. ---- */
-
-void *ompi_group_encode(const struct ompi_group *group, size_t *size)
+bool ompi_group_has_outsiders(const struct ompi_group *group)
 {
-    *size = group->size * sizeof(opal_proc);
-    opal_proc *procs = opal_alloc(*size);
+    if (opal_proc_count() == opal_job.size)
+        return false;
     for (int rank = 0; rank < group->size; rank++)
-        procs[rank] = ompi_group_proc(group, rank);
-    return procs;
-}
-
-struct ompi_group *ompi_group_decode(const void *bytes, size_t size)
-{
-    return ompi_group_adopt(memcpy(opal_alloc(size), bytes, size), (int)(size / sizeof(opal_proc)));
+        if (opal_proc_is_outsider(ompi_group_proc(group, rank)))
+            return true;
+    return false;
 }

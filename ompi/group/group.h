@@ -14,6 +14,7 @@ struct ompi_group {
     opal_proc *table;
     int *ranks_by_proc; /* a table's ranks in order of process, made by the first search */
     int handles;        /* how many of the references are the user's */
+    uint32_t session;   /* from which it was derived, or 0 */
 };
 
 static inline opal_proc ompi_group_proc(const struct ompi_group *group, int rank)
@@ -49,9 +50,8 @@ int ompi_group_first_inside(const struct ompi_group *group, struct ompi_group *o
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
 int ompi_group_compare(struct ompi_group *first, struct ompi_group *second);
 
-/* The only form in which a group travels to another process. The caller frees the bytes. */
-void *ompi_group_encode(const struct ompi_group *group, size_t *size);
-struct ompi_group *ompi_group_decode(const void *bytes, size_t size);
+/* If so, its members have different numbers for one another. */
+bool ompi_group_has_outsiders(const struct ompi_group *group);
 
 /* Checks that an argument is one of `size` ranks. */
 int ompi_check_rank(const char *argument, int rank, int size);

@@ -121,6 +121,13 @@ static struct ompi_group *filter(const struct ompi_group *group, struct ompi_gro
     return ompi_group_adopt(table, size);
 }
 
+static MPI_Group derived(struct ompi_group *group, uint32_t session)
+{
+    if (group->size > 0)
+        group->session = session;
+    return ompi_group_handle(group);
+}
+
 enum set_operation { UNION, INTERSECTION, DIFFERENCE };
 
 static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operation, MPI_Group *newgroup)
@@ -128,8 +135,9 @@ static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operat
     struct ompi_group *first, *second;
     OPAL_TRY(get_pair(group1, group2, &first, &second));
     OPAL_TRY(ompi_check_pointer("newgroup", newgroup));
-    *newgroup = ompi_group_handle(operation == UNION ? ompi_group_union(first, second)
-                                                     : filter(first, second, operation == INTERSECTION));
+    *newgroup = derived(operation == UNION ? ompi_group_union(first, second)
+                                           : filter(first, second, operation == INTERSECTION),
+                        first->size > 0 ? first->session : second->session);
     return MPI_SUCCESS;
 }
 
@@ -224,7 +232,7 @@ static int subgroup(MPI_Group handle, select_fn *select, int n, const void *list
     if (error)
         free(selection.procs);
     else
-        *newgroup = ompi_group_handle(ompi_group_adopt(selection.procs, selection.count));
+        *newgroup = derived(ompi_group_adopt(selection.procs, selection.count), group->session);
     free(selection.named);
     return error;
 }

@@ -6,10 +6,12 @@
 #include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 #include "ompi/runtime/foreign.h"
+#include "ompi/session/session.h"
 
 struct p2p_buffer {
     struct opal_list link;    /* among all attached buffers */
     struct p2p_buffer **slot; /* where its owner keeps it */
+    uint32_t session;
     void *address;
     size_t size, used;
     struct opal_list queue; /* messages in flight and the flushes between them, oldest first */
@@ -61,7 +63,10 @@ static void on_message_done(struct pml_request *transfer)
 
 static struct p2p_buffer *buffer_for(const struct ompi_comm *comm)
 {
-    return comm->send_buffer ? comm->send_buffer : process_buffer;
+    if (comm->send_buffer)
+        return comm->send_buffer;
+    const struct ompi_session *session = comm->session ? ompi_session_numbered(comm->session) : NULL;
+    return session && session->send_buffer ? session->send_buffer : process_buffer;
 }
 
 static bool has_room(const struct p2p_buffer *buffer, size_t size)
@@ -154,29 +159,53 @@ void p2p_buffer_detach_comm(struct ompi_comm *comm)
         detach(comm->send_buffer);
 }
 
-void p2p_buffers_detach_all(void)
+static struct p2p_buffer *first_of(uint32_t session)
 {
     OPAL_LIST_EACH (link, &attached)
-        detach(OPAL_CONTAINER_OF(link, struct p2p_buffer, link));
+        if (OPAL_CONTAINER_OF(link, struct p2p_buffer, link)->session == session)
+            return OPAL_CONTAINER_OF(link, struct p2p_buffer, link);
+    return NULL;
 }
 
-/* ---- The calls. Their `owner` points to a communicator's handle, or is NULL for the process. ---- */
+/* Other threads may change the list while one buffer drains. */
+void p2p_buffers_detach(uint32_t session)
+{
+    for (struct p2p_buffer *buffer; (buffer = first_of(session));)
+        detach(buffer);
+}
 
-static int slot_of(const MPI_Comm *owner, struct p2p_buffer ***slot)
+/* ---- The calls ---- */
+
+struct owner {
+    enum { PROCESS, COMM, SESSION } kind;
+    void *handle;
+};
+
+static const struct owner process = {PROCESS, NULL};
+
+static int slot_of(struct owner owner, struct p2p_buffer ***slot, uint32_t *session_number)
 {
     *slot = &process_buffer;
-    if (owner) {
+    *session_number = 0;
+    if (owner.kind == COMM) {
         struct ompi_comm *comm;
-        OPAL_TRY(ompi_comm_get("comm", *owner, &comm));
+        OPAL_TRY(ompi_comm_get("comm", owner.handle, &comm));
         *slot = &comm->send_buffer;
+        *session_number = comm->session;
+    } else if (owner.kind == SESSION) {
+        struct ompi_session *session;
+        OPAL_TRY(ompi_session_get(owner.handle, &session));
+        *slot = &session->send_buffer;
+        *session_number = session->number;
     }
     return MPI_SUCCESS;
 }
 
-static int buffer_attach(const MPI_Comm *owner, void *address, MPI_Count size)
+static int buffer_attach(struct owner owner, void *address, MPI_Count size)
 {
     struct p2p_buffer **slot;
-    OPAL_TRY(slot_of(owner, &slot));
+    uint32_t session;
+    OPAL_TRY(slot_of(owner, &slot, &session));
     if (address == MPI_BUFFER_AUTOMATIC)
         size = 0;
     if (size < 0)
@@ -187,8 +216,11 @@ static int buffer_attach(const MPI_Comm *owner, void *address, MPI_Count size)
         return OPAL_ERROR(MPI_ERR_BUFFER, "buffer is %p, but %p is already attached", address,
                           (*slot)->address);
     struct p2p_buffer *buffer = opal_alloc(sizeof *buffer);
-    *buffer = (struct p2p_buffer){
-        .slot = slot, .address = address, .size = (size_t)size, .queue = OPAL_LIST_INIT(buffer->queue)};
+    *buffer = (struct p2p_buffer){.slot = slot,
+                                  .session = session,
+                                  .address = address,
+                                  .size = (size_t)size,
+                                  .queue = OPAL_LIST_INIT(buffer->queue)};
     opal_list_append(&attached, &buffer->link);
     *slot = buffer;
     return MPI_SUCCESS;
@@ -196,10 +228,10 @@ static int buffer_attach(const MPI_Comm *owner, void *address, MPI_Count size)
 
 /* Gives the size in whichever of the last two is not NULL. With no buffer attached, the results are
  * NULL and 0, so that a library can save and restore whatever its caller had. */
-static int buffer_detach(const MPI_Comm *owner, void *address, int *small_size, MPI_Count *large_size)
+static int buffer_detach(struct owner owner, void *address, int *small_size, MPI_Count *large_size)
 {
     struct p2p_buffer **slot;
-    OPAL_TRY(slot_of(owner, &slot));
+    OPAL_TRY(slot_of(owner, &slot, &(uint32_t){0}));
     OPAL_TRY(ompi_check_pointer("buffer_addr", address));
     if (!large_size)
         OPAL_TRY(ompi_check_pointer("size", small_size));
@@ -215,16 +247,16 @@ static int buffer_detach(const MPI_Comm *owner, void *address, int *small_size, 
     return MPI_SUCCESS;
 }
 
-static int buffer_iflush(const MPI_Comm *owner, MPI_Request *request)
+static int buffer_iflush(struct owner owner, MPI_Request *request)
 {
     struct p2p_buffer **slot;
-    OPAL_TRY(slot_of(owner, &slot));
+    OPAL_TRY(slot_of(owner, &slot, &(uint32_t){0}));
     OPAL_TRY(ompi_check_pointer("request", request));
     *request = flush_start(*slot);
     return MPI_SUCCESS;
 }
 
-static int buffer_flush(const MPI_Comm *owner)
+static int buffer_flush(struct owner owner)
 {
     MPI_Request request;
     OPAL_TRY(buffer_iflush(owner, &request));
@@ -233,60 +265,90 @@ static int buffer_flush(const MPI_Comm *owner)
 
 OMPI_API(Buffer_attach, void *buffer, int size)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_attach(NULL, buffer, size));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_attach(process, buffer, size));
 }
 
 OMPI_API(Buffer_attach_c, void *buffer, MPI_Count size)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_attach(NULL, buffer, size));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_attach(process, buffer, size));
 }
 
 OMPI_API(Buffer_detach, void *buffer_addr, int *size)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_detach(NULL, buffer_addr, size, NULL));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_detach(process, buffer_addr, size, NULL));
 }
 
 OMPI_API(Buffer_detach_c, void *buffer_addr, MPI_Count *size)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_detach(NULL, buffer_addr, NULL, size));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_detach(process, buffer_addr, NULL, size));
 }
 
 OMPI_API(Buffer_flush, void)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_flush(NULL));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_flush(process));
 }
 
 OMPI_API(Buffer_iflush, MPI_Request *request)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_iflush(NULL, request));
+    return OMPI_CALL(MPI_COMM_SELF, buffer_iflush(process, request));
 }
 
 OMPI_API(Comm_attach_buffer, MPI_Comm comm, void *buffer, int size)
 {
-    return OMPI_CALL(comm, buffer_attach(&comm, buffer, size));
+    return OMPI_CALL(comm, buffer_attach((struct owner){COMM, comm}, buffer, size));
 }
 
 OMPI_API(Comm_attach_buffer_c, MPI_Comm comm, void *buffer, MPI_Count size)
 {
-    return OMPI_CALL(comm, buffer_attach(&comm, buffer, size));
+    return OMPI_CALL(comm, buffer_attach((struct owner){COMM, comm}, buffer, size));
 }
 
 OMPI_API(Comm_detach_buffer, MPI_Comm comm, void *buffer_addr, int *size)
 {
-    return OMPI_CALL(comm, buffer_detach(&comm, buffer_addr, size, NULL));
+    return OMPI_CALL(comm, buffer_detach((struct owner){COMM, comm}, buffer_addr, size, NULL));
 }
 
 OMPI_API(Comm_detach_buffer_c, MPI_Comm comm, void *buffer_addr, MPI_Count *size)
 {
-    return OMPI_CALL(comm, buffer_detach(&comm, buffer_addr, NULL, size));
+    return OMPI_CALL(comm, buffer_detach((struct owner){COMM, comm}, buffer_addr, NULL, size));
 }
 
 OMPI_API(Comm_flush_buffer, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, buffer_flush(&comm));
+    return OMPI_CALL(comm, buffer_flush((struct owner){COMM, comm}));
 }
 
 OMPI_API(Comm_iflush_buffer, MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, buffer_iflush(&comm, request));
+    return OMPI_CALL(comm, buffer_iflush((struct owner){COMM, comm}, request));
+}
+
+OMPI_API(Session_attach_buffer, MPI_Session session, void *buffer, int size)
+{
+    return OMPI_CALL(session, buffer_attach((struct owner){SESSION, session}, buffer, size));
+}
+
+OMPI_API(Session_attach_buffer_c, MPI_Session session, void *buffer, MPI_Count size)
+{
+    return OMPI_CALL(session, buffer_attach((struct owner){SESSION, session}, buffer, size));
+}
+
+OMPI_API(Session_detach_buffer, MPI_Session session, void *buffer_addr, int *size)
+{
+    return OMPI_CALL(session, buffer_detach((struct owner){SESSION, session}, buffer_addr, size, NULL));
+}
+
+OMPI_API(Session_detach_buffer_c, MPI_Session session, void *buffer_addr, MPI_Count *size)
+{
+    return OMPI_CALL(session, buffer_detach((struct owner){SESSION, session}, buffer_addr, NULL, size));
+}
+
+OMPI_API(Session_flush_buffer, MPI_Session session)
+{
+    return OMPI_CALL(session, buffer_flush((struct owner){SESSION, session}));
+}
+
+OMPI_API(Session_iflush_buffer, MPI_Session session, MPI_Request *request)
+{
+    return OMPI_CALL(session, buffer_iflush((struct owner){SESSION, session}, request));
 }

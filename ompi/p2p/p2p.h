@@ -9,5 +9,5 @@ enum { OMPI_TAG_UB = INT_MAX };
 
 /* Waits for the messages in the buffer attached to `comm`, if there is one, and detaches it. */
 void p2p_buffer_detach_comm(struct ompi_comm *comm);
-/* The same for the buffers of the process and of all communicators. */
-void p2p_buffers_detach_all(void);
+/* The same for the buffers of a session and its communicators. That of the process belongs to session 0. */
+void p2p_buffers_detach(uint32_t session);

@@ -93,15 +93,22 @@ static int cancel(MPI_Request *handle)
     return request->kind->cancel(request);
 }
 
+int ompi_request_abandon(struct ompi_request *request)
+{
+    if (request->state != OMPI_REQUEST_RUNNING)
+        return request->kind->destroy(request);
+    request->state = OMPI_REQUEST_ABANDONED;
+    if (request->comm)
+        request->comm->abandoned++;
+    return MPI_SUCCESS;
+}
+
 static int request_free(MPI_Request *handle)
 {
     struct ompi_request *request;
     OPAL_TRY(request_get(handle, &request));
     *handle = MPI_REQUEST_NULL;
-    if (request->state != OMPI_REQUEST_RUNNING)
-        return request->kind->destroy(request);
-    request->state = OMPI_REQUEST_ABANDONED;
-    return MPI_SUCCESS;
+    return ompi_request_abandon(request);
 }
 
 OMPI_API(Start, MPI_Request *request)

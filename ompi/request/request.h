@@ -63,8 +63,11 @@ static inline void ompi_request_retire(struct ompi_request *request)
 /* The operation has finished. This frees an abandoned request, and returns the error of doing so. */
 static inline int ompi_request_complete(struct ompi_request *request)
 {
-    if (OPAL_UNLIKELY(request->state == OMPI_REQUEST_ABANDONED))
+    if (OPAL_UNLIKELY(request->state == OMPI_REQUEST_ABANDONED)) {
+        if (request->comm)
+            request->comm->abandoned--;
         return request->kind->destroy(request);
+    }
     request->state = OMPI_REQUEST_COMPLETE;
     opal_wake_threads();
     return MPI_SUCCESS;
@@ -77,6 +80,8 @@ static inline struct ompi_request *ompi_request_find(MPI_Request handle)
     return ompi_is_object(handle, OMPI_REQUEST) && request->state != OMPI_REQUEST_ABANDONED ? request : NULL;
 }
 
+/* MPI_Request_free, after its checks. */
+int ompi_request_abandon(struct ompi_request *request);
 /* Checks an array_of_requests. MPI_REQUEST_NULL is allowed. */
 int ompi_requests_check(const char *count_name, int count, const MPI_Request *handles);
 /* MPI_Wait, for a blocking call that is built on a request. */

@@ -1,5 +1,10 @@
-/* Starting and ending MPI. */
+/* Starting and ending MPI.
+ *
+ * The first MPI_Init or MPI_Session_init opens the transports. Peers keep their routes to this process and
+ * are not told when its sessions come and go, so only two things close them: MPI_Finalize with no session
+ * open, which all ranks call, and the exit of the process. */
 #include "mca/pml/pml.h"
+#include "ompi/comm/bond.h"
 #include "ompi/datatype/type.h"
 #include "ompi/hang/hang.h"
 #include "ompi/p2p/p2p.h"
@@ -8,39 +13,130 @@
 #include "opal/param.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
-_Atomic enum ompi_phase ompi_phase;
+_Atomic enum ompi_phase ompi_phase, ompi_world_phase;
 int ompi_thread_level;
 
-static pthread_t main_thread;
+static pid_t starter;   /* the process whose transports are open, or 0; a forked child leaves them alone */
+static int open_models; /* the sessions, and the world model */
+static bool exiting;
+static int world_thread_level;
+static pthread_t first_thread, main_thread; /* which opened the first model, and the world model */
+
+static int start(void)
+{
+    if (starter)
+        return MPI_SUCCESS;
+    OPAL_TRY(opal_params_read());
+    int error = hang_run_with_helpers(pml_init); /* its plug-ins add parameters */
+    if (opal_job.rank == 0 && ompi_phase == OMPI_BEFORE_INIT)
+        opal_params_warn_unknown();
+    if (error) {
+        pml_finalize();
+        return error;
+    }
+    if (!ompi_comm_world.handle) {
+        opal_cuda_init();
+        ompi_types_init();
+        ompi_comms_init();
+    }
+    hang_watch();
+    starter = getpid();
+    return MPI_SUCCESS;
+}
+
+static void stop(void)
+{
+    /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
+    opal_rte_finalize();
+    pml_finalize();
+    opal_cuda_finalize();
+    starter = 0;
+}
+
+/* The lock is the whole process's. It can be brought in only while no other thread can be inside. */
+static int open_model(int required)
+{
+    if (open_models++ == 0) {
+        main_thread = first_thread = pthread_self();
+        ompi_thread_level = required;
+    } else if (ompi_thread_level <= MPI_THREAD_FUNNELED && pthread_equal(first_thread, pthread_self())) {
+        ompi_thread_level = OPAL_MAX(ompi_thread_level, required);
+    }
+    /* Other threads read these two without the lock, so they are written only when they change. */
+    if (opal_threaded != (ompi_thread_level == MPI_THREAD_MULTIPLE))
+        opal_threaded = !opal_threaded;
+    if (ompi_unguarded != (!opal_threaded && !ompi_stats_on))
+        ompi_unguarded = !ompi_unguarded;
+    atomic_store(&ompi_phase, OMPI_RUNNING);
+    return OPAL_MIN(required, ompi_thread_level);
+}
+
+/* Says whether it was the last. */
+static bool close_model(void)
+{
+    if (open_models == 1) { /* another thread may open one while these wait */
+        p2p_buffers_detach(0);
+        ompi_bonds_end(0);
+    }
+    if (--open_models > 0)
+        return false;
+    ompi_unguarded = false;
+    atomic_store(&ompi_phase, OMPI_FINALIZED);
+    return true;
+}
+
+/* ---- Sessions ---- */
+
+/* The program's own exit handlers may yet finalise a session. */
+static void leave(void)
+{
+    exiting = true;
+    if (starter == getpid() && open_models == 0)
+        stop();
+}
+
+int ompi_runtime_open_session(int required, int *provided)
+{
+    static bool will_leave;
+    OPAL_TRY(hang_run_with_helpers(opal_rte_init));
+    OPAL_TRY(start());
+    OPAL_TRY(opal_rte_commit());
+    /* Now, so that it runs before the exit handlers of the libraries that the transports use. */
+    will_leave = will_leave || atexit(leave) == 0;
+    opal_job.leaves_alone = true;
+    opal_job.finishing = atomic_load(&ompi_world_phase) != OMPI_RUNNING;
+    *provided = open_model(required);
+    return MPI_SUCCESS;
+}
+
+void ompi_runtime_close_session(void)
+{
+    if (close_model() && exiting)
+        stop();
+}
+
+/* ---- The world model ---- */
 
 static int init(int required, int *provided)
 {
-    if (atomic_load(&ompi_phase) != OMPI_BEFORE_INIT)
+    if (atomic_load(&ompi_world_phase) != OMPI_BEFORE_INIT)
         return OPAL_ERROR(MPI_ERR_OTHER, "MPI has already been initialised");
     OPAL_TRY(hang_run_with_helpers(opal_rte_init));
     OPAL_TRY(ompi_check_pointer("provided", provided));
     if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
         return OPAL_ERROR(MPI_ERR_ARG, "required is %d, which is not a level of thread support", required);
-    OPAL_TRY(opal_params_read());
-    int error = hang_run_with_helpers(pml_init); /* its plug-ins add parameters */
-    if (opal_job.rank == 0)
-        opal_params_warn_unknown();
-    OPAL_TRY(error);
-    opal_cuda_init();
-    ompi_types_init();
-    ompi_comms_init();
+    OPAL_TRY(start());
     OPAL_TRY(opal_rte_share());
+    opal_job.finishing = false;
     pml_explain();
-    hang_watch();
     ompi_stats_start();
 
     main_thread = pthread_self();
-    *provided = ompi_thread_level = required;
-    opal_threaded = required == MPI_THREAD_MULTIPLE;
-    ompi_unguarded = !opal_threaded && !ompi_stats_on;
-    atomic_store(&ompi_phase, OMPI_RUNNING);
+    *provided = world_thread_level = open_model(required);
+    atomic_store(&ompi_world_phase, OMPI_RUNNING);
     return MPI_SUCCESS;
 }
 
@@ -58,20 +154,23 @@ OMPI_API(Init_thread, int *argc, char ***argv, int required, int *provided)
 
 static int finalize(void)
 {
+    enum ompi_phase phase = atomic_load(&ompi_world_phase);
+    if (phase != OMPI_RUNNING)
+        return OPAL_ERROR(MPI_ERR_OTHER, "%s",
+                          phase == OMPI_BEFORE_INIT ? "MPI_Init has not been called"
+                                                    : "MPI has already been finalised");
     OPAL_TRY(ompi_comms_finalize());
-    p2p_buffers_detach_all();
-    hang_finalizing = true;
+    p2p_buffers_detach(0);
+    ompi_bonds_end(0);
+    hang_finalizing = open_models == 1;
     ompi_stats_report();
     opal_job.finishing = true;
     /* Until all have arrived, a peer may still need this process's progress, or its memory. */
     OPAL_TRY(opal_rte_fence());
     hang_finalizing = false;
-    /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
-    opal_rte_finalize();
-    pml_finalize();
-    opal_cuda_finalize();
-    ompi_unguarded = false;
-    atomic_store(&ompi_phase, OMPI_FINALIZED);
+    atomic_store(&ompi_world_phase, OMPI_FINALIZED);
+    if (close_model())
+        stop();
     return MPI_SUCCESS;
 }
 
@@ -97,17 +196,19 @@ static int report(const char *argument, int value, int *result)
 
 OMPI_API(Initialized, int *flag)
 {
-    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_phase) != OMPI_BEFORE_INIT, flag));
+    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_world_phase) != OMPI_BEFORE_INIT, flag));
 }
 
 OMPI_API(Finalized, int *flag)
 {
-    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_phase) == OMPI_FINALIZED, flag));
+    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_world_phase) == OMPI_FINALIZED, flag));
 }
 
 OMPI_API(Query_thread, int *provided)
 {
-    return OMPI_CALL(MPI_COMM_SELF, report("provided", ompi_thread_level, provided));
+    bool world = atomic_load(&ompi_world_phase) == OMPI_RUNNING;
+    return OMPI_CALL(MPI_COMM_SELF,
+                     report("provided", world ? world_thread_level : ompi_thread_level, provided));
 }
 
 OMPI_API(Is_thread_main, int *flag)

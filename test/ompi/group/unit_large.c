@@ -97,20 +97,4 @@ START_TEST(irregular_groups_scale)
 }
 END_TEST
 
-START_TEST(groups_survive_the_wire)
-{
-    MPI_Group world = start();
-    struct ompi_group *groups[] = {object_of(world), object_of(shuffle(world))};
-    for (int i = 0; i < 2; i++) {
-        size_t size;
-        void *bytes = ompi_group_encode(groups[i], &size);
-        struct ompi_group *copy = ompi_group_decode(bytes, size);
-        ck_assert_int_eq(ompi_group_compare(copy, groups[i]), MPI_IDENT);
-        ompi_group_release(copy);
-        free(bytes);
-    }
-    MPI_Finalize();
-}
-END_TEST
-
-UNIT_MAIN(regular_groups_take_constant_memory, irregular_groups_scale, groups_survive_the_wire)
+UNIT_MAIN(regular_groups_take_constant_memory, irregular_groups_scale)
