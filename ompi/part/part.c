@@ -8,6 +8,7 @@
  * partitions are ready, and goes straight into the user's buffer. The receiver's own partitions matter only
  * to MPI_Parrived. Rounds need no numbers, because messages with the same tag keep their order. */
 #include "ompi/comm/context.h"
+#include "ompi/hang/describe.h"
 #include "ompi/info/info.h"
 #include "ompi/p2p/operation.h"
 #include "opal/counter.h"
@@ -241,8 +242,27 @@ static int part_destroy(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
+static void part_describe(const void *request)
+{
+    const struct part *part = request;
+    const char *what = part->sends ? "sending partitions to" : "receiving partitions from";
+    for (const struct piece *piece = part->pieces; piece < part->pieces + part->piece_count; piece++) {
+        enum pml_state state = piece->transfer.state;
+        if (piece->unready > 0)
+            what = "waiting for its own MPI_Pready in a send to";
+        else if (state != PML_DONE && state != PML_POSTED && state != PML_OFFERED)
+            hang_may_end();
+    }
+    if (!part->greeted)
+        what = part->sends ? "waiting for an MPI_Precv_init by" : "waiting for an MPI_Psend_init by";
+    if (part->peer == MPI_PROC_NULL)
+        hang_may_end();
+    else
+        hang_awaits_peer(what, part->request.comm, part->peer);
+}
+
 static const struct ompi_request_kind part_kind = {
-    .outcome = part_outcome, .destroy = part_destroy, .start = part_start};
+    .outcome = part_outcome, .destroy = part_destroy, .start = part_start, .describe = part_describe};
 
 static void cut_for_sending(struct part *part)
 {
