@@ -6,3 +6,5 @@
 __attribute__((weak)) long stand_in_calls(const char *name);
 /* After `successes` more calls, the next one does nothing and returns `result`. */
 __attribute__((weak)) void stand_in_fail(const char *name, int successes, int result);
+/* No query finds an event complete until the file exists. */
+__attribute__((weak)) void stand_in_stall_until(const char *file);

@@ -1,5 +1,8 @@
 /* The stand-in's streams, copies and events. */
 #include "test/support/cuda/internal.h"
+#include "test/support/cuda/stand_in.h"
+
+#include <unistd.h>
 
 struct side {
     char *bytes;
@@ -197,10 +200,17 @@ static CUresult reach(CUevent event)
     return CUDA_SUCCESS;
 }
 
+static const char *awaited_file;
+
+void stand_in_stall_until(const char *file)
+{
+    awaited_file = file;
+}
+
 CUresult cuEventQuery(CUevent hEvent)
 {
     ENTER(INIT);
-    bool early = hEvent->stream && !hEvent->queried;
+    bool early = hEvent->stream && (!hEvent->queried || (awaited_file && access(awaited_file, F_OK) != 0));
     hEvent->queried = true;
     return early ? CUDA_ERROR_NOT_READY : reach(hEvent);
 }

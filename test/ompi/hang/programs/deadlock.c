@@ -1,9 +1,10 @@
-/* deadlock CASE: never ends. The test finds each call's line by the word in the comment after it. */
+/* deadlock CASE: never ends. */
 #include <mpi.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -13,7 +14,7 @@ static char large[1 << 20];
 static void receive(int source, int tag, MPI_Comm comm)
 {
     MPI_Status status; /* on the stack, so that the call is no tail call */
-    MPI_Recv(&value, 1, MPI_INT, source, tag, comm, &status); /* receive */
+    MPI_Recv(&value, 1, MPI_INT, source, tag, comm, &status);
 }
 
 static void ring(void)
@@ -23,7 +24,7 @@ static void ring(void)
 
 static void sends(void)
 {
-    MPI_Send(large, sizeof large, MPI_CHAR, 1 - rank, 3, WORLD); /* send */
+    MPI_Send(large, sizeof large, MPI_CHAR, 1 - rank, 3, WORLD);
     puts("sent");
 }
 
@@ -42,7 +43,7 @@ static void communicator(void)
     if (rank == 0)
         receive(1, 7, WORLD);
     else
-        MPI_Ssend(&value, 1, MPI_INT, 0, 7, copy); /* ssend */
+        MPI_Ssend(&value, 1, MPI_INT, 0, 7, copy);
     puts("matched");
 }
 
@@ -58,21 +59,21 @@ static void any(void)
 {
     MPI_Status status;
     if (rank == 0)
-        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status); /* probe */
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
 }
 
 static void collectives(void)
 {
     if (rank == 0)
-        MPI_Bcast(&value, 1, MPI_INT, 1, WORLD); /* bcast */
+        MPI_Bcast(&value, 1, MPI_INT, 1, WORLD);
     else
-        MPI_Gather(&value, 1, MPI_INT, large, 1, MPI_INT, 1, WORLD); /* gather */
+        MPI_Gather(&value, 1, MPI_INT, large, 1, MPI_INT, 1, WORLD);
     puts("done");
 }
 
 static void roots(void)
 {
-    MPI_Bcast(&value, 1, MPI_INT, 1 - rank, WORLD); /* roots */
+    MPI_Bcast(&value, 1, MPI_INT, 1 - rank, WORLD);
     puts("done");
 }
 
@@ -80,7 +81,7 @@ static void roots(void)
 static void barrier(void)
 {
     for (int i = 0; i < 20 + (rank != 2); i++)
-        MPI_Barrier(WORLD); /* barrier */
+        MPI_Barrier(WORLD);
 }
 
 static void nonblocking(void)
@@ -89,7 +90,7 @@ static void nonblocking(void)
     if (rank == 1)
         receive(0, 7, WORLD);
     MPI_Ibarrier(WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE); /* wait */
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void requests(void)
@@ -100,14 +101,14 @@ static void requests(void)
     MPI_Issend(&value, 1, MPI_CHAR, 1, 0, WORLD, &all[0]);
     for (int i = 1; i < 7; i++)
         MPI_Irecv(&large[i], 1, MPI_CHAR, 1, i, WORLD, &all[i]);
-    MPI_Waitall(7, all, MPI_STATUSES_IGNORE); /* waitall */
+    MPI_Waitall(7, all, MPI_STATUSES_IGNORE);
 }
 
 static void exchange(void)
 {
     MPI_Status status;
     MPI_Sendrecv(large, sizeof large, MPI_CHAR, (rank + 1) % size, 1, &value, 1, MPI_INT, (rank + 2) % size,
-                 2, WORLD, &status); /* sendrecv */
+                 2, WORLD, &status);
 }
 
 static void split(void)
@@ -123,6 +124,22 @@ static void buffered(void)
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     if (rank == 0)
         MPI_Bsend(large, sizeof large, MPI_CHAR, 1, 3, WORLD);
+}
+
+/* Rank 0 is not blocked, so this is no deadlock. */
+static void asleep(void)
+{
+    if (rank == 0)
+        pause();
+    receive(0, 7, WORLD);
+}
+
+/* Nor is this, for all that the library knows. */
+static void generalised(void)
+{
+    MPI_Request request;
+    MPI_Grequest_start(NULL, NULL, NULL, NULL, &request);
+    MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
 }
 
 static void *second_thread(void *unused)
@@ -151,7 +168,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),   CASE(communicator), CASE(source),
                  CASE(any),      CASE(collectives), CASE(roots), CASE(barrier),      CASE(nonblocking),
-                 CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads)};
+                 CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads),
+                 CASE(asleep),   CASE(generalised)};
     bool threaded = strcmp(argv[1], "threads") == 0;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &value);
     MPI_Comm_rank(WORLD, &rank);
@@ -159,6 +177,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         if (strcmp(cases[i].name, argv[1]) == 0)
             cases[i].run();
-    MPI_Finalize(); /* finalize */
+    MPI_Finalize();
     return 0;
 }
