@@ -2,9 +2,14 @@
 #include "mca/pml/match.h"
 #include "mca/pml/peer.h"
 
-opal_describe_fn *pml_describe;
+opal_describe_fn *pml_describer;
 const char *const pml_protocol_names[PML_PROTOCOLS] = {"eager", "rendezvous"};
 struct pml_traffic *pml_traffics;
+
+void pml_describe(const void *request)
+{
+    pml_describer(request);
+}
 
 void pml_each_pending(pml_visit_fn *visit, const void *argument)
 {

@@ -4,6 +4,9 @@
 #include "mca/pml/pml.h"
 #include "opal/counter.h"
 
+/* Set by the layer above, before it watches waits. Its subject is a request. */
+extern opal_describe_fn *pml_describer;
+
 typedef void pml_visit_fn(const struct pml_request *request, const void *argument);
 
 /* Visits the posted receives, and the requests that are in a rendezvous. */

@@ -126,8 +126,8 @@ const struct btl *pml_rdma_transport(void);
 /* The doorbell of a peer whose route is shared memory, else NULL. */
 opal_doorbell *pml_peer_doorbell(opal_proc proc);
 
-/* Set by the layer above. Its subject is a request. */
-OPAL_INTERNAL extern opal_describe_fn *pml_describe;
+/* Calls pml_describer. Loading that pointer instead would cost every wait an instruction. */
+OPAL_INTERNAL opal_describe_fn pml_describe;
 
 static inline void pml_wait(const struct pml_request *request)
 {

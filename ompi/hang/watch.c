@@ -172,6 +172,6 @@ void hang_watch(void)
 {
     const char *time = getenv(OPAL_HANG_DEADLINE_VARIABLE);
     deadline = time ? strtoull(time, NULL, 10) : 0;
-    pml_describe = hang_awaits_transfer;
+    pml_describer = hang_awaits_transfer;
     opal_long_wait_hook = on_long_wait;
 }

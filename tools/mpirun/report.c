@@ -152,7 +152,12 @@ static bool print_states(const struct report *report)
     return count && !busy.count;
 }
 
-/* ---- Causes ---- */
+/* ---- Causes, which are sought only if every rank has a wait ---- */
+
+static const struct opal_hang_wait *first_wait(const struct report *report, int rank)
+{
+    return &report->answers[rank].waits[0];
+}
 
 static bool awaits(const struct report *report, int rank, int other)
 {
@@ -179,9 +184,9 @@ static int find_cycle(const struct report *report, int rank, int depth, int *pla
 
 static bool in_one_call(const struct report *report, const int *ranks, int count)
 {
-    const struct opal_hang_wait *first = wait_of(report, ranks[0], 0);
+    const struct opal_hang_wait *first = first_wait(report, ranks[0]);
     for (int i = 1; i < count; i++) {
-        const struct opal_hang_wait *wait = wait_of(report, ranks[i], 0);
+        const struct opal_hang_wait *wait = first_wait(report, ranks[i]);
         if (wait->collective != first->collective || strcmp(wait->call, first->call) != 0)
             return false;
     }
@@ -204,7 +209,7 @@ static void print_cycle(const struct report *report)
             fprintf(report->out, " -> %d", cycle[i]);
         else if (i == 3)
             fputs(" -> ...", report->out);
-    const struct opal_hang_wait *wait = wait_of(report, cycle[0], 0);
+    const struct opal_hang_wait *wait = first_wait(report, cycle[0]);
     if (!in_one_call(report, cycle, count))
         return;
     if (strcmp(wait->call, "MPI_Send") == 0 || strcmp(wait->call, "MPI_Send_c") == 0)
@@ -217,9 +222,9 @@ static void print_cycle(const struct report *report)
 static void print_mismatch(const struct report *report)
 {
     for (int rank = 0; rank < report->size; rank++) {
-        const struct opal_hang_wait *wait = wait_of(report, rank, 0);
+        const struct opal_hang_wait *wait = first_wait(report, rank);
         for (int other = rank + 1; wait->collective && other < report->size; other++) {
-            const struct opal_hang_wait *others = wait_of(report, other, 0);
+            const struct opal_hang_wait *others = first_wait(report, other);
             if (others->collective == wait->collective && others->turn == wait->turn &&
                 strcmp(others->call, wait->call) != 0) {
                 fprintf(report->out, "\n  mismatch: %s, rank %d is in %s but rank %d in %s", wait->text, rank,
@@ -256,7 +261,7 @@ static void print_deserted(const struct report *report)
     count = list_deserted(report, false);
     opal_print_ranks(report->out, report->ranks, count);
     fprintf(report->out, ", which %s entered %s", count == 1 ? "has" : "have",
-            wait_of(report, report->ranks[0], 0)->call);
+            first_wait(report, report->ranks[0])->call);
 }
 
 char *report_waits(const struct opal_hang_answer *answers, int size, uint32_t question)

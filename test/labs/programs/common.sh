@@ -72,6 +72,11 @@ check_translation() {
     mpirun --host h1,h2 --mca rte_timeout 1 ./routes : sh -c 'sleep 1.5; exec ./routes' >/dev/null
     mpirun --host h1,h2 ./fault linger
 
+    # Ranks say what they wait for shortly before another launcher ends them, and --stats spans the hosts.
+    mpicc "${build_flags[@]}" -g "$TERN_SOURCE/test/ompi/hang/programs/deadlock.c" -o deadlock
+    check_fails 'receiving from rank 0 with tag 7' mpirun --host h1,h2 --timeout 4 ./deadlock ring
+    check_contains "$(mpirun --host h1,h2 --stats ./routes 2>&1)" 'tcp eager'
+
     check_fails 'tern: rank 1: called MPI_Abort with code 7' mpirun --host h1,h2 ./fault abort
     check_fails 'tern: rank 1: MPI_Send: dest is 7' mpirun --host h1,h2 ./fault bad-argument
 }
