@@ -36,6 +36,7 @@ include ompi/attr/Makefile.mk
 include ompi/coll/Makefile.mk
 include ompi/comm/Makefile.mk
 include ompi/datatype/Makefile.mk
+include ompi/dynamic/Makefile.mk
 include ompi/error/Makefile.mk
 include ompi/group/Makefile.mk
 include ompi/hang/Makefile.mk

@@ -6,6 +6,7 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/frame.c mca/btl/tcp/frame.h \
 	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
 	mca/btl/tcp/handshake.c \
+	mca/btl/tcp/port.c mca/btl/tcp/port.h \
 	mca/btl/tcp/send.c \
 	mca/btl/tcp/service.c \
 	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \

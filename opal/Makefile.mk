@@ -9,12 +9,14 @@ libopal_la_SOURCES += \
 	opal/event.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
+	opal/names.c opal/names.h \
 	opal/outsider.c opal/outsider.h \
 	opal/param.c opal/param.h \
 	opal/plugin.c opal/plugin.h \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
 	opal/rte.c opal/rte.h \
+	opal/spawn.c opal/spawn.h \
 	opal/topology.c opal/topology.h
 
 libtern_la_SOURCES += opal/cuda.h opal/rcache.c opal/rcache.h opal/unmaps.c opal/unmaps.h

@@ -205,6 +205,11 @@ void opal_rte_finalize(void)
     opal_card_clear();
 }
 
+bool opal_rte_has_launcher(void)
+{
+    return connected;
+}
+
 void opal_rte_abort(int status, const char *reason)
 {
     fflush(NULL);

@@ -37,6 +37,7 @@ OPAL_EXPORT extern struct opal_job opal_job;
  * ends the whole job, and so does the loss of the launcher. */
 int opal_rte_init(void);
 void opal_rte_finalize(void);
+bool opal_rte_has_launcher(void);
 /* Ends the job. mpirun, or else this process, prints the one-line `reason`. */
 _Noreturn void opal_rte_abort(int status, const char *reason);
 

@@ -13,6 +13,7 @@ tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/placement.c \
 	tools/mpirun/report.c \
 	tools/mpirun/server.c \
+	tools/mpirun/spawn.c tools/mpirun/spawn.h \
 	tools/mpirun/supervise.c
 tools_mpirun_mpirun_LDADD = libfolders.la libopal.la
 

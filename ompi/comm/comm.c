@@ -11,7 +11,7 @@
 
 OPAL_COUNTER(comm_context_tables, "Groups of new communicators whose members chose different context ids");
 
-struct ompi_comm ompi_comm_world, ompi_comm_self;
+struct ompi_comm ompi_comm_world, ompi_comm_self, *ompi_comm_parent;
 static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_comm);
 
 static void comm_init(struct ompi_comm *comm, MPI_Comm handle, struct ompi_errhandler *errhandler)
@@ -113,6 +113,8 @@ void ompi_comm_destroy(struct ompi_comm *comm)
 int ompi_comm_free(struct ompi_comm *comm)
 {
     OPAL_TRY(vacate(comm));
+    if (comm == ompi_comm_parent)
+        ompi_comm_parent = NULL;
     comm->object.kind = OMPI_FREED;
     ompi_comm_release(comm);
     return MPI_SUCCESS;

@@ -56,6 +56,8 @@ struct ompi_comm {
 };
 
 OPAL_INTERNAL extern struct ompi_comm ompi_comm_world, ompi_comm_self;
+/* Of a spawned job, until the user frees it. Else NULL. */
+OPAL_INTERNAL extern struct ompi_comm *ompi_comm_parent;
 
 /* Sets up the predefined communicators, once the job is known. */
 void ompi_comms_init(void);

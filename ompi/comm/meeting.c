@@ -8,6 +8,7 @@
 
 #include "mca/pml/pml.h"
 #include "ompi/comm/bond.h"
+#include "ompi/hang/hang.h"
 #include "opal/outsider.h"
 
 #include <stdio.h>
@@ -88,7 +89,7 @@ static size_t roster_size(const struct parties *parties, const struct roster *ro
 static int gather_cards(struct ompi_comm *local, struct opal_card *cards)
 {
     /* The others would wait for ever for a member that returned. */
-    if (pml_admit_outsiders() != MPI_SUCCESS)
+    if (hang_run_with_helpers(pml_admit_outsiders) != MPI_SUCCESS)
         opal_fatal("%s", opal_error_text());
     cards[local->rank] = opal_card_own();
     struct sched sched;

@@ -3,9 +3,11 @@
  * The first MPI_Init or MPI_Session_init opens the transports. Peers keep their routes to this process and
  * are not told when its sessions come and go, so only two things close them: MPI_Finalize with no session
  * open, which all ranks call, and the exit of the process. */
+#include "mca/btl/tcp/port.h"
 #include "mca/pml/pml.h"
 #include "ompi/comm/bond.h"
 #include "ompi/datatype/type.h"
+#include "ompi/dynamic/dynamic.h"
 #include "ompi/hang/hang.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
@@ -50,6 +52,7 @@ static void stop(void)
 {
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
     opal_rte_finalize();
+    tcp_ports_close();
     pml_finalize();
     opal_cuda_finalize();
     starter = 0;
@@ -137,7 +140,7 @@ static int init(int required, int *provided)
     main_thread = pthread_self();
     *provided = world_thread_level = open_model(required);
     atomic_store(&ompi_world_phase, OMPI_RUNNING);
-    return MPI_SUCCESS;
+    return ompi_dynamic_meet_parents();
 }
 
 OMPI_API(Init, int *argc, char ***argv)

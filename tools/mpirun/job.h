@@ -35,6 +35,7 @@ struct job {
     struct rank *ranks;
     int size;
     int universe_size; /* how many ranks would be useful here */
+    bool spawned;      /* by MPI_Comm_spawn, whose caller waits for MPI_Init */
     struct abort_request *_Atomic first_abort;
 };
 
@@ -54,7 +55,7 @@ int launch_prepare(const struct job *job);
 int launch_ranks(struct job *job);
 /* Why an ended rank never ran its program, or NULL if it did. The caller frees the text. */
 char *launch_failure(const struct job *job, int rank);
-/* Signals every rank and what it has started. */
+/* Signals every rank, what it has started, and the jobs that have been spawned. */
 void launch_signal(const struct job *job, int signal);
 /* Kills whatever is left of the job, and collects the ranks. */
 void launch_clean_up(const struct job *job);

@@ -4,8 +4,8 @@
  * Ended ranks stay uncollected until the job is over, so that no group's number can be reused. If
  * mpirun is killed, the kernel kills the ranks, and a guard process kills the rest of their groups. */
 #include "opal/error.h"
-#include "tools/mpirun/job.h"
 #include "tools/mpirun/output.h"
+#include "tools/mpirun/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -241,6 +241,7 @@ void launch_signal(const struct job *job, int signal)
         if (getpgid(pid) != pid)
             kill(pid, signal);
     }
+    spawn_signal(signal);
 }
 
 void launch_clean_up(const struct job *job)

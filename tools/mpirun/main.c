@@ -6,6 +6,7 @@
 #include "tools/mpirun/handoff.h"
 #include "tools/mpirun/hang.h"
 #include "tools/mpirun/output.h"
+#include "tools/mpirun/spawn.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -58,7 +59,7 @@ int main(int argc, char **argv)
     static struct job job; /* PMIx's thread may use it until the process is gone */
     opal_speaker = "mpirun";
     fill_standard_files();
-    if (argc < 1 || options_parse(argv, &job.options) != MPI_SUCCESS)
+    if (argc < 1 || spawn_parse_options(argv, &job) != MPI_SUCCESS)
         opal_fatal("%s", opal_error_text());
     if (job.options.help) {
         options_print_help();
@@ -77,7 +78,7 @@ int main(int argc, char **argv)
         _exit(EXIT_FAILURE);
     }
     struct outcome outcome = run(&job);
-    if (outcome.message)
+    if (outcome.message && !(job.spawned && outcome.signal)) /* whoever passed the signal on has spoken */
         fprintf(stderr, "%s: %s\n", opal_speaker, outcome.message); /* it may be too long for opal_warn */
     if (outcome.signal == SIGINT)
         raise(SIGINT);     /* a shell leaves its loop only if the command died of the signal */

@@ -3,7 +3,7 @@
  * thread. The server keeps nothing outside the process, so it is never shut down. */
 #include "opal/error.h"
 #include "opal/rte.h"
-#include "tools/mpirun/job.h"
+#include "tools/mpirun/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -153,6 +153,7 @@ static int init_server(const char *host)
                                              .client_finalized = on_finalize,
                                              .abort = on_abort,
                                              .fence_nb = on_fence};
+    spawn_serve(served, &callbacks);
     pmix_topology_t topology = {.source = "hwloc", .topology = served->topology};
     void *list = PMIx_Info_list_start();
     PMIx_Info_list_add(list, PMIX_TOPOLOGY2, &topology, PMIX_TOPO);

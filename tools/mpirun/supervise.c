@@ -3,6 +3,7 @@
  * to look for a deadlock. Only the first cause of failure is reported, since the later ones are mostly its
  * effects. */
 #include "tools/mpirun/hang.h"
+#include "tools/mpirun/spawn.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -78,6 +79,14 @@ static void collect_ends(struct watch *watch)
         waitid(P_PID, rank->pid, &rank->end, WEXITED | WNOHANG | WNOWAIT);
         watch->running -= rank->end.si_pid != 0;
     }
+    int status = spawn_collect();
+    if (status && !watch->ending)
+        fail(watch, status, opal_format("a spawned job ended with status %d", status));
+}
+
+static bool anything_runs(const struct watch *watch)
+{
+    return watch->running || spawn_any_running();
 }
 
 /* Looks at a rank whose process has ended. */
@@ -125,7 +134,7 @@ static void judge(struct watch *watch)
     /* An aborting rank exits only after its request is here, so its end is never misread.
      * Reading the request first also makes the deaths that came before it visible. */
     const struct abort_request *request = job->first_abort;
-    bool job_uses_mpi = false;
+    bool job_uses_mpi = job->spawned;
     for (int rank = 0; rank < job->size; rank++) {
         enum stage stage = job->ranks[rank].stage;
         job_uses_mpi |= stage != STAGE_STARTED;
@@ -147,7 +156,7 @@ static void judge(struct watch *watch)
     for (int rank = 0; rank < job->size && !watch->ending; rank++)
         if (job->ranks[rank].end.si_pid)
             judge_end(watch, rank, job->ranks[rank].stage, job_uses_mpi);
-    if (!watch->ending && watch->running)
+    if (!watch->ending && anything_runs(watch))
         judge_time(watch);
 }
 
@@ -198,7 +207,7 @@ struct outcome supervise_job(struct job *job)
         .job = job, .running = job->size, .lost_rank = -1, .timeout = NEVER, .deadline = NEVER};
     if (job->options.timeout > 0)
         watch.timeout = opal_now() + (uint64_t)(job->options.timeout * SECOND);
-    while (watch.running && !(watch.ending && opal_now() >= watch.deadline)) {
+    while (anything_runs(&watch) && !(watch.ending && opal_now() >= watch.deadline)) {
         uint64_t next_look = OPAL_MIN(watch.timeout, hang_next_look());
         handle(&watch, await_signal(watch.deadline == NEVER ? next_look : watch.deadline));
         if (!watch.ending)

@@ -110,6 +110,20 @@ static bool parse_subnet(const char *word, struct tcp_address *subnet)
     return true;
 }
 
+const char *tcp_address_parse(const char *text, struct tcp_address *address)
+{
+    char ip[INET6_ADDRSTRLEN], digits[6];
+    int length = 0;
+    if (sscanf(text, "[%45[0-9a-f:.]]:%5[0-9]%n", ip, digits, &length) != 2 &&
+        sscanf(text, "%45[0-9.]:%5[0-9]%n", ip, digits, &length) != 2)
+        return NULL;
+    long port = strtol(digits, NULL, 10);
+    if (port > UINT16_MAX || !parse_subnet(ip, address))
+        return NULL;
+    address->port = htons((uint16_t)port);
+    return text + length;
+}
+
 static int find_in_list(const char *parameter, const char *list, const struct tcp_interface *interface,
                         bool *found)
 {

@@ -53,3 +53,5 @@ struct tcp_address tcp_address_from_socket(const struct sockaddr *socket_address
 socklen_t tcp_address_to_socket(const struct tcp_address *address, union tcp_socket_address *result);
 /* Writes "10.0.0.1:80" or "[fd00::1]:80", and returns `text`. */
 const char *tcp_address_text(const struct tcp_address *address, char text[TCP_ADDRESS_TEXT]);
+/* Reads the same form, and returns where it ends; or NULL if `text` does not begin with one. */
+const char *tcp_address_parse(const char *text, struct tcp_address *address);

@@ -1,5 +1,7 @@
-/* Making and comparing greetings. */
+/* Making, reading and comparing greetings. */
 #include "mca/btl/tcp/greeting.h"
+
+#include <errno.h>
 
 static uint64_t rotate(uint64_t word, int bits)
 {
@@ -48,6 +50,15 @@ struct tcp_greeting tcp_greeting_make(enum tcp_role role, const struct tcp_greet
     memcpy(&words[3], &greeting, offsetof(struct tcp_greeting, proof));
     greeting.proof = tcp_keyed_hash(secret, words, OPAL_COUNT_OF(words));
     return greeting;
+}
+
+int tcp_greeting_read(int socket, struct tcp_greeting *greeting, size_t *size)
+{
+    ssize_t more = recv(socket, (char *)greeting + *size, sizeof *greeting - *size, 0);
+    if (more <= 0)
+        return more ? errno : ECONNRESET;
+    *size += (size_t)more;
+    return *size == sizeof *greeting ? 0 : EAGAIN;
 }
 
 bool tcp_greetings_equal(const struct tcp_greeting *a, const struct tcp_greeting *b)

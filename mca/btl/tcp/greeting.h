@@ -37,6 +37,9 @@ static_assert(sizeof(struct tcp_greeting) == 40, "the wire format is fixed");
 /* A greeting of that role and this version, with the ranks and the nonce of `about`. */
 struct tcp_greeting tcp_greeting_make(enum tcp_role role, const struct tcp_greeting *about,
                                       const struct tcp_secret *secret, const struct tcp_address *dialled);
+/* Reads more of a greeting, of which `size` bytes have come, and no further. Returns 0 once it is complete,
+ * EAGAIN until then, or an error. */
+int tcp_greeting_read(int socket, struct tcp_greeting *greeting, size_t *size);
 /* Takes the same time wherever they differ. */
 bool tcp_greetings_equal(const struct tcp_greeting *a, const struct tcp_greeting *b);
 /* SipHash-2-4 of whole words. */

@@ -81,16 +81,9 @@ static bool greet(const struct handshake *handshake, const struct tcp_greeting *
     return send(handshake->socket, greeting, sizeof *greeting, MSG_NOSIGNAL) == sizeof *greeting;
 }
 
-/* Returns 0 once the greeting is complete, EAGAIN until then, or an error. It reads no further. */
 static int read_greeting(struct handshake *handshake)
 {
-    size_t missing = sizeof handshake->received - handshake->received_size;
-    ssize_t size =
-        recv(handshake->socket, (char *)&handshake->received + handshake->received_size, missing, 0);
-    if (size <= 0)
-        return size ? errno : ECONNRESET;
-    handshake->received_size += (size_t)size;
-    return (size_t)size == missing ? 0 : EAGAIN;
+    return tcp_greeting_read(handshake->socket, &handshake->received, &handshake->received_size);
 }
 
 /* ---- Listening ---- */

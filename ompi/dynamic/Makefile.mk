@@ -1,0 +1,1 @@
+libtern_la_SOURCES += ompi/dynamic/connect.c ompi/dynamic/dynamic.h ompi/dynamic/names.c ompi/dynamic/spawn.c
