@@ -43,6 +43,7 @@ include ompi/hang/Makefile.mk
 include ompi/info/Makefile.mk
 include ompi/mpich/Makefile.mk
 include ompi/op/Makefile.mk
+include ompi/osc/Makefile.mk
 include ompi/p2p/Makefile.mk
 include ompi/part/Makefile.mk
 include ompi/request/Makefile.mk

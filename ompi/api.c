@@ -96,3 +96,22 @@ void ompi_describe_bad_handle(const char *argument, const void *handle, const ch
         opal_error_describe("%s is %#" PRIxPTR ", which is not a valid %s", argument, (uintptr_t)handle,
                             what);
 }
+
+int ompi_name_set(const char *argument, const char *text, char **name)
+{
+    OPAL_TRY(ompi_check_pointer(argument, text));
+    int length = (int)strnlen(text, MPI_MAX_OBJECT_NAME - 1);
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    free(*name);
+    *name = opal_format("%.*s", length, text);
+    return MPI_SUCCESS;
+}
+
+int ompi_name_get(const char *argument, const char *name, char *text, int *resultlen)
+{
+    OPAL_TRY(ompi_check_pointer(argument, text));
+    OPAL_TRY(ompi_check_pointer("resultlen", resultlen));
+    *resultlen = (int)(stpcpy(text, name ?: "") - text);
+    return MPI_SUCCESS;
+}

@@ -20,6 +20,11 @@
     OPAL_EXPORT result PMPI_##name(__VA_ARGS__)
 #define OMPI_API(name, ...) OMPI_API_RETURNING(int, name, __VA_ARGS__)
 
+/* The same for MPIX_name. */
+#define OMPI_EXTENSION(name, ...) \
+    OPAL_EXPORT int MPIX_##name(__VA_ARGS__) __attribute__((weak, alias("PMPIX_" #name))); \
+    OPAL_EXPORT int PMPIX_##name(__VA_ARGS__)
+
 /* The user's name for the entry point that is being defined. */
 #define OMPI_NAME (&__func__[1])
 
@@ -116,6 +121,10 @@ static inline int ompi_check_count(const char *argument, MPI_Count count)
         return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", but must not be negative", argument, count);
     return MPI_SUCCESS;
 }
+
+/* The name of an object is allocated, or NULL while it is empty. */
+int ompi_name_set(const char *argument, const char *text, char **name);
+int ompi_name_get(const char *argument, const char *name, char *text, int *resultlen);
 
 /* An array of int, MPI_Aint or MPI_Count, so that one body serves a call and its _c twin. */
 struct ompi_integers {

@@ -1,4 +1,4 @@
-/* Keyvals and attributes of communicators and datatypes.
+/* Keyvals and attributes of communicators, datatypes and windows.
  *
  * A callback runs without the lock and may itself set and delete attributes, so no position in a
  * list is kept across one. An attribute stays visible while its delete callback runs, and only the
@@ -9,6 +9,7 @@
 #include "ompi/datatype/type.h"
 #include "ompi/error/code.h"
 #include "ompi/error/errhandler.h"
+#include "ompi/osc/win.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/rte.h"
 
@@ -38,7 +39,7 @@ struct family {
 };
 
 static const struct family comm_calls = {OMPI_COMM, "comm_keyval"},
-                           type_calls = {OMPI_DATATYPE, "type_keyval"},
+                           type_calls = {OMPI_DATATYPE, "type_keyval"}, win_calls = {OMPI_WIN, "win_keyval"},
                            deprecated_calls = {OMPI_COMM, "keyval"};
 
 /* ---- Keyvals ---- */
@@ -88,6 +89,8 @@ static void keyval_release(struct keyval *keyval)
 
 static bool is_predefined(const struct family *family, int number)
 {
+    if (family->kind == OMPI_WIN)
+        return number >= MPI_WIN_BASE && number <= MPI_WIN_MODEL;
     return family->kind == OMPI_COMM && number >= MPI_TAG_UB && number <= MPI_UNIVERSE_SIZE;
 }
 
@@ -155,9 +158,11 @@ static int call_delete(const struct keyval *keyval, void *owner, void *value)
     if (!keyval->delete_fn)
         return MPI_SUCCESS;
     opal_unlock();
-    int code = keyval->kind == OMPI_COMM
-                   ? ((MPI_Comm_delete_attr_function *)keyval->delete_fn)(owner, keyval->number, value,
-                                                                          keyval->extra_state)
+    int code = keyval->kind == OMPI_COMM ? ((MPI_Comm_delete_attr_function *)keyval->delete_fn)(
+                                               owner, keyval->number, value, keyval->extra_state)
+               : keyval->kind == OMPI_WIN
+                   ? ((MPI_Win_delete_attr_function *)keyval->delete_fn)(owner, keyval->number, value,
+                                                                         keyval->extra_state)
                    : ((MPI_Type_delete_attr_function *)keyval->delete_fn)(owner, keyval->number, value,
                                                                           keyval->extra_state);
     opal_lock();
@@ -236,6 +241,10 @@ static int attrs_of(const struct family *family, void *owner, struct ompi_attrs 
         struct ompi_comm *comm;
         OPAL_TRY(ompi_comm_get("comm", owner, &comm));
         *attrs = &comm->attrs;
+    } else if (family->kind == OMPI_WIN) {
+        struct ompi_win *win;
+        OPAL_TRY(ompi_win_get(owner, &win));
+        *attrs = &win->owner.comm->attrs;
     } else {
         struct ompi_type *type;
         OPAL_TRY(ompi_type_get("datatype", owner, &type));
@@ -288,7 +297,10 @@ static int attr_get(const struct family *family, void *owner, int number, void *
     OPAL_TRY(ompi_check_pointer("attribute_val", attribute_val));
     OPAL_TRY(ompi_check_pointer("flag", flag));
     const void *value;
-    if (is_predefined(family, number)) {
+    if (is_predefined(family, number) && family->kind == OMPI_WIN) {
+        value = ompi_win_attribute(owner, number);
+        *flag = true;
+    } else if (is_predefined(family, number)) {
         value = predefined_value(number);
         *flag = value != NULL;
     } else {
@@ -361,6 +373,34 @@ OMPI_API(Type_get_attr, MPI_Datatype datatype, int type_keyval, void *attribute_
 OMPI_API(Type_delete_attr, MPI_Datatype datatype, int type_keyval)
 {
     return OMPI_CALL(MPI_COMM_SELF, attr_replace(&type_calls, datatype, type_keyval, NULL));
+}
+
+OMPI_API(Win_create_keyval, MPI_Win_copy_attr_function *win_copy_attr_fn,
+         MPI_Win_delete_attr_function *win_delete_attr_fn, int *win_keyval, void *extra_state)
+{
+    return OMPI_CALL(MPI_COMM_SELF,
+                     keyval_create(&win_calls, (any_function *)win_copy_attr_fn,
+                                   (any_function *)win_delete_attr_fn, win_keyval, extra_state));
+}
+
+OMPI_API(Win_free_keyval, int *win_keyval)
+{
+    return OMPI_CALL(MPI_COMM_SELF, keyval_free(&win_calls, win_keyval));
+}
+
+OMPI_API(Win_set_attr, MPI_Win win, int win_keyval, void *attribute_val)
+{
+    return OMPI_CALL(win, attr_replace(&win_calls, win, win_keyval, &attribute_val));
+}
+
+OMPI_API(Win_get_attr, MPI_Win win, int win_keyval, void *attribute_val, int *flag)
+{
+    return OMPI_CALL(win, attr_get(&win_calls, win, win_keyval, attribute_val, flag));
+}
+
+OMPI_API(Win_delete_attr, MPI_Win win, int win_keyval)
+{
+    return OMPI_CALL(win, attr_replace(&win_calls, win, win_keyval, NULL));
 }
 
 OMPI_API(Keyval_create, MPI_Copy_function *copy_fn, MPI_Delete_function *delete_fn, int *keyval,

@@ -55,6 +55,10 @@ static inline MPI_Comm ompi_comm_handle(const struct ompi_comm *comm)
 /* Keeps those entries of `info`, which may be NULL, that are the standard's hints with legal values. */
 void ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info);
 void ompi_comm_set_hint(struct ompi_comm *comm, const char *key, const char *value);
+/* The one among them that asserts kinds of memory. */
+void ompi_comm_set_kinds_hint(struct ompi_comm *comm, const struct ompi_info *info);
+/* A new info with the hints that are set, and the kinds of memory that are supported. */
+struct ompi_info *ompi_comm_copy_hints(const struct ompi_comm *comm);
 /* MPI_Comm_free, after its checks. */
 int ompi_comm_free(struct ompi_comm *comm);
 /* For the tag of a creation. */

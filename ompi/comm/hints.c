@@ -7,13 +7,7 @@ static int comm_set_name(MPI_Comm handle, const char *name)
 {
     struct ompi_comm *comm;
     OPAL_TRY(ompi_comm_get("comm", handle, &comm));
-    OPAL_TRY(ompi_check_pointer("comm_name", name));
-    size_t length = strnlen(name, MPI_MAX_OBJECT_NAME - 1);
-    while (length > 0 && name[length - 1] == ' ')
-        length--;
-    free(comm->name);
-    comm->name = opal_format("%.*s", (int)length, name);
-    return MPI_SUCCESS;
+    return ompi_name_set("comm_name", name, &comm->name);
 }
 
 OMPI_API(Comm_set_name, MPI_Comm comm, const char *comm_name)
@@ -23,17 +17,10 @@ OMPI_API(Comm_set_name, MPI_Comm comm, const char *comm_name)
 
 static int comm_get_name(MPI_Comm handle, char *name, int *length)
 {
-    struct ompi_comm *comm;
-    const char *text = "MPI_COMM_NULL";
-    if (handle != MPI_COMM_NULL) {
+    struct ompi_comm *comm = NULL;
+    if (handle != MPI_COMM_NULL)
         OPAL_TRY(ompi_comm_get("comm", handle, &comm));
-        text = comm->name ? comm->name : "";
-    }
-    OPAL_TRY(ompi_check_pointer("comm_name", name));
-    OPAL_TRY(ompi_check_pointer("resultlen", length));
-    *length = (int)strlen(text);
-    memcpy(name, text, *length + 1);
-    return MPI_SUCCESS;
+    return ompi_name_get("comm_name", comm ? comm->name : "MPI_COMM_NULL", name, length);
 }
 
 OMPI_API(Comm_get_name, MPI_Comm comm, char *comm_name, int *resultlen)
@@ -72,6 +59,13 @@ static bool are_supported_kinds(const char *list)
     }
 }
 
+void ompi_comm_set_kinds_hint(struct ompi_comm *comm, const struct ompi_info *info)
+{
+    const char *kinds = ompi_info_lookup(info, "mpi_assert_memory_alloc_kinds");
+    if (kinds && are_supported_kinds(kinds))
+        ompi_comm_set_hint(comm, "mpi_assert_memory_alloc_kinds", kinds);
+}
+
 void ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info)
 {
     for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++) {
@@ -79,9 +73,14 @@ void ompi_comm_set_hints(struct ompi_comm *comm, const struct ompi_info *info)
         if (value && (strcmp(value, "true") == 0 || strcmp(value, "false") == 0))
             ompi_comm_set_hint(comm, assertions[i], value);
     }
-    const char *kinds = ompi_info_lookup(info, "mpi_assert_memory_alloc_kinds");
-    if (kinds && are_supported_kinds(kinds))
-        ompi_comm_set_hint(comm, "mpi_assert_memory_alloc_kinds", kinds);
+    ompi_comm_set_kinds_hint(comm, info);
+}
+
+struct ompi_info *ompi_comm_copy_hints(const struct ompi_comm *comm)
+{
+    struct ompi_info *info = ompi_info_copy(comm->hints);
+    ompi_info_set(info, "mpi_memory_alloc_kinds", ompi_memory_kinds());
+    return info;
 }
 
 static int comm_set_info(MPI_Comm handle, MPI_Info info_handle)
@@ -109,11 +108,10 @@ static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
     struct ompi_comm *comm;
     OPAL_TRY(ompi_comm_get("comm", handle, &comm));
     OPAL_TRY(ompi_check_pointer("info_used", info_used));
-    struct ompi_info *info = ompi_info_copy(comm->hints);
+    struct ompi_info *info = ompi_comm_copy_hints(comm);
     for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++)
         if (!ompi_info_lookup(info, assertions[i]))
             ompi_info_set(info, assertions[i], "false");
-    ompi_info_set(info, "mpi_memory_alloc_kinds", ompi_memory_kinds());
     *info_used = ompi_info_handle(info);
     return MPI_SUCCESS;
 }

@@ -114,13 +114,7 @@ static int set_name(MPI_Datatype datatype, const char *type_name)
 {
     struct ompi_type *type;
     OPAL_TRY(ompi_type_get("datatype", datatype, &type));
-    OPAL_TRY(ompi_check_pointer("type_name", type_name));
-    int length = (int)strnlen(type_name, MPI_MAX_OBJECT_NAME - 1);
-    while (length > 0 && type_name[length - 1] == ' ')
-        length--;
-    free(type->name);
-    type->name = opal_format("%.*s", length, type_name);
-    return MPI_SUCCESS;
+    return ompi_name_set("type_name", type_name, &type->name);
 }
 
 static int get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
@@ -131,10 +125,7 @@ static int get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
         OPAL_TRY(ompi_type_get("datatype", datatype, &type));
         name = type->name ? type->name : type->default_name;
     }
-    OPAL_TRY(ompi_check_pointer("type_name", type_name));
-    size_t length = strlen(name);
-    memcpy(type_name, name, length + 1);
-    return ompi_output_set(OMPI_OUTPUT(resultlen), (MPI_Count)length);
+    return ompi_name_get("type_name", name, type_name, resultlen);
 }
 
 OMPI_API(Type_commit, MPI_Datatype *datatype)

@@ -1913,6 +1913,20 @@ TERN_DECLARE(int, Status_f2c, (const MPI_Fint *f_status, MPI_Status *c_status));
 int MPIX_Query_cuda_support(void);
 int PMPIX_Query_cuda_support(void);
 
+/* Attached memory of a dynamic window, as a value that may be sent as bytes. */
+typedef struct {
+    uint64_t MPIX_internal[16];
+} MPIX_Memhandle;
+
+int MPIX_Memhandle_create(MPI_Win win, void *base, MPI_Aint size, MPIX_Memhandle *memhandle);
+int PMPIX_Memhandle_create(MPI_Win win, void *base, MPI_Aint size, MPIX_Memhandle *memhandle);
+int MPIX_Memhandle_release(MPIX_Memhandle *memhandle, MPI_Win win);
+int PMPIX_Memhandle_release(MPIX_Memhandle *memhandle, MPI_Win win);
+int MPIX_Win_from_memhandle(const MPIX_Memhandle *memhandle, MPI_Aint disp_unit, MPI_Win parent,
+                            MPI_Win *win);
+int PMPIX_Win_from_memhandle(const MPIX_Memhandle *memhandle, MPI_Aint disp_unit, MPI_Win parent,
+                             MPI_Win *win);
+
 #ifdef __cplusplus
 }
 #endif

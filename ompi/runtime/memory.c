@@ -23,7 +23,7 @@ static int read_alignment(MPI_Info handle, size_t *alignment)
     return MPI_SUCCESS;
 }
 
-static int alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
+int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
 {
     if (size < 0)
         return OPAL_ERROR(MPI_ERR_ARG, "size is %" PRIdPTR ", but must not be negative", size);
@@ -38,7 +38,7 @@ static int alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
 
 OMPI_API(Alloc_mem, MPI_Aint size, MPI_Info info, void *baseptr)
 {
-    return OMPI_CALL(MPI_COMM_SELF, alloc_mem(size, info, baseptr));
+    return OMPI_CALL(MPI_COMM_SELF, ompi_alloc_mem(size, info, baseptr));
 }
 
 static int free_mem(void *base)

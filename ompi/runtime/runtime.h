@@ -14,3 +14,6 @@ OPAL_INTERNAL extern int ompi_thread_level;
 /* Starts the library if need be, without waiting for any other process. */
 int ompi_runtime_open_session(int required, int *provided);
 void ompi_runtime_close_session(void);
+
+/* MPI_Alloc_mem. opal_mappable_free undoes it. */
+int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);

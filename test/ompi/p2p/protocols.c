@@ -7,35 +7,9 @@
 // run: -n 2 --mca pml_eager_limit 5000 --mca pml_large_protocol direct -- after 1
 #include "test/ompi/p2p/suite.h"
 #include "test/support/capture.h"
-
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
+#include "test/support/deny.h"
 
 enum { EAGER_LIMIT = 5000 };
-
-static bool can_read(pid_t process, void *address)
-{
-    char byte;
-    return process_vm_readv(process, &(struct iovec){&byte, 1}, 1, &(struct iovec){address, 1}, 1, 0) == 1;
-}
-
-static void deny_access(void)
-{
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){OPAL_COUNT_OF(code), code}) == 0);
-    CHECK(!can_read(getpid(), noise));
-}
 
 static bool can_read_peer(void)
 {

@@ -1,0 +1,135 @@
+/* A put, a get or an accumulate whose arguments are checked, and the routes that carry it out. */
+#pragma once
+
+#include "mca/pml/pml.h"
+#include "ompi/osc/win.h"
+
+enum osc_verb { OSC_PUT, OSC_GET, OSC_UPDATE, OSC_SWAP };
+
+struct osc_access {
+    enum osc_verb verb;
+    /* In the target's addresses, and never empty. */
+    struct convertor remote;
+    /* What goes to the target, and where its data goes: empty, or as long as `remote`. But the origin of an
+     * update may be shorter, and that of a swap is the new value and then the one to compare. */
+    struct convertor origin, result;
+    MPI_Op op;                       /* of an update */
+    const struct ompi_type *element; /* of an update or a swap */
+    /* Those of the convertors; any may be NULL. */
+    struct ompi_type *remote_type, *origin_type, *result_type;
+};
+
+/* An operation that outlives its call. It ends with the last of its parts, of which the caller is one. */
+struct osc_job {
+    struct ompi_request request;
+    struct osc_target *target;
+    struct ompi_type *origin_type, *result_type;
+    size_t parts;
+    int rank; /* of the target, which a finished request may outlive */
+    struct osc_failure failure;
+};
+
+/* `access` may be NULL. If `requester` is not, the job is a request on that window. */
+struct osc_job *osc_job_new(struct osc_target *target, const struct osc_access *access,
+                            const struct ompi_win *requester);
+/* Keeps the first failure. */
+void osc_job_fail(struct osc_job *job, struct osc_failure failure);
+void osc_job_part_done(struct osc_job *job);
+void osc_jobs_await(const struct osc_target *target, size_t allowed);
+/* Describes a failure at the target, and returns its class. */
+int osc_failure_describe(int rank, struct osc_failure failure);
+
+static inline struct osc_failure osc_failure_of_fault(opal_cuda_fault fault)
+{
+    return (struct osc_failure){.error = fault ? MPI_ERR_OTHER : MPI_SUCCESS, .fault = fault};
+}
+
+/* ---- issue.c ---- */
+
+/* Starts an access to an open target. `view` holds all of it, or is NULL if only the target can tell.
+ * `request` may be NULL, and is left alone if the access is over at once. */
+int osc_issue(const struct ompi_win *win, struct osc_target *target, const struct osc_view *view,
+              const struct osc_access *access, MPI_Request *request);
+
+/* ---- node.c: what a CPU of the target's node does ---- */
+
+OPAL_COLD void osc_updating_await(struct osc_control *control);
+
+/* The lock is held only while computing, so waiting for it needs no progress. */
+OPAL_INLINE void osc_updating_begin(struct osc_control *control)
+{
+    /* Partner: the store in osc_updating_end. */
+    if (OPAL_UNLIKELY(atomic_exchange_explicit(&control->updating, 1, memory_order_acquire)))
+        osc_updating_await(control);
+}
+
+OPAL_INLINE void osc_updating_end(struct osc_control *control)
+{
+    atomic_store_explicit(&control->updating, 0, memory_order_release);
+}
+
+/* Carries out an access at once. `remote` is in this process's addresses, or else in those of `across`.
+ * Returns the bytes that are dealt with, which are fewer than all only if the system refused a copy. */
+size_t osc_apply(struct osc_control *control, const struct osc_target *across,
+                 const struct osc_access *access, opal_cuda_fault *fault);
+
+/* ---- rdma.c. These may wait for room. ---- */
+
+/* A put or a get. */
+int osc_rdma_start(struct osc_job *job, const struct osc_view *view, const struct osc_access *access);
+void osc_rdma_flush(struct osc_job *job);
+
+enum osc_rdma_verb { OSC_RDMA_WRITE, OSC_RDMA_READ, OSC_RDMA_FLUSH, OSC_RDMA_ADD };
+
+/* One small operation, and the wait for it. An add takes its addend from `bytes`, and leaves the old value.
+ */
+void osc_rdma_now(struct osc_target *target, enum osc_rdma_verb verb, const struct osc_view *view,
+                  size_t offset, void *bytes, size_t size);
+
+/* ---- command.c ---- */
+
+/* Continues enum osc_verb. */
+enum osc_request_verb { OSC_ASK_LOCK = OSC_SWAP + 1, OSC_ASK_UNLOCK, OSC_ASK_FLUSH, OSC_VERBS };
+
+/* A command is this, its pieces and, up to OSC_INLINE_LIMIT, the origin's data. More follows with
+ * OSC_TAG_DATA. With OSC_TAG_REPLY come the fetched data, which is empty if the access was refused, the
+ * grant of a lock, and the struct osc_failure that answers a flush. */
+struct osc_command {
+    uint16_t verb, lock_type;
+    uint16_t op, element; /* predefined handles */
+    uint64_t piece_count, origin_size, result_size;
+};
+
+/* `count` blocks of `length` bytes. */
+struct osc_piece {
+    uint64_t address, length, count;
+    int64_t stride;
+};
+static_assert(sizeof(struct osc_command) == 32 && sizeof(struct osc_piece) == 32, "the wire format is fixed");
+
+enum { OSC_INLINE_LIMIT = 4096 };
+
+void osc_command_start(struct osc_job *job, const struct osc_access *access);
+/* Makes a job of its own. */
+void osc_command_ask(struct osc_target *target, enum osc_request_verb verb, int lock_type);
+
+static inline opal_proc osc_proc(const struct ompi_win *win, int rank)
+{
+    return ompi_group_proc(win->owner.comm->local.group, rank);
+}
+
+/* Messages between members. The request's `data` and `on_done` are set. */
+static inline void osc_send(const struct ompi_win *win, struct pml_request *send, int rank, enum osc_tag tag)
+{
+    const struct ompi_comm *comm = win->owner.comm;
+    pml_send_start(
+        send, osc_proc(win, rank),
+        (struct pml_key){ompi_side_context(&comm->local, rank, OMPI_CHANNEL_USER), comm->rank, tag}, 0);
+}
+
+static inline void osc_receive(const struct ompi_win *win, struct pml_request *receive, int rank,
+                               enum osc_tag tag)
+{
+    pml_recv_start(receive,
+                   (struct pml_key){ompi_comm_context(win->owner.comm, OMPI_CHANNEL_USER), rank, tag});
+}

@@ -1,0 +1,146 @@
+/* An origin's side of the directory that directory.h describes: reading it, and keeping what was read. */
+#include "ompi/osc/directory.h"
+#include "opal/counter.h"
+
+#include <search.h>
+
+OPAL_COUNTER(osc_directory_lookups, "Times that the directory of a dynamic window had to be read");
+
+/* Far beyond the depth of any treap: a walk this long has been misled by a change. */
+enum { LONGEST_WALK = 256 };
+
+struct osc_cache {
+    void *views; /* a search tree */
+    bool subscribed;
+    uint64_t drops;
+    struct osc_view tables[OSC_TABLES]; /* of size 0 until they are needed */
+};
+
+/* Views are equal if they overlap. */
+static int compare_views(const void *left, const void *right)
+{
+    const struct osc_span *a = left, *b = right;
+    if (osc_span_holds(a, b->address) || osc_span_holds(b, a->address))
+        return 0;
+    return a->address < b->address ? -1 : 1;
+}
+
+void osc_cache_destroy(struct osc_target *target)
+{
+    if (target->cache)
+        tdestroy(target->cache->views, free);
+    free(target->cache);
+}
+
+static void drop_if_stale(struct osc_target *target)
+{
+    _Atomic uint8_t *stale = &osc_index_of(target->win)->flags[target->win->rank_count + target->rank];
+    target->port.stale = stale;
+    if (!*stale)
+        return;
+    *stale = false;
+    struct osc_cache *cache = target->cache;
+    tdestroy(cache->views, free);
+    cache->views = NULL;
+    cache->subscribed = false;
+    cache->drops++;
+    target->port.size = 0;
+}
+
+static const struct osc_view *table_view(struct osc_target *target, unsigned table)
+{
+    struct osc_view *view = &target->cache->tables[table];
+    if (view->span.size == 0) {
+        struct osc_span span;
+        osc_peek(target, &target->control, offsetof(struct osc_index, tables) + table * sizeof span, &span,
+                 sizeof span);
+        *view = osc_view_of(target, &span);
+    }
+    return view;
+}
+
+/* One walk from the root. It may miss a region while the tree changes, but never finds a false one. */
+static enum osc_lookup walk(struct osc_target *target, uint64_t address, struct osc_span *span)
+{
+    uint32_t number;
+    osc_peek(target, &target->control, offsetof(struct osc_index, root), &number, sizeof number);
+    for (int steps = 0; number && osc_table_of(number) < OSC_TABLES && steps < LONGEST_WALK; steps++) {
+        const struct osc_view *table = table_view(target, osc_table_of(number));
+        if (!osc_view_is_direct(target, table))
+            return OSC_ASK_TARGET;
+        struct osc_node node;
+        size_t place = osc_place_in_table(number) * sizeof node;
+        osc_peek(target, table, place, &node, sizeof node);
+        if (node.serial && osc_span_holds(&node.span, address)) {
+            /* One read may be torn, so the span counts only between two sights of the same serial. */
+            uint64_t serial;
+            osc_peek(target, table, place + offsetof(struct osc_node, span), span, sizeof *span);
+            osc_peek(target, table, place + offsetof(struct osc_node, serial), &serial, sizeof serial);
+            return serial == node.serial && osc_span_holds(span, address) ? OSC_FOUND : OSC_NOT_ATTACHED;
+        }
+        number = node.child[address > node.span.address];
+    }
+    return OSC_NOT_ATTACHED;
+}
+
+static uint64_t read_version(struct osc_target *target)
+{
+    uint64_t version;
+    osc_peek(target, &target->control, offsetof(struct osc_index, version), &version, sizeof version);
+    return version;
+}
+
+static enum osc_lookup look_up(struct osc_target *target, uint64_t address, struct osc_span *span)
+{
+    osc_directory_lookups.value++;
+    enum osc_lookup result = walk(target, address, span);
+    for (struct opal_wait wait = {0}; result == OSC_NOT_ATTACHED; opal_wait_step(&wait)) {
+        uint64_t version = read_version(target);
+        result = walk(target, address, span);
+        if (result != OSC_NOT_ATTACHED || (version % 2 == 0 && read_version(target) == version))
+            break;
+    }
+    return result;
+}
+
+/* The target must be able to mark this process's copy as stale, too. */
+static bool may_subscribe(const struct osc_target *target)
+{
+    return target->control.mapped || (osc_view_is_direct(target, &target->control) &&
+                                      target->win->own.control.keyed_by == target->control.span.keyed_by);
+}
+
+enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view)
+{
+    if (!may_subscribe(target))
+        return OSC_ASK_TARGET;
+    struct osc_cache *cache = target->cache = target->cache ?: opal_alloc_zeroed(1, sizeof *cache);
+    drop_if_stale(target);
+    struct osc_view **known =
+        tfind(&(struct osc_span){.address = address, .size = 1}, &cache->views, compare_views);
+    if (known) {
+        *view = **known;
+        osc_port_aim(&target->port, view, view->span.address);
+        return OSC_FOUND;
+    }
+    uint64_t drops = cache->drops;
+    if (!cache->subscribed) {
+        osc_poke(target, &target->control,
+                 offsetof(struct osc_index, flags) + (size_t)target->win->owner.comm->rank, &(uint8_t){true},
+                 1);
+        cache->subscribed |= cache->drops == drops;
+    }
+    struct osc_span span;
+    enum osc_lookup result = look_up(target, address, &span);
+    if (result != OSC_FOUND)
+        return result;
+    *view = osc_view_of(target, &span);
+    /* If another thread has dropped the cache meanwhile, the subscription is used up. */
+    if (cache->drops == drops && !tfind(view, &cache->views, compare_views)) {
+        struct osc_view *copy = opal_alloc(sizeof *copy);
+        *copy = *view;
+        if (!tsearch(copy, &cache->views, compare_views))
+            free(copy);
+    }
+    return OSC_FOUND;
+}

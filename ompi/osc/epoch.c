@@ -1,0 +1,488 @@
+/* Synchronisation: one machine for all kinds of epoch. A call records which targets may be accessed, each
+ * target's gate opens on its first use, and the closing call flushes those that are active. */
+#include "ompi/coll/coll.h"
+#include "ompi/osc/access.h"
+
+static const char *const epoch_names[] = {[OSC_FENCE] = "MPI_Win_fence",
+                                          [OSC_START] = "MPI_Win_start",
+                                          [OSC_LOCK] = "MPI_Win_lock",
+                                          [OSC_LOCK_ALL] = "MPI_Win_lock_all"};
+
+/* The notices of post and completion, two for each origin. */
+struct osc_exposure {
+    int count;
+    struct pml_request notices[];
+};
+
+/* Windows made from memory handles share their parent's epochs. */
+OPAL_INLINE int parent_get(MPI_Win handle, struct ompi_win **win)
+{
+    OPAL_TRY(ompi_win_get(handle, win));
+    *win = (*win)->parent;
+    return MPI_SUCCESS;
+}
+
+static int check_assertion(int assertion, int allowed)
+{
+    if (assertion & ~allowed)
+        return OPAL_ERROR(MPI_ERR_ASSERT, "assert is %d, which this call does not take", assertion);
+    return MPI_SUCCESS;
+}
+
+/* A fence begins an epoch only if an operation follows it. */
+static int check_no_access_epoch(const struct ompi_win *win)
+{
+    if (win->epoch == OSC_NO_EPOCH || (win->epoch == OSC_FENCE && opal_list_empty(&win->active)))
+        return MPI_SUCCESS;
+    return OPAL_ERROR(MPI_ERR_RMA_SYNC, "the epoch that %s began is still open", epoch_names[win->epoch]);
+}
+
+static int check_not_exposed(const struct ompi_win *win)
+{
+    if (win->exposure)
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "the epoch that MPI_Win_post began is still open");
+    return MPI_SUCCESS;
+}
+
+int osc_check_no_epoch(const struct ompi_win *win)
+{
+    OPAL_TRY(check_no_access_epoch(win));
+    return check_not_exposed(win);
+}
+
+static int check_epoch(const struct ompi_win *win, enum osc_epoch epoch)
+{
+    if (win->epoch != epoch)
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no epoch that %s began is open", epoch_names[epoch]);
+    return MPI_SUCCESS;
+}
+
+OPAL_INLINE int check_passive(const struct ompi_win *win)
+{
+    if (OPAL_UNLIKELY(win->epoch != OSC_LOCK && win->epoch != OSC_LOCK_ALL))
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no lock is held on the window");
+    return MPI_SUCCESS;
+}
+
+/* ---- Gates ---- */
+
+static void activate(struct osc_target *target, enum osc_gate gate, int lock_type)
+{
+    target->gate = gate;
+    target->lock_type = gate == OSC_AWAITS_LOCK ? lock_type : 0;
+    opal_list_append(&target->win->active, &target->link);
+}
+
+int osc_target_open(struct osc_target *target)
+{
+    const struct ompi_win *win = target->win;
+    if (target->gate == OSC_CLOSED && win->epoch != OSC_FENCE && win->epoch != OSC_LOCK_ALL)
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no access epoch is open for rank %d", target->rank);
+    if (target->gate == OSC_CLOSED)
+        activate(target, win->epoch == OSC_LOCK_ALL && !win->unchecked ? OSC_AWAITS_LOCK : OSC_OPEN,
+                 MPI_LOCK_SHARED);
+    enum osc_gate gate = target->gate;
+    if (gate == OSC_AWAITS_LOCK || gate == OSC_AWAITS_POST) {
+        target->gate = OSC_OPENING;
+        if (gate == OSC_AWAITS_LOCK) {
+            osc_lock_acquire(target);
+        } else {
+            struct pml_request notice = {0};
+            osc_receive(win, &notice, target->rank, OSC_TAG_POST);
+            pml_wait(&notice);
+        }
+        target->gate = OSC_OPEN;
+        opal_wake_threads();
+    }
+    for (struct opal_wait wait = {0}; target->gate == OSC_OPENING;) /* in another thread */
+        opal_wait_step(&wait);
+    return MPI_SUCCESS;
+}
+
+static void close_gate(struct osc_target *target)
+{
+    int lock_type = target->lock_type;
+    target->gate = OSC_CLOSED;
+    target->lock_type = 0;
+    opal_list_remove(&target->link);
+    if (lock_type)
+        osc_lock_release(target, lock_type);
+}
+
+/* ---- Flushing ---- */
+
+static void flush_start(struct osc_target *target)
+{
+    if (target->wrote_by_command)
+        osc_command_ask(target, OSC_ASK_FLUSH, 0);
+    if (target->wrote_by_rdma) {
+        target->wrote_by_rdma = false;
+        struct osc_job *job = osc_job_new(target, NULL, NULL);
+        osc_rdma_flush(job);
+        osc_job_part_done(job);
+    }
+}
+
+static int flush_finish(struct osc_target *target)
+{
+    osc_jobs_await(target, 0);
+    struct osc_failure failure = target->failure;
+    target->failure = (struct osc_failure){0};
+    target->busy = target->wrote_by_command || target->wrote_by_rdma;
+    return failure.error ? osc_failure_describe(target->rank, failure) : MPI_SUCCESS;
+}
+
+int osc_target_flush(struct osc_target *target)
+{
+    flush_start(target);
+    return flush_finish(target);
+}
+
+/* `remotely` is false for the local flushes. */
+static int flush_active(struct ompi_win *win, bool remotely)
+{
+    /* Other threads change the list while this one waits. */
+    struct osc_target **busy = NULL;
+    size_t count = 0;
+    OPAL_LIST_EACH (link, &win->active) {
+        struct osc_target *target = OPAL_CONTAINER_OF(link, struct osc_target, link);
+        if (!target->busy)
+            continue;
+        busy = busy ?: opal_resize(NULL, (size_t)win->rank_count, sizeof(struct osc_target *));
+        busy[count++] = target;
+    }
+    for (size_t i = 0; i < count && remotely; i++)
+        flush_start(busy[i]);
+    int error = MPI_SUCCESS;
+    for (size_t i = 0; i < count; i++)
+        error = flush_finish(busy[i]) ?: error;
+    free(busy);
+    osc_order_memory();
+    return error;
+}
+
+/* Programs wait for one another in loops of operations and flushes, which must therefore serve other origins
+ * and give way to other processes. Doing so every time would double the cost of a put. */
+OPAL_INLINE void progress_now_and_then(void)
+{
+    static unsigned flushes;
+    if (OPAL_UNLIKELY(++flushes % 16 == 0))
+        opal_progress_politely();
+}
+
+static OPAL_NOINLINE int flush_slowly(struct ompi_win *win, int rank, bool remotely)
+{
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
+    struct osc_target *target = osc_target(win, rank);
+    OPAL_TRY(osc_target_open(target));
+    int error = remotely ? osc_target_flush(target) : flush_finish(target);
+    osc_order_memory();
+    progress_now_and_then();
+    return error;
+}
+
+OPAL_INLINE int win_flush(int rank, MPI_Win handle, bool remotely)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_passive(win));
+    /* A parent's port is the first member of its target. */
+    const struct osc_target *target =
+        (unsigned)rank < (unsigned)win->rank_count ? (struct osc_target *)win->ports[rank] : NULL;
+    if (OPAL_UNLIKELY(!target || target->gate != OSC_OPEN || target->busy))
+        return flush_slowly(win, rank, remotely);
+    if (remotely)
+        osc_order_memory();
+    progress_now_and_then();
+    return MPI_SUCCESS;
+}
+
+static int win_flush_all(MPI_Win handle, bool remotely)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_passive(win));
+    progress_now_and_then();
+    return flush_active(win, remotely);
+}
+
+OMPI_API(Win_flush, int rank, MPI_Win win)
+{
+    return OMPI_CALL(win, win_flush(rank, win, true));
+}
+
+OMPI_API(Win_flush_local, int rank, MPI_Win win)
+{
+    return OMPI_CALL(win, win_flush(rank, win, false));
+}
+
+OMPI_API(Win_flush_all, MPI_Win win)
+{
+    return OMPI_CALL(win, win_flush_all(win, true));
+}
+
+OMPI_API(Win_flush_local_all, MPI_Win win)
+{
+    return OMPI_CALL(win, win_flush_all(win, false));
+}
+
+static int win_sync(MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    opal_progress_politely();
+    osc_order_memory();
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Win_sync, MPI_Win win)
+{
+    return OMPI_CALL(win, win_sync(win));
+}
+
+/* Flushes and closes every active target. It closes them after a failure too. */
+static int close_epoch(struct ompi_win *win)
+{
+    int error = flush_active(win, true);
+    win->epoch = OSC_NO_EPOCH;
+    while (!opal_list_empty(&win->active))
+        close_gate(OPAL_CONTAINER_OF(win->active.next, struct osc_target, link));
+    return error;
+}
+
+/* ---- Fences ---- */
+
+static int win_fence(int assertion, MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_assertion(assertion,
+                             MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED));
+    OPAL_TRY(win->epoch == OSC_FENCE ? check_not_exposed(win) : osc_check_no_epoch(win));
+    int error = close_epoch(win);
+    struct sched sched;
+    struct sched_team team = sched_local_team(win->owner.comm);
+    sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
+    coll_barrier(&sched, &team);
+    OPAL_TRY(sched_end(&sched, NULL));
+    win->epoch = assertion & MPI_MODE_NOSUCCEED ? OSC_NO_EPOCH : OSC_FENCE;
+    return error;
+}
+
+OMPI_API(Win_fence, int assert, MPI_Win win)
+{
+    return OMPI_CALL(win, win_fence(assert, win));
+}
+
+/* ---- Post, start, complete and wait ---- */
+
+static int subgroup_get(const struct ompi_win *win, MPI_Group handle, struct ompi_group **group)
+{
+    OPAL_TRY(ompi_group_get("group", handle, group));
+    int outsider = ompi_group_first_outside(*group, win->owner.comm->local.group);
+    if (outsider != MPI_UNDEFINED)
+        return OPAL_ERROR(MPI_ERR_GROUP, "rank %d of group is not a member of the window", outsider);
+    return MPI_SUCCESS;
+}
+
+static int rank_in_window(const struct ompi_win *win, const struct ompi_group *group, int member)
+{
+    return ompi_group_find(win->owner.comm->local.group, ompi_group_proc(group, member));
+}
+
+static int win_post(MPI_Group group_handle, int assertion, MPI_Win handle)
+{
+    struct ompi_win *win;
+    struct ompi_group *group;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(subgroup_get(win, group_handle, &group));
+    OPAL_TRY(check_assertion(assertion, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT));
+    OPAL_TRY(check_not_exposed(win));
+    struct osc_exposure *exposure = win->exposure =
+        opal_alloc_zeroed(1, sizeof *exposure + 2 * (size_t)group->size * sizeof(struct pml_request));
+    osc_order_memory();
+    for (int member = 0; member < group->size; member++) {
+        int rank = rank_in_window(win, group, member);
+        osc_receive(win, &exposure->notices[exposure->count++], rank, OSC_TAG_COMPLETE);
+        if (!(assertion & MPI_MODE_NOCHECK))
+            osc_send(win, &exposure->notices[exposure->count++], rank, OSC_TAG_POST);
+    }
+    return MPI_SUCCESS;
+}
+
+static void open_active(struct ompi_win *win)
+{
+    OPAL_LIST_EACH (link, &win->active)
+        osc_target_open(OPAL_CONTAINER_OF(link, struct osc_target, link));
+}
+
+static int win_start(MPI_Group group_handle, int assertion, MPI_Win handle)
+{
+    struct ompi_win *win;
+    struct ompi_group *group;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(subgroup_get(win, group_handle, &group));
+    OPAL_TRY(check_assertion(assertion, MPI_MODE_NOCHECK));
+    OPAL_TRY(check_no_access_epoch(win));
+    win->epoch = OSC_START;
+    for (int member = 0; member < group->size; member++)
+        activate(osc_target(win, rank_in_window(win, group, member)),
+                 assertion & MPI_MODE_NOCHECK ? OSC_OPEN : OSC_AWAITS_POST, 0);
+    if (win->loads_and_stores)
+        open_active(win);
+    return MPI_SUCCESS;
+}
+
+static int win_complete(MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_epoch(win, OSC_START));
+    open_active(win);
+    int error = flush_active(win, true);
+    OPAL_LIST_EACH (link, &win->active) {
+        struct pml_request notice = {0};
+        osc_send(win, &notice, OPAL_CONTAINER_OF(link, struct osc_target, link)->rank, OSC_TAG_COMPLETE);
+        pml_wait(&notice);
+    }
+    return close_epoch(win) ?: error;
+}
+
+/* Waits if `flag` is NULL. */
+static int win_end_exposure(MPI_Win handle, int *flag)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    struct osc_exposure *exposure = win->exposure;
+    if (!exposure)
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no epoch that MPI_Win_post began is open");
+    if (flag)
+        opal_progress_politely();
+    for (; exposure->count > 0; exposure->count--) {
+        const struct pml_request *notice = &exposure->notices[exposure->count - 1];
+        if (flag && notice->state != PML_DONE)
+            break;
+        pml_wait(notice);
+    }
+    if (flag)
+        *flag = exposure->count == 0;
+    if (exposure->count == 0) {
+        free(exposure);
+        win->exposure = NULL;
+        osc_order_memory();
+    }
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Win_post, MPI_Group group, int assert, MPI_Win win)
+{
+    return OMPI_CALL(win, win_post(group, assert, win));
+}
+
+OMPI_API(Win_start, MPI_Group group, int assert, MPI_Win win)
+{
+    return OMPI_CALL(win, win_start(group, assert, win));
+}
+
+OMPI_API(Win_complete, MPI_Win win)
+{
+    return OMPI_CALL(win, win_complete(win));
+}
+
+OMPI_API(Win_wait, MPI_Win win)
+{
+    return OMPI_CALL(win, win_end_exposure(win, NULL));
+}
+
+OMPI_API(Win_test, MPI_Win win, int *flag)
+{
+    return OMPI_CALL(win, ompi_check_pointer("flag", flag) ?: win_end_exposure(win, flag));
+}
+
+/* ---- Locks ---- */
+
+static int win_lock(int lock_type, int rank, int assertion, MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    if (lock_type != MPI_LOCK_EXCLUSIVE && lock_type != MPI_LOCK_SHARED)
+        return OPAL_ERROR(MPI_ERR_LOCKTYPE,
+                          "lock_type is %d, but must be MPI_LOCK_EXCLUSIVE or MPI_LOCK_SHARED", lock_type);
+    OPAL_TRY(check_assertion(assertion, MPI_MODE_NOCHECK));
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
+    if (win->epoch != OSC_LOCK)
+        OPAL_TRY(check_no_access_epoch(win));
+    struct osc_target *target = osc_target(win, rank);
+    if (target->gate != OSC_CLOSED)
+        return OPAL_ERROR(MPI_ERR_RMA_SYNC, "this process already holds the lock of rank %d", rank);
+    win->epoch = OSC_LOCK;
+    activate(target, assertion & MPI_MODE_NOCHECK ? OSC_OPEN : OSC_AWAITS_LOCK, lock_type);
+    return osc_target_open(target);
+}
+
+static int win_unlock(int rank, MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
+    OPAL_TRY(check_epoch(win, OSC_LOCK));
+    struct osc_target *target = osc_target(win, rank);
+    OPAL_TRY(osc_target_open(target));
+    int error = osc_target_flush(target);
+    osc_order_memory();
+    if (win->active.next == win->active.previous)
+        win->epoch = OSC_NO_EPOCH;
+    close_gate(target);
+    opal_progress_politely();
+    return error;
+}
+
+static int win_lock_all(int assertion, MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_assertion(assertion, MPI_MODE_NOCHECK));
+    OPAL_TRY(check_no_access_epoch(win));
+    win->epoch = OSC_LOCK_ALL;
+    win->unchecked = assertion & MPI_MODE_NOCHECK;
+    for (int rank = 0; win->loads_and_stores && rank < win->rank_count; rank++)
+        if (opal_proc_is_local(osc_proc(win, rank)))
+            osc_target_open(osc_target(win, rank));
+    return osc_target_open(osc_target(win, win->owner.comm->rank));
+}
+
+static int win_unlock_all(MPI_Win handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(parent_get(handle, &win));
+    OPAL_TRY(check_epoch(win, OSC_LOCK_ALL));
+    int error = close_epoch(win);
+    opal_progress_politely();
+    return error;
+}
+
+OMPI_API(Win_lock, int lock_type, int rank, int assert, MPI_Win win)
+{
+    return OMPI_CALL(win, win_lock(lock_type, rank, assert, win));
+}
+
+OMPI_API(Win_unlock, int rank, MPI_Win win)
+{
+    return OMPI_CALL(win, win_unlock(rank, win));
+}
+
+OMPI_API(Win_lock_all, int assert, MPI_Win win)
+{
+    return OMPI_CALL(win, win_lock_all(assert, win));
+}
+
+OMPI_API(Win_unlock_all, MPI_Win win)
+{
+    return OMPI_CALL(win, win_unlock_all(win));
+}

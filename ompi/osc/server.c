@@ -1,0 +1,331 @@
+/* The target's side of commands, which access.h draws.
+ *
+ * Each origin has a queue, so that one that stalls holds up no other. Its commands start in order. An
+ * accumulate or a lock keeps the head of the queue until it has taken effect, and a flush until all earlier
+ * commands have ended. The data of puts and gets moves in the background. */
+#include "ompi/op/op.h"
+#include "ompi/osc/access.h"
+
+struct osc_origin {
+    struct ompi_win *win;
+    int rank;
+    struct opal_list queue;
+    size_t commands;            /* queued, or with data in the background */
+    size_t writing;             /* puts among the latter */
+    struct osc_failure failure; /* the first since the last flush */
+    struct opal_list link;      /* among those with a queue */
+};
+
+struct command {
+    struct pml_request transfer; /* of the command itself, then of its data, then of its reply */
+    struct osc_origin *origin;
+    struct opal_list link;
+    size_t size;
+    bool decoded, refused;
+    struct datatype layout; /* of the pieces, if they are more than a block */
+    struct osc_access access;
+    char *temporary; /* for operands and results that are not in `header` */
+    struct osc_failure answer;
+    struct osc_command header[];
+};
+
+static struct ompi_win **windows; /* by id */
+static int window_capacity;
+static struct opal_list origins_with_queues = OPAL_LIST_INIT(origins_with_queues);
+
+static bool serve(void);
+/* It stays enabled only while a lock is awaited, whose release nobody announces. */
+static struct opal_poller poller = {.poll = serve, .silent = true};
+
+static _Noreturn void refuse_garbled(const struct osc_origin *origin)
+{
+    opal_fatal("rank %d of a window sent an impossible one-sided command", origin->rank);
+}
+
+static void keep_failure(struct osc_origin *origin, struct osc_failure failure)
+{
+    if (!origin->failure.error)
+        origin->failure = failure;
+}
+
+static void resume(struct pml_request *transfer)
+{
+    (void)transfer;
+    opal_poller_enable(&poller);
+}
+
+static void command_end(struct pml_request *transfer)
+{
+    struct command *command = (struct command *)transfer;
+    command->origin->commands--;
+    datatype_destroy(&command->layout);
+    free(command->temporary);
+    free(command);
+    opal_wake_threads();
+}
+
+static void put_end(struct pml_request *transfer)
+{
+    struct osc_origin *origin = ((struct command *)transfer)->origin;
+    keep_failure(origin, osc_failure_of_fault(transfer->fault));
+    origin->writing--;
+    resume(transfer);
+    command_end(transfer);
+}
+
+static void receive_data(struct command *command, struct convertor data, void on_done(struct pml_request *))
+{
+    command->transfer.data = data;
+    command->transfer.on_done = on_done;
+    osc_receive(command->origin->win, &command->transfer, command->origin->rank, OSC_TAG_DATA);
+}
+
+static void reply_and_end(struct command *command, struct convertor data)
+{
+    command->transfer.data = data;
+    command->transfer.on_done = command_end;
+    osc_send(command->origin->win, &command->transfer, command->origin->rank, OSC_TAG_REPLY);
+}
+
+/* ---- Decoding ---- */
+
+static bool covers(const struct ompi_win *win, uint64_t address, uint64_t size)
+{
+    const struct osc_span *data = &win->own.data;
+    return win->directory
+               ? osc_directory_covers(win, address, size)
+               : address - data->address <= data->size && size <= data->size - (address - data->address);
+}
+
+static bool covers_piece(const struct ompi_win *win, const struct osc_piece *piece)
+{
+    int64_t last;
+    uint64_t span;
+    if (__builtin_mul_overflow(piece->count - 1, piece->stride, &last) ||
+        __builtin_add_overflow(last < 0 ? -(uint64_t)last : (uint64_t)last, piece->length, &span))
+        return false;
+    if (covers(win, piece->address + (uint64_t)OPAL_MIN(last, 0), span))
+        return true;
+    for (uint64_t i = 0; i < piece->count; i++)
+        if (!covers(win, piece->address + i * (uint64_t)piece->stride, piece->length))
+            return false;
+    return true;
+}
+
+/* Makes the access's `remote`. Returns false if any of it lies outside the window. */
+static bool decode_pieces(struct command *command, const struct osc_piece *pieces, size_t count)
+{
+    const struct datatype *byte = &ompi_type_find(MPI_BYTE)->layout;
+    for (size_t i = 0; i < count; i++)
+        if (!covers_piece(command->origin->win, &pieces[i]))
+            return false;
+    if (count == 1 && pieces->count == 1) {
+        convertor_init(&command->access.remote, (void *)pieces->address, (int64_t)pieces->length, byte);
+        return true;
+    }
+    struct datatype_builder builder = {0};
+    for (const struct osc_piece *piece = pieces; piece < pieces + count; piece++)
+        datatype_builder_add_rows(&builder, byte, (int64_t)piece->address, (int64_t)piece->count,
+                                  piece->stride, (int64_t)piece->length, 1);
+    if (datatype_builder_finish(&builder, &command->layout) != MPI_SUCCESS)
+        refuse_garbled(command->origin);
+    convertor_init(&command->access.remote, MPI_BOTTOM, 1, &command->layout);
+    return true;
+}
+
+static bool is_consistent(const struct osc_command *header, const struct osc_access *access)
+{
+    size_t size = access->remote.size, in = header->origin_size, out = header->result_size;
+    if (access->verb == OSC_PUT || access->verb == OSC_GET)
+        return access->verb == OSC_PUT ? in == size && out == 0 : in == 0 && out == size;
+    const struct ompi_type *element = access->element;
+    if (!element || size % (size_t)element->layout.size || in % (size_t)element->layout.size)
+        return false;
+    if (access->verb == OSC_SWAP)
+        return size == (size_t)element->layout.size && in == 2 * size && out == size;
+    return in <= size && (out == 0 || out == size) &&
+           (access->op == MPI_REPLACE || in == 0 ||
+            (ompi_is_predefined(access->op) &&
+             ompi_op_get("op", access->op, element, &(struct ompi_op *){NULL}) == MPI_SUCCESS));
+}
+
+/* Makes the access, and starts to receive the operands of an accumulate if they come apart. */
+static void decode(struct command *command)
+{
+    const struct osc_command *header = command->header;
+    const struct osc_piece *pieces = (const struct osc_piece *)(header + 1);
+    size_t inline_size = header->origin_size <= OSC_INLINE_LIMIT ? header->origin_size : 0;
+    if (header->piece_count == 0 || header->piece_count > command->size / sizeof *pieces ||
+        command->size != sizeof *header + header->piece_count * sizeof *pieces + inline_size)
+        refuse_garbled(command->origin);
+    struct osc_access *access = &command->access;
+    MPI_Datatype element = (MPI_Datatype)(uintptr_t)header->element;
+    *access = (struct osc_access){.verb = header->verb,
+                                  .op = (MPI_Op)(uintptr_t)header->op,
+                                  .element = ompi_is_predefined(element) ? ompi_type_find(element) : NULL,
+                                  .origin = convertor_of_bytes(pieces + header->piece_count, inline_size)};
+    command->decoded = true;
+    command->refused = !decode_pieces(command, pieces, header->piece_count);
+    if (command->refused && !header->result_size)
+        keep_failure(command->origin, (struct osc_failure){pieces->address, .error = MPI_ERR_RMA_RANGE});
+    if (!command->refused && !is_consistent(header, access))
+        refuse_garbled(command->origin);
+    if (access->verb == OSC_PUT || access->verb == OSC_GET)
+        return;
+    size_t apart = header->origin_size - inline_size;
+    if (!command->refused && apart + header->result_size > 0) {
+        command->temporary = opal_alloc(apart + header->result_size);
+        access->result = convertor_of_bytes(command->temporary + apart, header->result_size);
+        if (apart)
+            access->origin = convertor_of_bytes(command->temporary, apart);
+    }
+    if (apart)
+        receive_data(command, access->origin, resume);
+}
+
+/* ---- Carrying out ---- */
+
+/* Takes the command out of its queue and sees to its end. */
+static void run_access(struct command *command)
+{
+    struct osc_origin *origin = command->origin;
+    const struct osc_command *header = command->header;
+    struct osc_access *access = &command->access;
+    struct convertor nothing = convertor_of_bytes(NULL, 0);
+    if (access->verb == OSC_GET) {
+        reply_and_end(command, command->refused ? nothing : access->remote);
+    } else if (access->verb == OSC_PUT && header->origin_size > OSC_INLINE_LIMIT) {
+        origin->writing++;
+        receive_data(command, command->refused ? nothing : access->remote, put_end);
+    } else {
+        opal_cuda_fault fault = command->transfer.fault;
+        if (!command->refused && !fault)
+            osc_apply(origin->win->control, NULL, access, &fault);
+        if (header->result_size) {
+            convertor_spoil(&access->result, fault);
+            reply_and_end(command, access->result);
+        } else {
+            keep_failure(origin, osc_failure_of_fault(fault));
+            command_end(&command->transfer);
+        }
+    }
+}
+
+/* Says whether the head of a queue could leave it. */
+static bool run(struct command *command)
+{
+    struct osc_origin *origin = command->origin;
+    const struct osc_command *header = command->header;
+    if (command->transfer.state == PML_DONE && header->verb <= OSC_SWAP && !command->decoded)
+        decode(command);
+    if (command->transfer.state != PML_DONE || (header->verb == OSC_ASK_FLUSH && origin->writing) ||
+        (header->verb == OSC_ASK_LOCK && !osc_lock_try(origin->win->control, header->lock_type)))
+        return false;
+    opal_list_remove(&command->link);
+    switch (header->verb) {
+    case OSC_PUT ... OSC_SWAP:
+        run_access(command);
+        break;
+    case OSC_ASK_LOCK:
+        reply_and_end(command, convertor_of_bytes(NULL, 0));
+        break;
+    case OSC_ASK_UNLOCK:
+        osc_lock_drop(origin->win->control, header->lock_type);
+        command_end(&command->transfer);
+        break;
+    case OSC_ASK_FLUSH:
+        osc_order_memory();
+        command->answer = origin->failure;
+        origin->failure = (struct osc_failure){0};
+        reply_and_end(command, convertor_of_bytes(&command->answer, sizeof command->answer));
+        break;
+    default:
+        refuse_garbled(origin);
+    }
+    return true;
+}
+
+static struct osc_origin *origin_of(struct pml_key envelope)
+{
+    struct ompi_win *win = envelope.tag < window_capacity ? windows[envelope.tag] : NULL;
+    if (!win || envelope.source >= win->rank_count)
+        opal_fatal("a one-sided command arrived for a window that does not exist");
+    struct osc_origin **origin = &win->origins[envelope.source];
+    if (!*origin) {
+        *origin = opal_alloc(sizeof **origin);
+        **origin = (struct osc_origin){
+            .win = win, .rank = envelope.source, .queue = OPAL_LIST_INIT((*origin)->queue)};
+    }
+    return *origin;
+}
+
+static bool take_arrival(void)
+{
+    struct pml_probe found;
+    struct pml_message *message =
+        pml_claim((struct pml_key){PML_SERVICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG}, &found);
+    if (!message)
+        return false;
+    struct osc_origin *origin = origin_of(found.envelope);
+    if (found.size < sizeof(struct osc_command))
+        refuse_garbled(origin);
+    struct command *command = opal_alloc(sizeof *command + found.size);
+    *command = (struct command){
+        .transfer = {.data = convertor_of_bytes(command->header, found.size), .on_done = resume},
+        .origin = origin,
+        .size = found.size};
+    if (opal_list_empty(&origin->queue))
+        opal_list_append(&origins_with_queues, &origin->link);
+    opal_list_append(&origin->queue, &command->link);
+    origin->commands++;
+    pml_recv_claimed(&command->transfer, message);
+    return true;
+}
+
+static bool serve(void)
+{
+    bool worked = false, awaits_lock = false;
+    while (take_arrival())
+        worked = true;
+    OPAL_LIST_EACH (link, &origins_with_queues) {
+        struct osc_origin *origin = OPAL_CONTAINER_OF(link, struct osc_origin, link);
+        while (!opal_list_empty(&origin->queue)) {
+            struct command *head = OPAL_CONTAINER_OF(origin->queue.next, struct command, link);
+            if (!run(head)) {
+                awaits_lock |= head->transfer.state == PML_DONE && head->header->verb == OSC_ASK_LOCK;
+                break;
+            }
+            worked = true;
+        }
+        if (opal_list_empty(&origin->queue))
+            opal_list_remove(link);
+    }
+    /* After any work it looks again, because a reply to this process is delivered at once. */
+    if (!worked && !awaits_lock)
+        opal_poller_disable(&poller);
+    return worked;
+}
+
+void osc_server_add(struct ompi_win *win)
+{
+    int id = 0;
+    while (id < window_capacity && windows[id])
+        id++;
+    if (id == window_capacity)
+        windows = opal_resize(windows, (size_t)++window_capacity, sizeof(struct ompi_win *));
+    windows[id] = win;
+    win->own.id = id;
+    win->origins = opal_alloc_zeroed((size_t)win->rank_count, sizeof(struct osc_origin *));
+    pml_service_poller = &poller;
+}
+
+void osc_server_remove(struct ompi_win *win)
+{
+    for (int rank = 0; rank < win->rank_count; rank++) {
+        for (struct opal_wait wait = {0}; win->origins[rank] && win->origins[rank]->commands;)
+            opal_wait_step(&wait);
+        free(win->origins[rank]);
+    }
+    free(win->origins);
+    windows[win->own.id] = NULL;
+}

@@ -1,0 +1,316 @@
+/* Making and freeing windows. */
+#include "ompi/coll/coll.h"
+#include "ompi/comm/create.h"
+#include "ompi/error/errhandler.h"
+#include "ompi/info/info.h"
+#include "ompi/osc/access.h"
+#include "ompi/runtime/runtime.h"
+#include "opal/pool.h"
+
+#include <limits.h>
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_win);
+
+struct ompi_win *osc_win_new(struct ompi_comm *comm, int flavor, MPI_Aint unit, int first_rank,
+                             int rank_count)
+{
+    struct ompi_win *win = opal_pool_take(&pool);
+    *win = (struct ompi_win){.ports = opal_alloc_zeroed((size_t)rank_count, sizeof(struct osc_port *)),
+                             .first_rank = first_rank,
+                             .rank_count = rank_count,
+                             .parent = win,
+                             .flavor = flavor,
+                             .attribute_unit = unit <= INT_MAX ? (int)unit : MPI_UNDEFINED,
+                             .active = OPAL_LIST_INIT(win->active)};
+    struct ompi_errhandler *fatal;
+    ompi_errhandler_get("errhandler", MPI_ERRORS_ARE_FATAL, OMPI_WIN, &fatal);
+    ompi_errhandler_lend(&win->owner, OMPI_WIN, comm, fatal);
+    return win;
+}
+
+static void destroy_parent(struct ompi_win *win)
+{
+    osc_server_remove(win);
+    for (int rank = 0; rank < win->rank_count; rank++)
+        if (win->ports[rank]) {
+            osc_cache_destroy(win->ports[rank]->target);
+            free(win->ports[rank]->target);
+        }
+    if (win->directory)
+        osc_directory_destroy(win);
+    osc_span_withdraw(win, win->data_region);
+    osc_span_withdraw(win, win->control_region);
+    opal_mappable_free(win->control);
+    opal_mappable_free(win->allocation);
+    free(win->members);
+}
+
+static void destroy(struct ompi_win *win)
+{
+    if (win->parent == win) {
+        destroy_parent(win);
+    } else {
+        win->parent->children--;
+        free(win->ports[0]);
+        free(win->handle_view);
+    }
+    free(win->ports);
+    ompi_comm_free(win->owner.comm);
+    win->owner.object.kind = OMPI_FREED;
+    opal_pool_give(&pool, win);
+}
+
+/* In place: `all` has a block of `size` bytes for each member. With a size of 0 it is a barrier. */
+static int exchange(const struct ompi_win *win, void *all, size_t size)
+{
+    struct sched sched;
+    struct sched_team team = sched_local_team(win->owner.comm);
+    struct convertor data = convertor_of_bytes(all, size * (size_t)team.size);
+    sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
+    if (size)
+        coll_allgather(&sched, &team, &data);
+    else
+        coll_barrier(&sched, &team);
+    return sched_end(&sched, NULL);
+}
+
+/* Tells all members what this one has, and fails if any of them has failed. */
+static int publish(struct ompi_win *win)
+{
+    win->members[win->owner.comm->rank] = win->own;
+    OPAL_TRY(exchange(win, win->members, sizeof win->own));
+    OPAL_TRY(win->own.error);
+    for (int rank = 0; rank < win->rank_count; rank++)
+        if (win->members[rank].error)
+            return OPAL_ERROR(win->members[rank].error, "rank %d could not make its part of the window",
+                              rank);
+    return MPI_SUCCESS;
+}
+
+/* Rank 0 allocates for all, whose sizes are known, and each finds its own part in that. */
+static int allocate_contiguously(struct ompi_win *win, const struct osc_recipe *recipe)
+{
+    int own_rank = win->owner.comm->rank;
+    MPI_Aint total = 0, before = 0;
+    for (int rank = 0; rank < win->rank_count; rank++) {
+        before = rank == own_rank ? total : before;
+        if (__builtin_add_overflow(total, win->members[rank].data.size, &total))
+            return OPAL_ERROR(MPI_ERR_NO_MEM, "the sizes add up to more than 2^63 bytes");
+    }
+    if (own_rank == 0 && !(win->own.error = ompi_alloc_mem(total, recipe->info, &win->allocation)))
+        opal_mappable_locate(win->allocation, (size_t)total, &win->own.data.segment, &win->own.data.offset);
+    OPAL_TRY(publish(win));
+    struct osc_span *data = &win->own.data;
+    *data = win->members[0].data;
+    char *segment = own_rank == 0 ? (char *)win->allocation - data->offset : osc_segment_map(&data->segment);
+    data->offset += (uint64_t)before;
+    data->size = (uint64_t)recipe->size;
+    win->base = segment ? segment + data->offset : NULL;
+    data->address = (uintptr_t)win->base;
+    win->own.error = segment ? MPI_SUCCESS : MPI_ERR_RMA_SHARED;
+    return MPI_SUCCESS;
+}
+
+static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, bool has_data)
+{
+    if (!has_data) {
+        win->base = recipe->base;
+        if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED) {
+            OPAL_TRY(ompi_alloc_mem(recipe->size, recipe->info, &win->allocation));
+            win->base = memset(win->allocation, 0, recipe->for_counter ? (size_t)recipe->size : 0);
+        }
+        osc_span_expose(win, win->base, (size_t)recipe->size, &win->own.data, &win->data_region);
+    }
+    bool dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    size_t size = dynamic ? osc_directory_control_size(win->rank_count) : sizeof(struct osc_control);
+    void *control;
+    OPAL_TRY(opal_mappable_alloc(size, OPAL_CACHE_LINE, &control));
+    win->control = memset(control, 0, size);
+    osc_span_expose(win, control, size, &win->own.control, &win->control_region);
+    if (dynamic)
+        osc_directory_create(win);
+    return MPI_SUCCESS;
+}
+
+/* The transport with RDMA, if it is the route to some member. */
+static const struct btl *rdma_in_use(const struct ompi_win *win)
+{
+    const struct btl *transport = pml_rdma_transport();
+    for (int rank = 0; transport && rank < win->rank_count; rank++)
+        if (pml_route(osc_proc(win, rank), &(struct btl_endpoint *){NULL}) == transport)
+            return transport;
+    return NULL;
+}
+
+static bool routes_are_ready(const struct ompi_win *win)
+{
+    bool ready = true;
+    for (int rank = 0; win->rdma && win->rdma->rdma->prepare && rank < win->rank_count; rank++) {
+        struct btl_endpoint *endpoint;
+        if (pml_route(osc_proc(win, rank), &endpoint) == win->rdma)
+            ready &= win->rdma->rdma->prepare(endpoint);
+    }
+    return ready;
+}
+
+/* Connects now, while the members are in MPI, so that they need not be later. */
+static int prepare_routes(const struct ompi_win *win)
+{
+    for (struct opal_wait wait = {0}; !routes_are_ready(win);)
+        opal_wait_step(&wait);
+    return exchange(win, NULL, 0);
+}
+
+static int build(struct ompi_win *win, const struct osc_recipe *recipe, const struct ompi_info *info)
+{
+    osc_win_set_hints(win, info, true);
+    bool shared = win->loads_and_stores = win->flavor == MPI_WIN_FLAVOR_SHARED;
+    for (int rank = 0; shared && rank < win->rank_count; rank++)
+        if (!opal_proc_is_local(osc_proc(win, rank)))
+            return OPAL_ERROR(MPI_ERR_RMA_SHARED, "rank %d of comm is on another node", rank);
+    win->rdma = shared || recipe->for_counter ? NULL : rdma_in_use(win);
+    bool contiguous = false;
+    if (shared) {
+        const char *apart = ompi_info_lookup(win->owner.comm->hints, "alloc_shared_noncontig");
+        win->own.data.size = (uint64_t)recipe->size;
+        win->own.needs_contiguous = !apart || strcmp(apart, "true") != 0;
+        OPAL_TRY(publish(win));
+        for (int rank = 0; rank < win->rank_count; rank++)
+            contiguous |= win->members[rank].needs_contiguous;
+    }
+    if (contiguous)
+        OPAL_TRY(allocate_contiguously(win, recipe));
+    win->own.error = win->own.error ?: make_own_part(win, recipe, contiguous);
+    OPAL_TRY(publish(win));
+    return prepare_routes(win);
+}
+
+int osc_win_create(struct ompi_comm *parent, const struct osc_recipe *recipe, struct ompi_win **created)
+{
+    struct ompi_info *info;
+    struct ompi_comm *comm;
+    OPAL_TRY(ompi_info_get_hints("info", recipe->info, &info));
+    OPAL_TRY(ompi_comm_dup_private(parent, &comm));
+    struct ompi_win *win = *created =
+        osc_win_new(comm, recipe->flavor, recipe->unit, 0, comm->local.group->size);
+    win->attribute_size = recipe->size;
+    win->own.unit = recipe->unit;
+    win->members = opal_resize(NULL, (size_t)win->rank_count, sizeof *win->members);
+    osc_server_add(win);
+    int error = build(win, recipe, info);
+    if (error)
+        destroy(win);
+    return error;
+}
+
+int osc_win_free(struct ompi_win *win)
+{
+    /* After the flushes and the barrier, no command for this window is on its way. */
+    for (int rank = 0; win->parent == win && rank < win->rank_count; rank++)
+        if (win->ports[rank])
+            osc_target_flush(win->ports[rank]->target);
+    if (win->parent == win)
+        OPAL_TRY(exchange(win, NULL, 0));
+    destroy(win);
+    return MPI_SUCCESS;
+}
+
+/* ---- Entry points ---- */
+
+int osc_check_memory(const void *base, MPI_Aint size)
+{
+    if (size < 0)
+        return OPAL_ERROR(MPI_ERR_SIZE, "size is %" PRIdPTR ", but must not be negative", size);
+    if (size > 0 && !base)
+        return OPAL_ERROR(MPI_ERR_ARG, "base is NULL, and size is %" PRIdPTR, size);
+    return MPI_SUCCESS;
+}
+
+int osc_check_unit(MPI_Aint unit)
+{
+    if (unit <= 0)
+        return OPAL_ERROR(MPI_ERR_DISP, "disp_unit is %" PRIdPTR ", but must be positive", unit);
+    return MPI_SUCCESS;
+}
+
+/* `base` is the memory or, for the flavours that allocate, the place for its address. */
+static int win_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info,
+                      MPI_Comm comm_handle, MPI_Win *handle)
+{
+    bool allocates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
+    struct ompi_comm *comm;
+    struct ompi_win *win;
+    OPAL_TRY(ompi_check_pointer("win", handle));
+    *handle = MPI_WIN_NULL;
+    OPAL_TRY(ompi_intracomm_get("comm", comm_handle, &comm));
+    if (allocates)
+        OPAL_TRY(ompi_check_pointer("baseptr", base));
+    OPAL_TRY(osc_check_memory(base, size));
+    OPAL_TRY(osc_check_unit(unit));
+    OPAL_TRY(osc_win_create(comm, &(struct osc_recipe){flavor, base, size, unit, info, false}, &win));
+    if (allocates)
+        memcpy(base, &win->base, sizeof win->base);
+    *handle = (MPI_Win)win;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Win_create, void *base, MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_create_c, void *base, MPI_Aint size, MPI_Aint disp_unit, MPI_Info info, MPI_Comm comm,
+         MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_allocate, MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, void *baseptr,
+         MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_ALLOCATE, baseptr, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_allocate_c, MPI_Aint size, MPI_Aint disp_unit, MPI_Info info, MPI_Comm comm, void *baseptr,
+         MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_ALLOCATE, baseptr, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_allocate_shared, MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, void *baseptr,
+         MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_SHARED, baseptr, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_allocate_shared_c, MPI_Aint size, MPI_Aint disp_unit, MPI_Info info, MPI_Comm comm,
+         void *baseptr, MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_SHARED, baseptr, size, disp_unit, info, comm, win));
+}
+
+OMPI_API(Win_create_dynamic, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+{
+    return OMPI_CALL(comm, win_create(MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1, info, comm, win));
+}
+
+static int win_free(MPI_Win *handle)
+{
+    struct ompi_win *win;
+    OPAL_TRY(ompi_check_pointer("win", handle));
+    OPAL_TRY(ompi_win_get(*handle, &win));
+    OPAL_TRY(osc_check_no_epoch(win));
+    if (win->children)
+        return OPAL_ERROR(MPI_ERR_WIN, "%d windows that were made from its memory handles are not freed",
+                          win->children);
+    OPAL_TRY(ompi_attrs_clear(&win->owner.comm->attrs, win));
+    OPAL_TRY(osc_win_free(win));
+    *handle = MPI_WIN_NULL;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Win_free, MPI_Win *win)
+{
+    MPI_Win handle = win ? *win : MPI_WIN_NULL;
+    return OMPI_CALL(handle, win_free(win));
+}

@@ -1,0 +1,223 @@
+/* One-sided communication: windows, and an origin's state for each target.
+ *
+ * A put or a get takes the best route that its memory has: loads and stores where it is mapped,
+ * copies between processes on the node, RDMA, or else a command that the target carries out.
+ * Accumulates are always applied by a CPU of the target's node, under the target's `updating` lock,
+ * because adapters and CPUs do not exclude one another. */
+#pragma once
+
+#include "mca/btl/btl.h"
+#include "ompi/datatype/type.h"
+#include "ompi/request/request.h"
+#include "opal/mappable.h"
+
+/* Memory, as its owner describes it to others. It travels as bytes. */
+struct osc_span {
+    uint64_t address, size;
+    struct opal_segment_name segment; /* of size 0 if the memory cannot be mapped */
+    uint64_t offset;                  /* in the segment */
+    struct btl_key key;
+    int32_t keyed_by; /* the priority of the transport whose key that is, or 0 */
+    uint32_t device;
+};
+static_assert(sizeof(struct osc_span) == 88, "the wire format is fixed");
+
+/* A span in the hands of one origin. */
+struct osc_view {
+    struct osc_span span;
+    char *mapped; /* or NULL */
+};
+
+enum { OSC_LOCK_WORDS = 1 + BTL_MAX_RAILS };
+
+/* What origins reach in each member, beside its data. A dynamic window's continues with a directory. */
+struct osc_control {
+    _Atomic uint64_t lock[OSC_LOCK_WORDS]; /* see lock.c */
+    _Alignas(OPAL_CACHE_LINE) _Atomic uint32_t updating;
+};
+
+/* What each member tells the others when a window is made. */
+struct osc_member {
+    struct osc_span data, control;
+    int64_t unit;
+    int32_t id; /* of the window, in that member */
+    int16_t error;
+    uint16_t needs_contiguous; /* of a shared window */
+};
+
+/* A failure that is found after the call that caused it has returned. It travels as bytes. */
+struct osc_failure {
+    uint64_t address;
+    uint32_t error, fault; /* `error` is 0 if there is none */
+};
+
+/* The stretch of a target that loads and stores reach without any look-up. */
+struct osc_port {
+    struct osc_target *target;
+    char *mapped;
+    int64_t unit;
+    uint64_t first, size; /* in displacements times `unit`; the size is 0 if there is no such stretch */
+    const _Atomic uint8_t *stale; /* the stretch is void while this is set */
+};
+
+/* An access epoch opens towards a target on first use, so that it costs nothing for the others. */
+enum osc_gate { OSC_CLOSED, OSC_AWAITS_POST, OSC_AWAITS_LOCK, OSC_OPENING, OSC_OPEN };
+
+struct osc_target {
+    struct osc_port port;
+    enum osc_gate gate;
+    bool busy;                            /* false only if the next four are all zero */
+    bool wrote_by_rdma, wrote_by_command; /* since the last flush */
+    size_t pending;                       /* jobs */
+    struct osc_failure failure;           /* the first that no request reports */
+
+    int lock_type;         /* that is held or awaited, or 0 */
+    struct opal_list link; /* in the window's `active`, unless the gate is closed */
+
+    struct ompi_win *win;
+    int rank;
+    opal_proc proc;
+    const struct btl *btl;
+    struct btl_endpoint *endpoint;
+    bool shares_memory, cross_copies;
+    struct osc_view data, control;
+    struct osc_cache *cache; /* of a dynamic window's regions, or NULL */
+};
+
+enum osc_epoch { OSC_NO_EPOCH, OSC_FENCE, OSC_START, OSC_LOCK, OSC_LOCK_ALL };
+
+/* Tags on the window's communicator. */
+enum osc_tag { OSC_TAG_DATA, OSC_TAG_REPLY, OSC_TAG_POST, OSC_TAG_COMPLETE };
+
+struct ompi_win {
+    struct ompi_owner owner;
+    /* By rank less `first_rank`; NULL until the first use. */
+    struct osc_port **ports;
+    int first_rank, rank_count;
+    /* The window that has the epochs and the targets: this one, unless it was made from a memory handle.
+     * Such a window uses no more than the members up to `base`. */
+    struct ompi_win *parent;
+    struct osc_view *handle_view;
+    int flavor, attribute_unit;
+    MPI_Aint attribute_size;
+    void *base;
+
+    enum osc_epoch epoch;
+    bool unchecked;        /* MPI_Win_lock_all was given MPI_MODE_NOCHECK */
+    bool loads_and_stores; /* the user may access other members directly, so epochs must open at once */
+    struct opal_list active;
+    struct osc_exposure *exposure; /* between MPI_Win_post and MPI_Win_wait */
+    int children;                  /* windows made from memory handles */
+
+    struct osc_member own, *members;
+    struct osc_control *control;
+    void *allocation;       /* that this member frees with the window */
+    const struct btl *rdma; /* the transport that memory is registered with, or NULL */
+    struct btl_region *data_region, *control_region;
+    struct osc_directory *directory; /* of a dynamic window */
+    struct osc_origin **origins;     /* the server's, by rank */
+};
+
+OPAL_INLINE int ompi_win_get(MPI_Win handle, struct ompi_win **win)
+{
+    *win = (struct ompi_win *)handle;
+    if (OPAL_LIKELY(ompi_is_object(handle, OMPI_WIN)))
+        return MPI_SUCCESS;
+    ompi_describe_bad_handle("win", handle, "window");
+    return MPI_ERR_WIN;
+}
+
+/* Orders this process's loads and stores for other processes and for adapters. */
+OPAL_INLINE void osc_order_memory(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+/* ---- win.c ---- */
+
+struct osc_recipe {
+    int flavor;
+    void *base;
+    MPI_Aint size, unit;
+    MPI_Info info;
+    bool for_counter; /* starts as zero, and is only accumulated, which needs no RDMA */
+};
+
+/* Collective. If one member fails, all do. */
+int osc_win_create(struct ompi_comm *comm, const struct osc_recipe *recipe, struct ompi_win **win);
+int osc_win_free(struct ompi_win *win);
+/* A window with no memory and no targets yet, which takes over `comm`. */
+struct ompi_win *osc_win_new(struct ompi_comm *comm, int flavor, MPI_Aint unit, int first_rank,
+                             int rank_count);
+/* For the arguments `base` and `size`, and `disp_unit`. */
+int osc_check_memory(const void *base, MPI_Aint size);
+int osc_check_unit(MPI_Aint unit);
+
+/* ---- query.c ---- */
+
+void osc_win_set_hints(struct ompi_win *win, const struct ompi_info *info, bool creating);
+/* The value of a predefined attribute. */
+const void *ompi_win_attribute(const struct ompi_win *win, int keyval);
+
+/* ---- route.c ---- */
+
+/* Describes this process's memory, and registers it if the window uses RDMA. */
+void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct osc_span *span,
+                     struct btl_region **region);
+void osc_span_withdraw(const struct ompi_win *win, struct btl_region *region);
+/* The address of a segment of another process's heap, which stays mapped, or NULL. */
+char *osc_segment_map(const struct opal_segment_name *segment);
+struct osc_view osc_view_of(const struct osc_target *target, const struct osc_span *span);
+void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
+                   const struct osc_view *view);
+/* Points the port at a view whose first byte has the displacement `first`. */
+void osc_port_aim(struct osc_port *port, const struct osc_view *view, uint64_t first);
+/* `win` is a parent. */
+struct osc_target *osc_target(struct ompi_win *win, int rank);
+/* Whether RDMA reaches the view; and whether anything does that needs no help from the target. */
+bool osc_view_has_key(const struct osc_target *target, const struct osc_view *view);
+bool osc_view_is_direct(const struct osc_target *target, const struct osc_view *view);
+/* Move up to 256 bytes at an offset of a direct view, and wait until that is visible. */
+void osc_peek(struct osc_target *target, const struct osc_view *view, size_t offset, void *bytes,
+              size_t size);
+void osc_poke(struct osc_target *target, const struct osc_view *view, size_t offset, const void *bytes,
+              size_t size);
+
+/* ---- lock.c ---- */
+
+/* For the CPU of the control block's node. */
+bool osc_lock_try(struct osc_control *control, int lock_type);
+void osc_lock_drop(struct osc_control *control, int lock_type);
+/* For an origin, with the target's `lock_type`. Both may wait. */
+void osc_lock_acquire(struct osc_target *target);
+void osc_lock_release(struct osc_target *target, int lock_type);
+
+/* ---- epoch.c ---- */
+
+/* Fails outside an access epoch, and otherwise waits until the target may be accessed. */
+int osc_target_open(struct osc_target *target);
+/* Completes the operations on a target at both ends, and reports their first failure. */
+int osc_target_flush(struct osc_target *target);
+/* Fails if an epoch is open that must be closed by a call. */
+int osc_check_no_epoch(const struct ompi_win *win);
+
+/* ---- directory.c, for the owner of a dynamic window, and cache.c, for its origins ---- */
+
+size_t osc_directory_control_size(int members);
+void osc_directory_create(struct ompi_win *win);
+void osc_directory_destroy(struct ompi_win *win);
+/* Whether every byte lies in attached memory. */
+bool osc_directory_covers(const struct ompi_win *win, uint64_t address, uint64_t size);
+
+enum osc_lookup { OSC_FOUND, OSC_NOT_ATTACHED, OSC_ASK_TARGET };
+
+/* Finds the attached region that holds `address`. It may wait. */
+enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view);
+void osc_cache_destroy(struct osc_target *target);
+
+/* ---- server.c ---- */
+
+/* Gives the window its id, and starts to carry out commands for it. */
+void osc_server_add(struct ompi_win *win);
+/* Waits for the commands that have arrived. */
+void osc_server_remove(struct ompi_win *win);
