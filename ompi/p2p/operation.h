@@ -48,8 +48,8 @@ OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI
 {
     *operation = (struct p2p_operation){.buffer = buffer, .count = count, .peer = peer, .tag = tag};
     OPAL_TRY(ompi_comm_get("comm", comm, &operation->comm));
-    /* Programs often make no datatype for a neighbour that does not exist. */
-    if (OPAL_UNLIKELY(peer == MPI_PROC_NULL) && count == 0 && type == MPI_DATATYPE_NULL)
+    /* Programs often make no datatype for an empty message, or for a neighbour that does not exist. */
+    if (OPAL_UNLIKELY(type == MPI_DATATYPE_NULL) && count == 0)
         type = MPI_BYTE;
     OPAL_TRY(ompi_buffer_check(&names->data, buffer, count, type, &operation->type));
     return p2p_check_envelope(names, operation->comm, peer, tag);

@@ -258,11 +258,13 @@ static void one_probe_sees_what_has_arrived(int bytes)
 #define CHECK_NO_PROCESS(call) \
     (status = stale_status(), (call), CHECK_STATUS(status, MPI_PROC_NULL, MPI_ANY_TAG, 0))
 
-static void no_process_needs_no_datatype(void)
+static void empty_messages_need_no_datatype(void)
 {
     MPI_Status status;
     CHECK_NO_PROCESS(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 1, NULL, 0, MPI_DATATYPE_NULL,
                                   MPI_PROC_NULL, 1, WORLD, &status));
+    MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, peer, 1, NULL, 0, MPI_DATATYPE_NULL, peer, 1, WORLD, &status);
+    CHECK_STATUS(status, peer, 1, 0);
 }
 
 static void sends_to_no_process_complete(void)
@@ -362,7 +364,7 @@ int main(void)
     suite_begin();
     sends_to_no_process_complete(); /* with no buffer attached */
     probes_of_no_process_succeed();
-    no_process_needs_no_datatype();
+    empty_messages_need_no_datatype();
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     for (int pass = 0; pass < 2; pass++, large_counts = true) {
         for_each_size(every_mode_delivers);
