@@ -23,8 +23,9 @@ struct bench_job {
     int messages; /* what an iteration's time is divided by; 1 unless set */
     int senders;  /* ranks that send at once, for the bandwidth; 1 unless set */
     MPI_Request *requests;
-    MPI_Datatype type; /* MPI_BYTE unless set */
-    size_t stride;     /* between the buffers of a window's messages; 0 if they share one */
+    MPI_Datatype type;     /* MPI_BYTE unless set */
+    size_t stride;         /* between the buffers of a window's messages; 0 if they share one */
+    void (*release)(void); /* optional: undoes what else was prepared */
 };
 
 enum bench_report { BENCH_LATENCY, BENCH_AVERAGE_LATENCY, BENCH_BANDWIDTH, BENCH_MESSAGE_RATE };
@@ -47,7 +48,8 @@ struct bench_workload {
 };
 
 /* Each table ends with a null name. */
-extern const struct bench_workload bench_p2p[], bench_datatypes[], bench_collectives[], bench_footprint[];
+extern const struct bench_workload bench_p2p[], bench_datatypes[], bench_collectives[], bench_onesided[],
+    bench_footprint[];
 
 /* job.c */
 _Noreturn void bench_die(const char *format, ...) __attribute__((format(printf, 1, 2)));

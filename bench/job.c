@@ -63,6 +63,8 @@ void bench_fetch(struct bench_job *job)
 
 void bench_release(struct bench_job *job)
 {
+    if (job->release)
+        job->release();
     if (job->on_device) {
         device_free(job->send);
         device_free(job->receive);

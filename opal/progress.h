@@ -72,6 +72,7 @@ struct opal_wait {
     unsigned idle_polls;
     uint64_t idle_since; /* when spinning ended, or 0 */
     uint32_t armed;      /* the doorbell's value when this waiter armed it, or 0 */
+    bool background;     /* it waits for nothing, so its length means nothing */
 };
 
 /* Says what a wait is for, by the calls of ompi/hang/describe.h. Only a long wait is asked. */

@@ -2,6 +2,7 @@
  * own state when it has waited longer than the user allows. */
 #include "ompi/hang/describe.h"
 #include "ompi/hang/hang.h"
+#include "ompi/runtime/runtime.h"
 #include "opal/param.h"
 
 #include <time.h>
@@ -111,7 +112,7 @@ static bool answer_question(const struct opal_wait *wait, opal_describe_fn *desc
             begin_answer(answer, question);
         add_thread(answer, wait, describe, subject);
     }
-    int callers = opal_threaded ? hang_count_callers() : 1;
+    int callers = ompi_thread_level == MPI_THREAD_MULTIPLE ? hang_count_callers() : 1;
     if (threads_answered >= callers) {
         answer->stuck &= threads_answered == callers; /* else one has ended since */
         answer->finished = question;

@@ -68,10 +68,11 @@ static int open_model(int required)
         ompi_thread_level = OPAL_MAX(ompi_thread_level, required);
     }
     /* Other threads read these two without the lock, so they are written only when they change. */
-    if (opal_threaded != (ompi_thread_level == MPI_THREAD_MULTIPLE))
+    if (opal_threaded != (ompi_thread_level == MPI_THREAD_MULTIPLE || ompi_progress_thread_wanted()))
         opal_threaded = !opal_threaded;
     if (ompi_unguarded != (!opal_threaded && !ompi_stats_on))
         ompi_unguarded = !ompi_unguarded;
+    ompi_progress_thread_start();
     atomic_store(&ompi_phase, OMPI_RUNNING);
     return OPAL_MIN(required, ompi_thread_level);
 }
@@ -82,9 +83,12 @@ static bool close_model(void)
     if (open_models == 1) { /* another thread may open one while these wait */
         p2p_buffers_detach(0);
         ompi_bonds_end(0);
+        ompi_progress_thread_stop();
     }
-    if (--open_models > 0)
+    if (--open_models > 0) {
+        ompi_progress_thread_start();
         return false;
+    }
     ompi_unguarded = false;
     atomic_store(&ompi_phase, OMPI_FINALIZED);
     return true;

@@ -17,3 +17,8 @@ void ompi_runtime_close_session(void);
 
 /* MPI_Alloc_mem. opal_mappable_free undoes it. */
 int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);
+
+/* The last two do nothing unless the thread is wanted, and then need the lock, which stopping drops. */
+bool ompi_progress_thread_wanted(void);
+void ompi_progress_thread_start(void);
+void ompi_progress_thread_stop(void);

@@ -12,6 +12,7 @@ passes() {
 
 check_equal "$(passes 2 -m 0:65536 "${pairs[@]}")" $((6 * 18))
 check_equal "$(passes 2 matching:8 matching:13 vector halo struct)" 5
+check_equal "$(passes 2 put:100 put_dynamic:100 fetch_add fetch_add_dynamic)" 4
 check_equal "$(passes 4 mbw_mr:100)" 1
 for ranks in 1 3; do
     check_equal "$(passes $ranks -m 8:65536 "${collectives[@]}")" $((6 * 14))
@@ -22,6 +23,9 @@ build_program corrupt "$TERN_PREFIX"/share/tern/bench/*.c
 for workload in "${pairs[@]}" matching "${collectives[@]}"; do
     check_fails "validation failed: $workload of 24 bytes left 1 wrong values on rank 1" \
         mpirun -n 2 ./corrupt "${quick[@]}" "$workload:24"
+done
+for workload in put:24 fetch_add; do
+    check_fails "validation failed: ${workload%:*} of" mpirun -n 2 ./corrupt "${quick[@]}" "$workload"
 done
 # Each datatype: a byte that travels, then one in a gap.
 for case in vector:32 vector:8 halo:15 halo:16 struct:47 struct:32; do

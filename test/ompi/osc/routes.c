@@ -1,6 +1,8 @@
 /* Which route an operation takes, and that lock, put, get and unlock finish while the target is outside MPI
  * wherever that is promised. With the argument "denied", the kernel refuses copies between processes. */
 // run: -n 2
+// run: -n 2 --mca progress_thread true -- denied
+// run: -n 2 --mca progress_thread true --mca btl self,tcp -x TERN_TEST_TRANSPORT=tcp
 #include "test/ompi/osc/windows.h"
 #include "test/support/deny.h"
 
