@@ -19,7 +19,8 @@
 
 enum {
     OPAL_HANG_INTERVAL = 500, /* milliseconds between questions, unless a rank says otherwise */
-    OPAL_HANG_PEERS = 8,
+    OPAL_HANG_PEERS = 12,
+    OPAL_HANG_LOCKS = 4,
     OPAL_HANG_THREADS = 4,  /* that are described; all are counted */
     OPAL_HANG_RANKS = 4096, /* that a cycle can name */
     OPAL_HANG_DETAILED = 1, /* the bit of a question that asks for the call and its site */
@@ -49,11 +50,13 @@ struct opal_hang_answer {
     _Atomic uint32_t begun, finished; /* the questions that one thread has answered, and that all have */
     _Atomic uint32_t wait_count;
     bool stuck;      /* nothing but another rank can free it */
-    bool finalizing; /* it waits for all the others to finalise */
+    bool finalizing; /* it waits for all the others to enter MPI_Finalize */
+    bool finalized;  /* it has left that call, and goes on with a session */
     bool spare;      /* a deadlock is to be reported, but not ended */
     uint64_t stamp;  /* grows whenever the rank does anything */
     uint64_t sent, received;
-    uint64_t awaited[OPAL_HANG_RANKS / 64]; /* a bit for each rank */
+    uint64_t awaited[OPAL_HANG_RANKS / 64];            /* a bit for each rank */
+    uint64_t wanted_lock, held_locks[OPAL_HANG_LOCKS]; /* named alike by all ranks; 0 for none */
     struct opal_hang_wait waits[OPAL_HANG_THREADS];
 };
 

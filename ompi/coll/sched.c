@@ -249,8 +249,8 @@ static void describe_message(const struct pml_request *transfer, const void *sub
 static void describe_messages(const void *subject)
 {
     const struct sched *sched = subject;
-    hang_awaits_collective(sched->comm, sched->mode == SCHED_BLOCKING);
-    pml_each_pending(describe_message, sched);
+    if (hang_awaits_collective(sched->comm, sched->mode == SCHED_BLOCKING))
+        pml_each_pending(describe_message, sched);
 }
 
 static void recorded_describe(const void *request)

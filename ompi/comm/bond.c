@@ -1,6 +1,7 @@
 /* The life of a bond, and the watch on its lifeline. */
 #include "ompi/comm/bond.h"
 
+#include "ompi/hang/describe.h"
 #include "ompi/request/request.h"
 
 #include <errno.h>
@@ -114,7 +115,7 @@ void ompi_bond_end(struct ompi_bond *bond)
 {
     begin_barrier(ompi_bond_retain(bond));
     for (struct opal_wait wait = {0}; !bond->ended;)
-        opal_wait_step(&wait);
+        opal_wait_step_for(&wait, hang_awaits_others, NULL);
     ompi_bond_release(bond);
 }
 

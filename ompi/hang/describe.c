@@ -6,15 +6,18 @@
 #include "opal/pool.h"
 
 enum { MOST_LINES = 4 }; /* a line and its near miss name at most two peers */
-static_assert(2 * MOST_LINES <= OPAL_HANG_PEERS, "all peers have a place");
+/* Finding a request's peers takes a search, and a healthy job may wait for a million. */
+enum { MOST_SEARCHES = 128 };
+static_assert(2 * MOST_LINES + OPAL_HANG_LOCKS <= OPAL_HANG_PEERS, "all peers have a place");
 
 _Thread_local bool hang_finalizing;
+void (*hang_describe_locks)(void);
 
 static struct {
     struct opal_hang_wait *wait;
     struct opal_hang_answer *answer;
     FILE *text;
-    int lines;
+    int lines, locks;
 } current;
 
 void hang_may_end(void)
@@ -57,10 +60,11 @@ static const struct ompi_comm *next_comm(uint32_t *place)
 {
     if (*place < 2)
         return (*place)++ ? &ompi_comm_self : &ompi_comm_world;
-    const void *object;
-    while ((object = opal_pool_place((*place)++ - 2)) && !ompi_is_object(object, OMPI_COMM))
+    const struct ompi_comm *comm; /* some pooled objects start with any bytes at all */
+    while ((comm = opal_pool_place((*place)++ - 2)) &&
+           !(ompi_is_object(comm, OMPI_COMM) && comm->handle == (MPI_Comm)comm))
         continue;
-    return object;
+    return comm;
 }
 
 /* These two give NULL if the communicator has been freed. */
@@ -213,7 +217,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
 
 static void awaits_match(const char *what, struct pml_key pattern)
 {
-    const struct ompi_comm *comm = comm_of_receive(pattern.context);
+    const struct ompi_comm *comm = current.lines < MOST_SEARCHES ? comm_of_receive(pattern.context) : NULL;
     if (comm)
         held_by_member(comm->remote.group, pattern.source);
     if (!begin_line())
@@ -266,23 +270,55 @@ void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank)
     say_comm(comm);
 }
 
-/* The first member, and the context that it chose. */
-static uint64_t side_identity(const struct ompi_side *side)
+/* A number that all processes give one member of one communicator: who it is, and the context that it chose.
+ */
+static uint64_t identity(const struct ompi_side *side, int rank)
 {
-    return (uint64_t)(ompi_group_proc(side->group, 0) + 1) << 32 |
-           ompi_side_context(side, 0, OMPI_CHANNEL_USER);
+    return (uint64_t)(ompi_group_proc(side->group, rank) + 1) << 32 |
+           ompi_side_context(side, rank, OMPI_CHANNEL_USER);
 }
 
-void hang_awaits_collective(const struct ompi_comm *comm, bool blocking)
+bool hang_awaits_collective(const struct ompi_comm *comm, bool blocking)
 {
     if (blocking) {
-        current.wait->collective = OPAL_MIN(side_identity(&comm->local), side_identity(&comm->remote));
+        current.wait->collective = OPAL_MIN(identity(&comm->local, 0), identity(&comm->remote, 0));
         current.wait->turn = comm->collectives_started;
     }
-    if (!begin_line())
-        return;
-    fputs(blocking ? "on " : "waiting for a nonblocking collective on ", current.text);
+    if (begin_line()) {
+        fputs(blocking ? "on " : "waiting for a nonblocking collective on ", current.text);
+        say_comm(comm);
+    }
+    return current.lines < MOST_SEARCHES;
+}
+
+void hang_awaits_others(const void *subject)
+{
+    (void)subject;
+}
+
+/* ---- Locks. A waiter cannot see who holds one, so mpirun compares their names. ---- */
+
+static void say_lock(const char *what, const struct ompi_comm *comm, int rank)
+{
+    fprintf(current.text, "%s the lock of ", what);
+    say_member(comm, rank);
+    fputs(" on ", current.text);
     say_comm(comm);
+}
+
+void hang_awaits_lock(const struct ompi_comm *comm, int rank)
+{
+    current.answer->wanted_lock = identity(&comm->local, rank);
+    if (begin_line())
+        say_lock("waiting for", comm, rank);
+}
+
+void hang_holds_lock(const struct ompi_comm *comm, int rank)
+{
+    if (current.locks == OPAL_HANG_LOCKS)
+        return;
+    current.answer->held_locks[current.locks++] = identity(&comm->local, rank);
+    say_lock(ftell(current.text) ? "\nholding" : "holding", comm, rank);
 }
 
 void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_hang_wait *wait,
@@ -291,17 +327,20 @@ void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_
     *wait = (struct opal_hang_wait){0};
     current.wait = wait;
     current.answer = answer;
-    current.lines = 0;
-    if (opal_job.meets_outsiders) /* whose state and traffic mpirun does not see */
+    current.lines = current.locks = 0;
+    current.text = fmemopen(wait->text, sizeof wait->text - 1, "w");
+    /* mpirun sees neither the state of another job, nor the traffic from it. */
+    if (!current.text || opal_job.meets_outsiders || (!describe && !hang_finalizing))
         hang_may_end();
-    if (hang_finalizing) {
+    if (!current.text)
+        return;
+    if (hang_finalizing)
         answer->finalizing = true;
-    } else if (!describe || !(current.text = fmemopen(wait->text, sizeof wait->text - 1, "w"))) {
-        hang_may_end();
-    } else {
+    else if (describe)
         describe(subject);
-        if (current.lines > MOST_LINES)
-            fprintf(current.text, "\nand %d more", current.lines - MOST_LINES);
-        fclose(current.text);
-    }
+    if (current.lines > MOST_LINES)
+        fprintf(current.text, "\nand %d more", current.lines - MOST_LINES);
+    if (hang_describe_locks)
+        hang_describe_locks();
+    fclose(current.text);
 }

@@ -12,8 +12,15 @@ void hang_may_end(void);
 opal_describe_fn hang_awaits_transfer, hang_awaits_message;
 /* `what` is, say, "waiting for the lock of". `rank` may be MPI_ANY_SOURCE. */
 void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank);
-/* Follow it with the members that hold this one up, so that a cycle can be found. */
-void hang_awaits_collective(const struct ompi_comm *comm, bool blocking);
+/* Returns whether to go on to name the members that hold this one up. */
+bool hang_awaits_collective(const struct ompi_comm *comm, bool blocking);
+void hang_awaits_lock(const struct ompi_comm *comm, int rank);
+/* A whole description, where the name of the call says all. */
+opal_describe_fn hang_awaits_others;
+
+/* If set, it is called after each description, to name the locks that this process holds. */
+extern void (*hang_describe_locks)(void);
+void hang_holds_lock(const struct ompi_comm *comm, int rank);
 
 /* These add no line, and name a process that holds this one up. */
 void hang_held_by(opal_proc proc);

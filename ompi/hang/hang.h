@@ -6,7 +6,7 @@
 /* Begins to watch, once all processes have started. Again after a new start does no harm. */
 void hang_watch(void);
 
-/* Set while this thread waits for all ranks to finalise, and will wait for nothing else afterwards. */
+/* Set while this thread waits for all ranks to enter MPI_Finalize. */
 extern _Thread_local bool hang_finalizing;
 
 /* Calls `start`. The threads that libraries make meanwhile never call MPI, and so cannot end a deadlock. */

@@ -34,7 +34,11 @@ static bool is_helper(int tasks, const char *task)
         return false;
     bool named = read(file, name, THREAD_NAME) > 0;
     close(file);
-    return named && (strcmp(name, "tern-helper\n") == 0 || strcmp(name, "tern-tcp\n") == 0);
+    static const char *const helpers[] = {"tern-helper\n", "tern-tcp\n", "tern-unmaps\n"};
+    for (size_t i = 0; named && i < OPAL_COUNT_OF(helpers); i++)
+        if (strcmp(name, helpers[i]) == 0)
+            return true;
+    return false;
 }
 
 int hang_count_callers(void)

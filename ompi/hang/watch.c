@@ -53,7 +53,9 @@ static void begin_answer(struct opal_hang_answer *answer, uint32_t question)
     answer->stuck = hang_action != ACTION_OFF;
     answer->spare = hang_action == ACTION_REPORT;
     answer->finalizing = false;
-    answer->stamp = 0;
+    answer->finalized = ompi_world_phase == OMPI_FINALIZED;
+    answer->stamp = answer->wanted_lock = 0;
+    memset(answer->held_locks, 0, sizeof answer->held_locks);
     memset(answer->awaited, 0, sizeof answer->awaited);
     threads_answered = 0;
     answer->begun = question;
@@ -89,12 +91,14 @@ static void add_thread(struct opal_hang_answer *answer, const struct opal_wait *
 }
 
 /* Returns whether this thread has yet to answer. */
-static bool answer_question(const struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
+static bool answer_question(const struct opal_wait *wait, uint64_t now, opal_describe_fn *describe,
+                            const void *subject)
 {
     static _Thread_local struct {
         uint32_t question, steps;
         uint64_t idle_since;
     } seen;
+    static uint64_t next_count;
     struct opal_hang_answer *answer = &segment->answers[opal_job.rank];
     uint32_t question = segment->question;
     if (question == answer->finished)
@@ -111,7 +115,10 @@ static bool answer_question(const struct opal_wait *wait, opal_describe_fn *desc
         if (answer->begun != question)
             begin_answer(answer, question);
         add_thread(answer, wait, describe, subject);
+    } else if (now < next_count) {
+        return false;
     }
+    next_count = now + (uint64_t)hang_interval * (SECOND / 1000); /* a thread that is awaited may end */
     int callers = ompi_thread_level == MPI_THREAD_MULTIPLE ? hang_count_callers() : 1;
     if (threads_answered >= callers) {
         answer->stuck &= threads_answered == callers; /* else one has ended since */
@@ -166,7 +173,7 @@ static bool on_long_wait(const struct opal_wait *wait, uint64_t now, opal_descri
     if (!tried_segment)
         attach();
     tried_segment = true;
-    return segment && answer_question(wait, describe, subject);
+    return segment && answer_question(wait, now, describe, subject);
 }
 
 void hang_watch(void)

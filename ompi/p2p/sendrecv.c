@@ -62,16 +62,14 @@ static int exchange_destroy(struct ompi_request *request)
     return MPI_SUCCESS;
 }
 
-static void describe_half(const struct pml_request *transfer, const void *exchange)
+static void exchange_describe(const void *request)
 {
-    if (transfer->on_done == on_half_done &&
-        OPAL_CONTAINER_OF(transfer, struct half, transfer)->exchange == exchange)
-        hang_awaits_transfer(transfer);
-}
-
-static void exchange_describe(const void *exchange)
-{
-    pml_each_pending(describe_half, exchange);
+    const struct exchange *exchange = request;
+    bool receiving = exchange->receives && exchange->receive.transfer.state != PML_DONE;
+    if (receiving)
+        hang_awaits_transfer(&exchange->receive.transfer);
+    if (exchange->unfinished > receiving)
+        hang_awaits_transfer(&exchange->send.transfer);
 }
 
 static const struct ompi_request_kind exchange_kind = {

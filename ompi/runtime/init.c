@@ -169,7 +169,7 @@ static int finalize(void)
     OPAL_TRY(ompi_comms_finalize());
     p2p_buffers_detach(0);
     ompi_bonds_end(0);
-    hang_finalizing = open_models == 1;
+    hang_finalizing = true;
     ompi_stats_report();
     opal_job.finishing = true;
     /* Until all have arrived, a peer may still need this process's progress, or its memory. */

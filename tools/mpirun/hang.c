@@ -51,17 +51,19 @@ static bool all_have_answered(int size)
 
 static void compare_answers(int size)
 {
-    bool stuck = true, equal = true, finalizing = true;
+    bool stuck = true, equal = true, all_entered = true, any_finalizing = false;
     uint64_t under_way = 0;
     for (int rank = 0; rank < size; rank++) {
         const struct opal_hang_answer *answer = &segment->answers[rank];
         stuck &= answer->stuck;
-        finalizing &= answer->finalizing; /* if all are, they wait only for the server */
+        all_entered &= answer->finalizing || answer->finalized;
+        any_finalizing |= answer->finalizing;
         under_way += answer->sent - answer->received;
         equal &= answer->stamp == stamps[rank];
         stamps[rank] = answer->stamp;
     }
-    equal_answers = !stuck || finalizing || under_way ? 0 : equal ? equal_answers + 1 : 1;
+    bool await_server = all_entered && any_finalizing;
+    equal_answers = !stuck || await_server || under_way ? 0 : equal ? equal_answers + 1 : 1;
 }
 
 static bool is_spared(int size)

@@ -161,8 +161,11 @@ static const struct opal_hang_wait *first_wait(const struct report *report, int 
 
 static bool awaits(const struct report *report, int rank, int other)
 {
-    return other < OPAL_HANG_RANKS && !report->answers[rank].finalizing &&
-           report->answers[rank].awaited[other / 64] >> other % 64 & 1;
+    const struct opal_hang_answer *answer = &report->answers[rank];
+    for (int i = 0; answer->wanted_lock && i < OPAL_HANG_LOCKS; i++)
+        if (report->answers[other].held_locks[i] == answer->wanted_lock)
+            return true;
+    return other < OPAL_HANG_RANKS && answer->awaited[other / 64] >> other % 64 & 1;
 }
 
 enum { UNSEEN = 0, EXHAUSTED = -1 };
@@ -227,7 +230,7 @@ static void print_mismatch(const struct report *report)
             const struct opal_hang_wait *others = first_wait(report, other);
             if (others->collective == wait->collective && others->turn == wait->turn &&
                 strcmp(others->call, wait->call) != 0) {
-                fprintf(report->out, "\n  mismatch: %s, rank %d is in %s but rank %d in %s", wait->text, rank,
+                fprintf(report->out, "\n  mismatch: %.*s, rank %d is in %s but rank %d in %s", (int)strcspn(wait->text, "\n"), wait->text, rank,
                         wait->call, other, others->call);
                 return;
             }

@@ -4,7 +4,7 @@ source "$TERN_SOURCE/test/ompi/hang/programs/common.sh"
 
 build_deadlock
 for job in 12:ring 2:sends 2:tag 2:communicator 3:source 4:any 3:collectives 2:roots 4:barrier 3:nonblocking \
-    2:requests 5:exchange 4:split 2:buffered 2:threads; do
+    2:requests 5:exchange 4:split 2:buffered 2:threads 2:session; do
     start "${job#*:}" mpirun -n "${job%:*}" ./deadlock "${job#*:}"
 done
 start alone mpirun -n 1 ./deadlock ring
@@ -115,6 +115,10 @@ check_report threads sort <<'END'
   rank 0: MPI_Recv @, receiving from rank 1 with tag 7 on MPI_COMM_WORLD
   rank 0: MPI_Recv @, receiving from rank 1 with tag 9 on MPI_COMM_WORLD
   rank 1: MPI_Recv @, receiving from rank 0 with tag 7 on MPI_COMM_WORLD
+END
+check_report session <<'END'
+  rank 0: MPI_Recv @, receiving from rank 1 with tag 7 on a communicator of ranks 0-1
+  rank 1: MPI_Session_finalize @
 END
 
 # Without debug information the site is an address, which the full binary explains.

@@ -6,6 +6,7 @@ build_deadlock
 start report mpirun --mca hang_action report -n 2 ./deadlock ring
 start off mpirun -n 1 ./deadlock ring : -n 1 -env TERN_MCA_hang_action off ./deadlock ring
 start generalised mpirun -n 2 --mca hang_report_after 1 ./deadlock generalised
+start accepts mpirun -n 2 --mca hang_report_after 1 ./deadlock accepts
 start own mpirun -n 2 --mca hang_report_after 1 --mca hang_action off ./deadlock tag
 start no_launcher env TERN_MCA_hang_report_after=1 ./deadlock ring
 # mpirun gives a job for other hosts to prterun. This one starts a single rank, and never ends it.
@@ -38,6 +39,10 @@ END
 check_lines generalised 2 <<'END'
 tern: rank 0: blocked for N s in MPI_Waitall @
 tern: rank 1: blocked for N s in MPI_Waitall @
+END
+check_lines accepts 2 <<'END'
+tern: rank 0: blocked for N s in MPI_Comm_accept @
+tern: rank 1: blocked for N s in MPI_Comm_accept @, on MPI_COMM_WORLD
 END
 for name in no_launcher handed_on; do
     check_lines $name 1 <<'END'

@@ -126,6 +126,20 @@ static void buffered(void)
         MPI_Bsend(large, sizeof large, MPI_CHAR, 1, 3, WORLD);
 }
 
+static void session(void)
+{
+    MPI_Session own;
+    MPI_Group all;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own);
+    MPI_Group_from_session_pset(own, "mpi://WORLD", &all);
+    MPI_Comm_create_from_group(all, "deadlock", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Finalize();
+    if (rank == 0)
+        receive(1, 7, comm);
+    MPI_Session_finalize(&own);
+}
+
 /* Rank 0 is not blocked, so this is no deadlock. */
 static void asleep(void)
 {
@@ -140,6 +154,16 @@ static void generalised(void)
     MPI_Request request;
     MPI_Grequest_start(NULL, NULL, NULL, NULL, &request);
     MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+}
+
+/* Another job may yet connect. */
+static void accepts(void)
+{
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm comm;
+    if (rank == 0)
+        MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &comm);
 }
 
 static void *second_thread(void *unused)
@@ -169,7 +193,7 @@ int main(int argc, char **argv)
     } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),   CASE(communicator), CASE(source),
                  CASE(any),      CASE(collectives), CASE(roots), CASE(barrier),      CASE(nonblocking),
                  CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads),
-                 CASE(asleep),   CASE(generalised)};
+                 CASE(session), CASE(accepts), CASE(asleep),   CASE(generalised)};
     bool threaded = strcmp(argv[1], "threads") == 0;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &value);
     MPI_Comm_rank(WORLD, &rank);
