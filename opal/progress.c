@@ -230,7 +230,7 @@ static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_f
     if (armed != wait->armed)
         wait->armed = armed;
     else if (idle_ns >= SLEEP_AFTER_NS &&
-             !(opal_long_wait_hook && !wait->background && opal_long_wait_hook(wait, now, describe, subject)))
+             !(opal_long_wait_hook && opal_long_wait_hook(wait, now, describe, subject)))
         sleep_on_doorbell(armed, idle_ns);
 }
 

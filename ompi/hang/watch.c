@@ -73,8 +73,6 @@ static void flush_output(void)
 static void add_thread(struct opal_hang_answer *answer, const struct opal_wait *wait,
                        opal_describe_fn *describe, const void *subject)
 {
-    struct opal_hang_wait description;
-    hang_describe(describe, subject, &description, answer);
     struct opal_tally tally = {0};
     answer->stuck &= opal_pollers_at_rest(&tally) && pml_at_rest();
     answer->sent = tally.sent;
@@ -82,6 +80,10 @@ static void add_thread(struct opal_hang_answer *answer, const struct opal_wait *
     /* What this thread finds starts its wait afresh; what another thread finds rings the doorbell. */
     answer->stamp += wait->idle_since + wait->armed + tally.sent + tally.received;
     threads_answered++;
+    if (wait->background)
+        return;
+    struct opal_hang_wait description;
+    hang_describe(describe, subject, &description, answer);
     if (!(answer->begun & OPAL_HANG_DETAILED) || answer->wait_count == OPAL_HANG_THREADS)
         return;
     hang_find_call(&description);
@@ -119,7 +121,9 @@ static bool answer_question(const struct opal_wait *wait, uint64_t now, opal_des
         return false;
     }
     next_count = now + (uint64_t)hang_interval * (SECOND / 1000); /* a thread that is awaited may end */
-    int callers = ompi_thread_level == MPI_THREAD_MULTIPLE ? hang_count_callers() : 1;
+    /* The progress thread must answer too, as it may be in a user's function or in a system call. */
+    int callers =
+        ompi_thread_level == MPI_THREAD_MULTIPLE ? hang_count_callers() : 1 + ompi_progress_thread_wanted();
     if (threads_answered >= callers) {
         answer->stuck &= threads_answered == callers; /* else one has ended since */
         answer->finished = question;
@@ -154,19 +158,30 @@ static bool deadline_has_come(void)
            (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec >= deadline;
 }
 
+/* Says so once for each wait that is too long, and once for the deadline. */
+static bool report_is_due(const struct opal_wait *wait, uint64_t idle_ns)
+{
+    static _Thread_local uint64_t reported; /* the start of that wait */
+    static _Thread_local bool past_deadline;
+    if (hang_report_after && idle_ns / SECOND >= (uint64_t)hang_report_after &&
+        reported != wait->idle_since) {
+        reported = wait->idle_since;
+        return true;
+    }
+    if (past_deadline)
+        return false;
+    past_deadline = deadline_has_come();
+    return past_deadline;
+}
+
 static bool on_long_wait(const struct opal_wait *wait, uint64_t now, opal_describe_fn *describe,
                          const void *subject)
 {
     static bool tried_segment;
-    static _Thread_local bool told_of_deadline;
-    static _Thread_local uint64_t reported; /* the start of that wait */
     uint64_t idle_ns = now - wait->idle_since;
     if (idle_ns < LONG_WAIT_NS)
         return false;
-    bool too_long =
-        hang_report_after && idle_ns / SECOND >= (uint64_t)hang_report_after && reported != wait->idle_since;
-    if (too_long || (!told_of_deadline && (told_of_deadline = deadline_has_come()))) {
-        reported = wait->idle_since;
+    if (!wait->background && report_is_due(wait, idle_ns)) {
         report(idle_ns, describe, subject);
         return true;
     }

@@ -6,6 +6,7 @@
  *
  * A contender adds to its own word and then reads the others, so of any two, at least one sees the other. It
  * withdraws if it meets a rival in its own word or a later one, and outwaits those in earlier words. */
+#include "ompi/hang/describe.h"
 #include "ompi/osc/access.h"
 
 static uint64_t weight(int lock_type)
@@ -91,17 +92,24 @@ static void acquire_remotely(struct osc_target *target)
     }
 }
 
+static void describe_lock(const void *subject)
+{
+    const struct osc_target *target = subject;
+    hang_awaits_lock(target->win->owner.comm, target->rank);
+}
+
 void osc_lock_acquire(struct osc_target *target)
 {
     struct osc_control *control = (struct osc_control *)target->control.mapped;
     if (control) {
         for (struct opal_wait wait = {0}; !osc_lock_try(control, target->lock_type);)
-            opal_wait_step(&wait);
+            opal_wait_step_for(&wait, describe_lock, target);
     } else if (has_atomics(target)) {
         acquire_remotely(target);
     } else {
         osc_command_ask(target, OSC_ASK_LOCK, target->lock_type);
-        osc_jobs_await(target, 0);
+        for (struct opal_wait wait = {0}; target->pending;)
+            opal_wait_step_for(&wait, describe_lock, target);
     }
 }
 

@@ -3,6 +3,7 @@
  * Each origin has a queue, so that one that stalls holds up no other. Its commands start in order. An
  * accumulate or a lock keeps the head of the queue until it has taken effect, and a flush until all earlier
  * commands have ended. The data of puts and gets moves in the background. */
+#include "ompi/hang/describe.h"
 #include "ompi/op/op.h"
 #include "ompi/osc/access.h"
 
@@ -34,8 +35,9 @@ static int window_capacity;
 static struct opal_list origins_with_queues = OPAL_LIST_INIT(origins_with_queues);
 
 static bool serve(void);
+static bool only_awaits_locks(struct opal_tally *tally);
 /* It stays enabled only while a lock is awaited, whose release nobody announces. */
-static struct opal_poller poller = {.poll = serve, .silent = true};
+static struct opal_poller poller = {.poll = serve, .at_rest = only_awaits_locks, .silent = true};
 
 static _Noreturn void refuse_garbled(const struct osc_origin *origin)
 {
@@ -282,6 +284,11 @@ static bool take_arrival(void)
     return true;
 }
 
+static bool asks_for_lock(const struct command *command)
+{
+    return command->transfer.state == PML_DONE && command->header->verb == OSC_ASK_LOCK;
+}
+
 static bool serve(void)
 {
     bool worked = false, awaits_lock = false;
@@ -292,7 +299,7 @@ static bool serve(void)
         while (!opal_list_empty(&origin->queue)) {
             struct command *head = OPAL_CONTAINER_OF(origin->queue.next, struct command, link);
             if (!run(head)) {
-                awaits_lock |= head->transfer.state == PML_DONE && head->header->verb == OSC_ASK_LOCK;
+                awaits_lock |= asks_for_lock(head);
                 break;
             }
             worked = true;
@@ -306,6 +313,30 @@ static bool serve(void)
     return worked;
 }
 
+static bool only_awaits_locks(struct opal_tally *tally)
+{
+    (void)tally;
+    OPAL_LIST_EACH (link, &origins_with_queues) {
+        const struct osc_origin *origin = OPAL_CONTAINER_OF(link, struct osc_origin, link);
+        if (!asks_for_lock(OPAL_CONTAINER_OF(origin->queue.next, struct command, link)))
+            return false;
+    }
+    return true;
+}
+
+static void describe_held_locks(void)
+{
+    for (int id = 0; id < window_capacity; id++) {
+        if (!windows[id])
+            continue;
+        OPAL_LIST_EACH (link, &windows[id]->active) {
+            const struct osc_target *target = OPAL_CONTAINER_OF(link, struct osc_target, link);
+            if (target->lock_type && target->gate == OSC_OPEN)
+                hang_holds_lock(windows[id]->owner.comm, target->rank);
+        }
+    }
+}
+
 void osc_server_add(struct ompi_win *win)
 {
     int id = 0;
@@ -317,6 +348,7 @@ void osc_server_add(struct ompi_win *win)
     win->own.id = id;
     win->origins = opal_alloc_zeroed((size_t)win->rank_count, sizeof(struct osc_origin *));
     pml_service_poller = &poller;
+    hang_describe_locks = describe_held_locks;
 }
 
 void osc_server_remove(struct ompi_win *win)

@@ -1,5 +1,4 @@
 /* An optional thread that makes progress while the program is outside MPI. */
-#include "ompi/hang/hang.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/param.h"
 
@@ -26,7 +25,7 @@ static void *run(void *unused)
 }
 
 /* The program's signals are not for this thread. */
-static int create(void)
+static void create(void)
 {
     sigset_t all, previous;
     sigfillset(&all);
@@ -35,7 +34,7 @@ static int create(void)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (error)
         opal_fatal("cannot start the progress thread: %s", strerror(error));
-    return MPI_SUCCESS;
+    pthread_setname_np(thread, "tern-progress");
 }
 
 bool ompi_progress_thread_wanted(void)
@@ -48,7 +47,7 @@ void ompi_progress_thread_start(void)
     if (!progress_thread || running)
         return;
     running = true;
-    hang_run_with_helpers(create);
+    create();
 }
 
 void ompi_progress_thread_stop(void)

@@ -4,11 +4,13 @@ source "$TERN_SOURCE/test/ompi/hang/programs/common.sh"
 
 build_deadlock
 for job in 12:ring 2:sends 2:tag 2:communicator 3:source 4:any 3:collectives 2:roots 4:barrier 3:nonblocking \
-    2:requests 5:exchange 4:split 2:buffered 2:threads 2:session; do
+    2:requests 5:exchange 4:split 2:buffered 2:threads 2:session 3:fence 2:locks 2:exposure; do
     start "${job#*:}" mpirun -n "${job%:*}" ./deadlock "${job#*:}"
 done
 start alone mpirun -n 1 ./deadlock ring
 start tcp mpirun -n 2 --mca btl self,tcp ./deadlock sends
+start tcp_locks mpirun -n 2 --mca btl self,tcp ./deadlock locks
+start progress_thread mpirun -n 2 --mca progress_thread 1 ./deadlock sends
 start stats mpirun -n 3 --stats ./deadlock source
 strip --strip-debug -o stripped deadlock
 start stripped mpirun -n 1 sh -c './stripped ring; true'
@@ -29,7 +31,7 @@ check_report alone <<'END'
   rank 0: MPI_Recv @, receiving from rank 0 with tag 7 on MPI_COMM_WORLD
   cycle: rank 0 -> 0
 END
-for name in sends tcp; do
+for name in sends tcp progress_thread; do
     check_report $name <<'END'
   rank 0: MPI_Send @, sending 1048576 bytes to rank 1 with tag 3 on MPI_COMM_WORLD
   rank 1: MPI_Send @, sending 1048576 bytes to rank 0 with tag 3 on MPI_COMM_WORLD
@@ -119,6 +121,25 @@ END
 check_report session <<'END'
   rank 0: MPI_Recv @, receiving from rank 1 with tag 7 on a communicator of ranks 0-1
   rank 1: MPI_Session_finalize @
+END
+check_report fence <<'END'
+  ranks 0,2: MPI_Win_fence @, on a window of ranks 0-2
+  rank 1:    MPI_Recv @, receiving from rank 0 with tag 7 on MPI_COMM_WORLD
+  cycle: rank 0 -> 1 -> 0
+END
+for name in locks tcp_locks; do
+    check_report $name <<'END'
+  rank 0: MPI_Win_lock @, waiting for the lock of rank 1 on a window of ranks 0-1
+            holding the lock of rank 0 on a window of ranks 0-1
+  rank 1: MPI_Win_lock @, waiting for the lock of rank 0 on a window of ranks 0-1
+            holding the lock of rank 1 on a window of ranks 0-1
+  cycle: rank 0 -> 1 -> 0
+END
+done
+check_report exposure <<'END'
+  rank 0: MPI_Win_wait @, waiting for rank 1 on a window of ranks 0-1
+  rank 1: MPI_Win_wait @, waiting for rank 0 on a window of ranks 0-1
+  cycle: rank 0 -> 1 -> 0
 END
 
 # Without debug information the site is an address, which the full binary explains.

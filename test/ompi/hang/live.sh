@@ -7,6 +7,8 @@ build_program slow
 for name in sleeps computes waited polls stopped reduces finalizes thread early_thread late; do
     start $name mpirun -n 2 ./slow $name
 done
+start background mpirun -n 3 --mca progress_thread 1 ./slow background
+start locks mpirun -n 3 ./slow locks
 start relay mpirun -n 4 ./slow relay
 start flags mpirun -n 3 --mca coll_board_after 0 ./slow flags
 start connects mpirun -n 2 --mca btl self,tcp ./slow connects

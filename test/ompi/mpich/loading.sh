@@ -62,3 +62,7 @@ diff public twins
 nm -D --defined-only "$libdir/libmpi_abi.so.1" | awk '$3 ~ /^MPI_/ { print $3 }' | sort >core
 check_contains "$(<core)" MPI_Send
 check_equal "$(cut -d' ' -f1 public | comm -13 - core)" ""
+
+# A deadlock report names the program's call, not that of the library which translates it.
+mpich_cc -g "$TERN_SOURCE/test/ompi/hang/programs/deadlock.c" -o deadlock
+check_fails 'rank 0: MPI_Recv at deadlock.c:' mpirun --abi mpich --mca hang_interval 20 -n 1 ./deadlock ring

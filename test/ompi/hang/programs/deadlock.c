@@ -140,6 +140,44 @@ static void session(void)
     MPI_Session_finalize(&own);
 }
 
+static MPI_Win window(void)
+{
+    MPI_Win win;
+    MPI_Win_create(large, sizeof large, 1, MPI_INFO_NULL, WORLD, &win);
+    return win;
+}
+
+static void fence(void)
+{
+    MPI_Win win = window();
+    if (rank == 1)
+        receive(0, 7, WORLD);
+    MPI_Win_fence(0, win);
+    puts("passed");
+}
+
+/* Each takes its own lock, and then wants the other's. */
+static void locks(void)
+{
+    MPI_Win win = window();
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1 - rank, 0, win);
+    MPI_Put(&value, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, win);
+    puts("locked");
+}
+
+static void exposure(void)
+{
+    MPI_Win win = window();
+    MPI_Group all, other;
+    MPI_Win_get_group(win, &all);
+    MPI_Group_excl(all, 1, &rank, &other);
+    MPI_Win_post(other, 0, win);
+    MPI_Win_wait(win);
+    puts("accessed");
+}
+
 /* Rank 0 is not blocked, so this is no deadlock. */
 static void asleep(void)
 {
@@ -193,7 +231,8 @@ int main(int argc, char **argv)
     } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),   CASE(communicator), CASE(source),
                  CASE(any),      CASE(collectives), CASE(roots), CASE(barrier),      CASE(nonblocking),
                  CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads),
-                 CASE(session), CASE(accepts), CASE(asleep),   CASE(generalised)};
+                 CASE(session),  CASE(accepts),     CASE(fence), CASE(locks),        CASE(exposure),
+                 CASE(asleep),   CASE(generalised)};
     bool threaded = strcmp(argv[1], "threads") == 0;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &value);
     MPI_Comm_rank(WORLD, &rank);

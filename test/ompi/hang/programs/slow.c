@@ -144,6 +144,42 @@ static void reduces(void)
     CHECK(rank != 0 || value == size);
 }
 
+static pthread_t main_thread;
+static _Atomic bool summing;
+
+static void sum_slowly_in_background(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    if (rank == 1 && !pthread_equal(pthread_self(), main_thread)) {
+        summing = true;
+        slow_sum(in, inout, count, type);
+    } else {
+        *(int *)inout += *(int *)in;
+    }
+}
+
+/* Rank 1's progress thread is busy with the sum that rank 0 waits for. */
+static void background(void)
+{
+    MPI_Op sum;
+    MPI_Request request;
+    main_thread = pthread_self();
+    MPI_Op_create(sum_slowly_in_background, true, &sum);
+    if (rank == 0)
+        receive_from(1);
+    MPI_Iallreduce(&(int){1}, &value, 1, MPI_INT, sum, WORLD, &request);
+    if (rank == 1) {
+        send_to(0);
+        while (!summing)
+            usleep(1000);
+        receive_from(0);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 0)
+        send_to(1);
+    MPI_Op_free(&sum);
+    CHECK_EQUAL(value, size);
+}
+
 static int slow_delete(MPI_Comm comm, int key, void *attribute, void *state)
 {
     (void)comm, (void)key, (void)attribute, (void)state;
@@ -231,6 +267,23 @@ static void flags(void)
     CHECK(test_counter("coll_board_collectives") > 0);
 }
 
+/* Ranks 0 and 1 keep the lock in turn, and pass no message. */
+static void locks(void)
+{
+    MPI_Win win;
+    int *memory;
+    MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, WORLD, &memory, &win);
+    for (bool last = rank == 2; !last; usleep(1000)) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, win);
+        MPI_Put(&rank, 1, MPI_INT, 2, 0, 1, MPI_INT, win);
+        get_ready();
+        last = may_go();
+        usleep(30000);
+        MPI_Win_unlock(2, win);
+    }
+    MPI_Win_free(&win);
+}
+
 /* ---- A slow network: these two stand in for the C library's ---- */
 
 static _Atomic bool delays_connect, delays_send;
@@ -299,9 +352,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(sleeps),  CASE(computes), CASE(reads),     CASE(waited),    CASE(polls),
-                 CASE(stopped), CASE(reduces),  CASE(finalizes), CASE(thread),    CASE(early_thread),
-                 CASE(relay),   CASE(flags),    CASE(connects),  CASE(in_flight), {"late", echo}};
+    } cases[] = {CASE(sleeps),     CASE(computes), CASE(reads),     CASE(waited), CASE(polls),
+                 CASE(stopped),    CASE(reduces),  CASE(finalizes), CASE(thread), CASE(early_thread),
+                 CASE(background), CASE(locks),    CASE(relay),     CASE(flags),  CASE(connects),
+                 CASE(in_flight),  {"late", echo}};
     name = argv[1];
     const char *world_rank = getenv("OMPI_COMM_WORLD_RANK");
     bool first = world_rank && strcmp(world_rank, "0") == 0, late = first && strcmp(name, "late") == 0;
