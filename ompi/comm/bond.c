@@ -20,18 +20,17 @@ struct ompi_bond {
     struct ompi_comm *comm;    /* NULL once the barrier has begun */
     int users, size, lifeline;
     uint32_t session;
-    bool across_jobs, ended;
+    bool ended;
 };
 
 static struct opal_list bonds = OPAL_LIST_INIT(bonds);
 /* Those that lost their last user where no barrier could be started. */
 static struct opal_list due = OPAL_LIST_INIT(due);
-static int bonds_across_jobs;
+static int lifelines;
 
 static bool begin_due(void);
 static bool watch_lifelines(void);
 static struct opal_poller starter = {.poll = begin_due};
-/* Having no `at_rest`, it also keeps a wait for another job from being taken for a deadlock. */
 static struct opal_poller watcher = {.poll = watch_lifelines, .costly = true};
 
 static struct ompi_bond *bond_at(struct opal_list *link)
@@ -45,6 +44,8 @@ static void cut_lifeline(const struct ompi_bond *bond)
 {
     send(bond->lifeline, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     close(bond->lifeline);
+    if (--lifelines == 0)
+        opal_poller_disable(&watcher);
 }
 
 static bool watch_lifelines(void)
@@ -72,8 +73,6 @@ static int on_barrier_passed(void *argument)
     struct ompi_bond *bond = argument;
     if (bond->lifeline >= 0)
         cut_lifeline(bond);
-    if (bond->across_jobs && --bonds_across_jobs == 0)
-        opal_poller_disable(&watcher);
     opal_list_remove(&bond->link);
     bond->ended = true;
     if (bond->users == 0)
@@ -160,12 +159,11 @@ void ompi_bond_make(struct ompi_comm *comm, struct ompi_comm *own, const struct 
                                .users = 1,
                                .size = size,
                                .lifeline = lifeline,
-                               .session = comm->session,
-                               .across_jobs = ompi_group_has_outsiders(own->local.group)};
+                               .session = comm->session};
     opal_list_append(&bonds, &bond->link);
     ompi_bond_release(comm->bond);
     comm->bond = bond;
-    if (bond->across_jobs && bonds_across_jobs++ == 0)
+    if (lifeline >= 0 && lifelines++ == 0)
         opal_poller_enable(&watcher);
 }
 

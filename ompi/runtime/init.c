@@ -13,6 +13,7 @@
 #include "ompi/runtime/runtime.h"
 #include "ompi/runtime/stats.h"
 #include "opal/param.h"
+#include "opal/spawn.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -100,8 +101,12 @@ static bool close_model(void)
 static void leave(void)
 {
     exiting = true;
-    if (starter == getpid() && open_models == 0)
-        stop();
+    if (starter != getpid() || open_models > 0)
+        return;
+    if (getenv(OPAL_PARENT_VARIABLE))
+        opal_fatal(
+            "this process was spawned, and exits without calling MPI_Init, where its parents wait for it");
+    stop();
 }
 
 int ompi_runtime_open_session(int required, int *provided)

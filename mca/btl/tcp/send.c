@@ -53,7 +53,7 @@ static void await_room(struct tcp_peer *peer, bool awaits)
 static size_t taken(struct tcp_peer *peer, ssize_t result)
 {
     if (result < 0 && errno != EAGAIN)
-        tcp_connection_ended(peer, errno);
+        tcp_check_closed(peer, errno);
     return result < 0 ? 0 : (size_t)result;
 }
 
@@ -146,7 +146,7 @@ void tcp_send_resume(struct tcp_peer *peer)
         int error = tcp_send_tail(peer);
         pthread_mutex_unlock(&tcp.mutex);
         if (error)
-            tcp_connection_ended(peer, error);
+            tcp_check_closed(peer, error);
     }
     for (struct in_place *large;
          !peer->tail && (large = first_in_place(peer)) && write_in_place(peer, large);) {

@@ -54,8 +54,10 @@ static _Noreturn void lose(const struct tcp_peer *peer, const char *why)
          opal_format("lost the connection with %s: %s", tcp_address_text(&peer->address, address), why));
 }
 
-void tcp_connection_ended(struct tcp_peer *peer, int error)
+void tcp_check_closed(const struct tcp_peer *peer, int error)
 {
+    if (peer->ended)
+        return;
     bool closed = !error || error == ECONNRESET || error == EPIPE;
     if (!closed)
         lose(peer, strerror(error));
@@ -63,8 +65,19 @@ void tcp_connection_ended(struct tcp_peer *peer, int error)
         usleep(GRACE_US);
         lose(peer, "the peer closed it before MPI_Finalize");
     }
+}
+
+/* The socket goes at once, since a process may outlive any number of outsiders. */
+static void end_connection(struct tcp_peer *peer, int error)
+{
+    tcp_check_closed(peer, error);
     peer->ended = true;
+    pthread_mutex_lock(&tcp.mutex);
     epoll_ctl(tcp.epoll, EPOLL_CTL_DEL, peer->socket, NULL);
+    close(peer->socket);
+    peer->socket = TCP_CLOSED;
+    opal_list_remove(&peer->link);
+    pthread_mutex_unlock(&tcp.mutex);
 }
 
 /* ---- Reading ---- */
@@ -82,7 +95,7 @@ static size_t read_once(struct tcp_peer *peer)
                          : recv(peer->socket, input, ahead, 0);
     if (result <= 0) {
         if (result == 0 || errno != EAGAIN)
-            tcp_connection_ended(peer, result ? errno : 0);
+            end_connection(peer, result ? errno : 0);
         return 0;
     }
     size_t size = (size_t)result, filled = OPAL_MIN(size, gap);
@@ -269,7 +282,7 @@ static void tcp_close(void)
             continue;
         if (peer->socket >= 0 && (opal_proc_is_outsider(proc) || opal_job.leaves_alone))
             linger(peer, deadline);
-        if (peer->socket >= 0)
+        if (peer->socket >= 0 && !peer->ended)
             close(peer->socket);
         tcp_send_drop(peer);
         tcp_parser_release(&peer->parser);

@@ -16,6 +16,8 @@
 #define TCP_MILLISECOND UINT64_C(1000000)
 #define TCP_SECOND (1000 * TCP_MILLISECOND)
 #define TCP_NEVER UINT64_MAX
+/* No descriptor, yet not the -1 of a peer that may still connect. */
+#define TCP_CLOSED INT32_MAX
 
 /* The addresses at which to try a peer, and what has become of each. */
 struct tcp_dial {
@@ -32,7 +34,7 @@ struct tcp_peer {
     struct btl_endpoint base;
     opal_proc proc;
     int rank;           /* in its own job; set before it is dialled */
-    _Atomic int socket; /* -1 until the service thread sets it, once */
+    _Atomic int socket; /* -1 until the service thread sets it, once; TCP_CLOSED after the end */
     struct tcp_address address;
 
     /* Guarded by the library's lock. */
@@ -48,7 +50,7 @@ struct tcp_peer {
     char *_Atomic tail;    /* the end of a committed packet, which the socket has yet to take */
     size_t tail_size, tail_sent;
 
-    /* The service thread's own. */
+    /* The service thread's own, but for the end of the connection. */
     struct opal_list link;
     uint64_t heard_at;
     uint32_t segments_in, segments_out; /* at that time */
@@ -82,9 +84,9 @@ int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct
 int tcp_listen(struct tcp_address *address, int *listener);
 /* Finds or makes the peer. Needs tcp.mutex. */
 struct tcp_peer *tcp_peer(opal_proc proc);
-/* Handles an error of the peer's socket, or its end if `error` is 0. It returns only if that is the
- * peer finalizing. */
-void tcp_connection_ended(struct tcp_peer *peer, int error);
+/* Judges an error of the peer's socket, or its end if `error` is 0. It returns only if the peer was free
+ * to close. What that sent before can still be read. */
+void tcp_check_closed(const struct tcp_peer *peer, int error);
 
 /* ---- send.c ---- */
 

@@ -35,6 +35,7 @@ check_contains "$(<errors)" 'spawned job: rank '
 check_contains "$(<errors)" 'called MPI_Abort with code 7'
 check_fails 'rank 0 was killed by signal 9' mpirun -n 1 ./partner spawn die '' ./partner child wait
 check_fails 'without calling MPI_Init' mpirun -n 1 ./partner spawn wait '' true
+check_fails 'without calling MPI_Init' mpirun -n 1 ./partner spawn wait '' ./partner session only
 check_fails 'ended before they had all called MPI_Init' ./partner spawn wait '' true
 check_fails 'a connected job ended without MPI_Finalize' \
     apart mpirun -n 2 ./partner accept wait -- mpirun -n 1 ./partner connect die

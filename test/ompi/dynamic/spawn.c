@@ -5,6 +5,7 @@
 // run: -n 2 --host localhost --mca btl self,tcp -- tcp
 #include "test/ompi/dynamic/across.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -132,6 +133,30 @@ static void be_descendant(MPI_Comm parent, int generation)
     MPI_Comm_free(&inter);
 }
 
+static int count_open_files(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+/* Children that have ended leave no descriptor behind. If they did, this would wait for ever. */
+static void spawn_and_forget(void)
+{
+    for (int peer = 0; peer < size; peer++) /* makes the job's own connections first */
+        check_pair(MPI_COMM_WORLD, rank, peer);
+    int before = count_open_files();
+    MPI_Comm children = spawn_as("brief", 3, MPI_COMM_WORLD);
+    check_across(children, 3);
+    MPI_Comm_disconnect(&children);
+    for (int flag; count_open_files() > before; usleep(1000))
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+}
+
 static int spawn_with(const char *command, int count, const char *key, const char *value, int *codes)
 {
     MPI_Info info;
@@ -177,10 +202,15 @@ int main(int argc, char **argv)
     if (parent == MPI_COMM_NULL) {
         check_bad_arguments();
         spawn_plain(argv[1]);
+        spawn_and_forget();
         spawn_two_programs();
         spawn_generations();
     } else if (strcmp(argv[1], "plain") == 0) {
         be_plain(parent, argc, argv);
+    } else if (strcmp(argv[1], "brief") == 0) {
+        MPI_Comm_remote_size(parent, &size);
+        check_across(parent, size);
+        MPI_Comm_disconnect(&parent);
     } else if (strcmp(argv[1], "app") == 0) {
         be_app(parent, argv[2]);
     } else {

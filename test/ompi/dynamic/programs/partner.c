@@ -2,6 +2,7 @@
  *
  *     partner accept|connect|child DEED
  *     partner spawn DEED HOST COMMAND [ARGUMENT...]      HOST may be empty
+ *     partner session only
  *
  * A port's name passes through the file `port`. */
 #include "test/ompi/dynamic/across.h"
@@ -102,6 +103,11 @@ int main(int argc, char **argv)
 {
     CHECK(argc >= 3);
     const char *role = argv[1], *deed = argv[2];
+    if (strcmp(role, "session") == 0) {
+        MPI_Session session;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        return MPI_Session_finalize(&session);
+    }
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     act(role, deed,
