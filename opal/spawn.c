@@ -143,7 +143,11 @@ static int ask_launcher(const struct opal_spawn *spawn)
                                .maxprocs = program->ranks};
         if (!program->hosts)
             continue;
-        PMIx_Info_load(&hosts[i], PMIX_HOST, program->hosts, PMIX_STRING);
+        /* To PRRTE a bare name is one slot. */
+        char *slots = strpbrk(program->hosts, ":,") ? opal_strdup(program->hosts)
+                                                    : opal_format("%s:%d", program->hosts, program->ranks);
+        PMIx_Info_load(&hosts[i], PMIX_HOST, slots, PMIX_STRING);
+        free(slots);
         apps[i].info = &hosts[i];
         apps[i].ninfo = 1;
     }
