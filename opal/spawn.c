@@ -151,10 +151,14 @@ static int ask_launcher(const struct opal_spawn *spawn)
         apps[i].info = &hosts[i];
         apps[i].ninfo = 1;
     }
+    /* PRRTE would refuse the job if its parents have taken the cores. */
+    pmix_info_t unbound;
+    PMIx_Info_load(&unbound, PMIX_BINDTO, "none", PMIX_STRING);
     pmix_nspace_t name;
     opal_unlock();
-    pmix_status_t status = PMIx_Spawn(NULL, 0, apps, count, name);
+    pmix_status_t status = PMIx_Spawn(&unbound, 1, apps, count, name);
     opal_lock();
+    PMIX_INFO_DESTRUCT(&unbound);
     for (size_t i = 0; i < count; i++)
         PMIX_INFO_DESTRUCT(&hosts[i]);
     free(hosts);

@@ -37,6 +37,20 @@ static inline void check_node(MPI_Comm merged, int size)
     MPI_Comm_free(&node);
 }
 
+static inline void check_window(MPI_Comm merged, int rank, int size)
+{
+    MPI_Win win;
+    int *sum;
+    MPI_Win_allocate(sizeof *sum, sizeof *sum, MPI_INFO_NULL, merged, (void *)&sum, &win);
+    *sum = 0;
+    MPI_Win_fence(0, win);
+    for (int target = 0; target < size; target++)
+        MPI_Accumulate(&rank, 1, MPI_INT, target, 0, 1, MPI_INT, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    CHECK_EQUAL(*sum, size * (size - 1) / 2);
+    MPI_Win_free(&win);
+}
+
 static inline void check_across(MPI_Comm inter, int expected_remote_size)
 {
     int rank, size, remote_size, merged_rank, sum;
@@ -57,6 +71,7 @@ static inline void check_across(MPI_Comm inter, int expected_remote_size)
         CHECK_EQUAL(sum, size * (size - 1) / 2);
     }
     check_node(merged, size);
+    check_window(merged, merged_rank, size);
 
     MPI_Group group;
     MPI_Comm_group(merged, &group);
