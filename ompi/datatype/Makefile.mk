@@ -1,7 +1,7 @@
 libtern_la_SOURCES += \
 	ompi/datatype/array.c \
 	ompi/datatype/construct.c \
-	ompi/datatype/foreign.c ompi/datatype/foreign.h \
+	ompi/datatype/datarep.c ompi/datatype/datarep.h \
 	ompi/datatype/pack.c \
 	ompi/datatype/predefined.c \
 	ompi/datatype/recipe.c ompi/datatype/recipe.h \

@@ -1,7 +1,7 @@
 /* MPI_Pack and MPI_Unpack, whose format is the convertor's stream, and their external32 forms, which
  * convert that stream scalar by scalar. external32 is big-endian, with IEEE floating point. */
 #include "ompi/comm/comm.h"
-#include "ompi/datatype/foreign.h"
+#include "ompi/datatype/datarep.h"
 #include "ompi/datatype/recipe.h"
 
 #include <float.h>

@@ -1,5 +1,5 @@
-/* Layouts and sizes in a foreign representation. Both recurse through the types that a type was made from. */
-#include "ompi/datatype/foreign.h"
+/* Layouts and sizes in a data representation. Both recurse through the types that a type was made from. */
+#include "ompi/datatype/datarep.h"
 
 #include "ompi/datatype/recipe.h"
 
@@ -13,21 +13,21 @@ static int check_nesting(int depth)
     return MPI_SUCCESS;
 }
 
-int ompi_external32_item_size(const struct ompi_foreign *foreign, const struct ompi_type *item, int64_t *size)
+int ompi_external32_item_size(const struct ompi_datarep *datarep, const struct ompi_type *item, int64_t *size)
 {
-    (void)foreign;
+    (void)datarep;
     *size = item->signature.external_size;
     return MPI_SUCCESS;
 }
 
 /* `layout` starts as zeros. */
-static int lay_out(const struct ompi_foreign *foreign, const struct ompi_type *type, int depth,
+static int lay_out(const struct ompi_datarep *datarep, const struct ompi_type *type, int depth,
                    struct datatype *layout)
 {
     OPAL_TRY(check_nesting(depth));
     if (ompi_type_is_predefined(type)) {
         int64_t size;
-        OPAL_TRY(foreign->item_size(foreign, type, &size));
+        OPAL_TRY(datarep->item_size(datarep, type, &size));
         *layout = datatype_scalar((int)size, 1);
         return MPI_SUCCESS;
     }
@@ -41,7 +41,7 @@ static int lay_out(const struct ompi_foreign *foreign, const struct ompi_type *t
             repeats ? ompi_type_retain(ompi_type_find(parts[made - 1])) : ompi_type_create();
         parts[made] = part->handle;
         if (!repeats)
-            error = lay_out(foreign, members[made].type, depth + 1, &part->layout);
+            error = lay_out(datarep, members[made].type, depth + 1, &part->layout);
     }
     error = error ?: ompi_type_replay(type, parts, layout);
     if (error)
@@ -52,18 +52,18 @@ static int lay_out(const struct ompi_foreign *foreign, const struct ompi_type *t
     return error;
 }
 
-int ompi_foreign_layout(const struct ompi_foreign *foreign, const struct ompi_type *type,
+int ompi_datarep_layout(const struct ompi_datarep *datarep, const struct ompi_type *type,
                         struct datatype *layout)
 {
     *layout = (struct datatype){0};
-    return lay_out(foreign, type, 0, layout);
+    return lay_out(datarep, type, 0, layout);
 }
 
-static int add_elements(const struct ompi_foreign *foreign, const struct ompi_type *type, int64_t count,
+static int add_elements(const struct ompi_datarep *datarep, const struct ompi_type *type, int64_t count,
                         int64_t limit, int depth, struct ompi_amount *sum);
 
 /* Adds the items of one element of a derived type to `sum`, until one would take it past `limit`. */
-static int add_members(const struct ompi_foreign *foreign, const struct ompi_type *type, int64_t limit,
+static int add_members(const struct ompi_datarep *datarep, const struct ompi_type *type, int64_t limit,
                        int depth, struct ompi_amount *sum)
 {
     const struct ompi_signature *signature = &type->signature;
@@ -73,7 +73,7 @@ static int add_members(const struct ompi_foreign *foreign, const struct ompi_typ
         int64_t end = (i + 1 < signature->member_count ? member[1].before : signature->length)[OMPI_BYTES];
         int64_t bytes = end - member->before[OMPI_BYTES];
         if (bytes > 0)
-            OPAL_TRY(add_elements(foreign, member->type, bytes / member->type->layout.size, limit, depth + 1,
+            OPAL_TRY(add_elements(datarep, member->type, bytes / member->type->layout.size, limit, depth + 1,
                                   sum));
         if (sum->native_bytes < start + end)
             break;
@@ -82,29 +82,29 @@ static int add_members(const struct ompi_foreign *foreign, const struct ompi_typ
 }
 
 /* The same for `count` elements of any type that is not empty. */
-static int add_elements(const struct ompi_foreign *foreign, const struct ompi_type *type, int64_t count,
+static int add_elements(const struct ompi_datarep *datarep, const struct ompi_type *type, int64_t count,
                         int64_t limit, int depth, struct ompi_amount *sum)
 {
     OPAL_TRY(check_nesting(depth));
     bool is_item = ompi_type_is_predefined(type);
     struct ompi_amount one =
         is_item ? (struct ompi_amount){1, type->layout.size, 0} : (struct ompi_amount){0};
-    int64_t room = limit - sum->foreign_bytes;
-    OPAL_TRY(is_item ? foreign->item_size(foreign, type, &one.foreign_bytes)
-                     : add_members(foreign, type, room, depth, &one));
+    int64_t room = limit - sum->file_bytes;
+    OPAL_TRY(is_item ? datarep->item_size(datarep, type, &one.file_bytes)
+                     : add_members(datarep, type, room, depth, &one));
     /* `one` is now a whole element, or as much of the first as fits. */
     bool cut = one.native_bytes < type->layout.size;
-    int64_t times = cut ? 1 : OPAL_MIN(count, room / one.foreign_bytes);
+    int64_t times = cut ? 1 : OPAL_MIN(count, room / one.file_bytes);
     sum->items += times * one.items;
     sum->native_bytes += times * one.native_bytes;
-    sum->foreign_bytes += times * one.foreign_bytes;
-    return cut || is_item || times == count ? MPI_SUCCESS : add_members(foreign, type, limit, depth, sum);
+    sum->file_bytes += times * one.file_bytes;
+    return cut || is_item || times == count ? MPI_SUCCESS : add_members(datarep, type, limit, depth, sum);
 }
 
-int ompi_foreign_amount(const struct ompi_foreign *foreign, const struct ompi_type *type, int64_t count,
+int ompi_datarep_amount(const struct ompi_datarep *datarep, const struct ompi_type *type, int64_t count,
                         int64_t limit, struct ompi_amount *amount)
 {
     *amount = (struct ompi_amount){0};
-    return count > 0 && type->layout.size > 0 ? add_elements(foreign, type, count, limit, 0, amount)
+    return count > 0 && type->layout.size > 0 ? add_elements(datarep, type, count, limit, 0, amount)
                                               : MPI_SUCCESS;
 }
