@@ -439,18 +439,19 @@ int sched_end(struct sched *sched, MPI_Request *request)
     return sched->pending || sched->resources || sched->error ? end_blocking(sched) : MPI_SUCCESS;
 }
 
-void sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument)
+struct ompi_request *sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument)
 {
     if (sched->mode == SCHED_BLOCKING) {
         do
             sched_wait(sched);
         while (next(sched, argument));
         sched_discard(sched);
-        return;
+        return NULL;
     }
     struct sched_request *recorded = request_new(sched);
     recorded->request.state = OMPI_REQUEST_ABANDONED;
     recorded->next_stage = next;
     recorded->stage_argument = argument;
     recorded_start(&recorded->request);
+    return &recorded->request;
 }

@@ -107,9 +107,10 @@ int sched_end(struct sched *sched, MPI_Request *request);
 /* Emits the next stage of an algorithm that must branch on data, and says whether another follows. It
  * may drop the lock. Ranks reach it at different times, so it must not use the board. */
 typedef bool sched_stage_fn(struct sched *sched, void *argument);
-/* Ends a schedule that is not persistent by calling `next` whenever all steps have finished. There is
- * no request: the last stage emits nothing, and passes the result on, `error` included. */
-void sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument);
+/* Ends a schedule that is not persistent by calling `next` whenever all steps have finished. The last stage
+ * emits nothing, and passes the result on, `error` included. A nonblocking schedule gives a request that
+ * frees itself then, and serves only to describe the wait. */
+struct ompi_request *sched_end_in_stages(struct sched *sched, sched_stage_fn *next, void *argument);
 /* Frees a recorded schedule without running it. */
 void sched_discard(struct sched *sched);
 
