@@ -157,11 +157,11 @@ static int holder_get(enum ompi_kind kind, void *handle, struct ompi_comm **hold
                                   : MPI_ERR_WIN;
 }
 
-static void call_function(any_function *function, enum ompi_kind kind, void *handle, int code)
+static int call_function(any_function *function, enum ompi_kind kind, void *handle, int code)
 {
     opal_unlock();
     if (ompi_foreign.call_errhandler)
-        ompi_foreign.call_errhandler(function, kind, handle, code);
+        code = ompi_foreign.call_errhandler(function, kind, handle, code);
     else if (kind == OMPI_COMM)
         ((MPI_Comm_errhandler_function *)function)(&(MPI_Comm){handle}, &code);
     else if (kind == OMPI_FILE)
@@ -171,22 +171,25 @@ static void call_function(any_function *function, enum ompi_kind kind, void *han
     else
         ((MPI_Win_errhandler_function *)function)(&(MPI_Win){handle}, &code);
     opal_lock();
+    return code;
 }
 
-static void invoke(const struct ompi_comm *comm, int code, const char *call)
+/* Returns the code, which a user's handler may have changed. */
+static int invoke(const struct ompi_comm *comm, int code, const char *call)
 {
     const struct ompi_errhandler *errhandler = comm ? comm->errhandler : ompi_errhandler_initial();
     if (comm && errhandler->function)
-        call_function(errhandler->function, errhandler->kind, comm->owner ? comm->owner : comm->handle, code);
-    else if (errhandler != &errors_return)
+        return call_function(errhandler->function, errhandler->kind, comm->owner ? comm->owner : comm->handle,
+                             code);
+    if (errhandler != &errors_return)
         opal_rte_abort(code, opal_format("%s: %s (%s)", call, opal_error_text(), ompi_code_label(code)));
+    return code;
 }
 
 int ompi_error_raise(struct ompi_comm *comm, int error, const char *call)
 {
     ompi_code_remember(error, call);
-    invoke(comm == &ompi_comm_self && !self_has_own_handler ? &ompi_comm_world : comm, error, call);
-    return error;
+    return invoke(comm == &ompi_comm_self && !self_has_own_handler ? &ompi_comm_world : comm, error, call);
 }
 
 static int call_errhandler(enum ompi_kind kind, void *handle, int errorcode, const char *call)

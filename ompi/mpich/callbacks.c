@@ -9,11 +9,13 @@ void mpich_call_reduction(void (*function)(void), void *in, void *inout, void *l
     ((void (*)(void *, void *, void *, int *))function)(in, inout, length, &(int){mpich_handle_out(type)});
 }
 
-void mpich_call_errhandler(void (*function)(void), enum ompi_kind kind, void *handle, int code)
+int mpich_call_errhandler(void (*function)(void), enum ompi_kind kind, void *handle, int code)
 {
     void *theirs =
         kind == OMPI_FILE ? (void *)&(MPI_File){mpich_File_out(handle)} : &(int){mpich_handle_out(handle)};
-    ((void (*)(void *, int *, ...))function)(theirs, &(int){mpich_code_out(code)});
+    int given = mpich_code_out(code), left = given;
+    ((void (*)(void *, int *, ...))function)(theirs, &left);
+    return left == given ? code : mpich_code_in(left);
 }
 
 /* Copies a record to the heap. */

@@ -154,4 +154,4 @@ static inline void mpich_room_give(struct mpich_room *room, void *array)
 /* ---- The core's way to the user's functions: see struct ompi_foreign ---- */
 
 void mpich_call_reduction(void (*function)(void), void *in, void *inout, void *length, MPI_Datatype type);
-void mpich_call_errhandler(void (*function)(void), enum ompi_kind kind, void *handle, int code);
+int mpich_call_errhandler(void (*function)(void), enum ompi_kind kind, void *handle, int code);

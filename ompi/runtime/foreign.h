@@ -14,7 +14,7 @@ struct ompi_foreign {
     int default_darg; /* the standard ABI's value is also a length of block */
     /* If set, they call the user's functions, which have no argument that could carry a translation. */
     void (*call_reduction)(void (*function)(void), void *in, void *inout, void *length, MPI_Datatype type);
-    void (*call_errhandler)(void (*function)(void), enum ompi_kind kind, void *handle, int code);
+    int (*call_errhandler)(void (*function)(void), enum ompi_kind kind, void *handle, int code);
 
     /* The core's own. It raises no error: a bad handle has no peers, and the rank MPI_UNDEFINED. */
     struct ompi_shape (*shape_of)(MPI_Comm comm);
