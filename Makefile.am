@@ -42,6 +42,7 @@ include ompi/group/Makefile.mk
 include ompi/hang/Makefile.mk
 include ompi/info/Makefile.mk
 include ompi/mpich/Makefile.mk
+include ompi/io/Makefile.mk
 include ompi/op/Makefile.mk
 include ompi/osc/Makefile.mk
 include ompi/p2p/Makefile.mk

@@ -1,0 +1,248 @@
+/* Every call that reads or writes a file. They are one function of a form.
+ *
+ * Only a nonblocking collective outlasts the call that starts it. The other nonblocking calls return a
+ * complete request, and the first half of a split collective does all the work. */
+#include "ompi/io/access.h"
+
+#include "ompi/hang/describe.h"
+#include "opal/pool.h"
+
+enum form {
+    READ = 0,
+    WRITE = 1,
+    /* Where: one of these. */
+    EXPLICIT = 2,
+    INDIVIDUAL = 4,
+    SHARED = 8,
+    /* Who. */
+    COLLECTIVE = 16,
+    /* When: at most one of these. */
+    NONBLOCKING = 32,
+    SPLIT = 64,
+};
+
+struct call {
+    int form;
+    MPI_Offset offset;
+    const void *buf;
+    MPI_Count count;
+    MPI_Datatype datatype;
+    MPI_Status *status;
+    MPI_Request *request;
+};
+
+/* ---- The request ---- */
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct io_access);
+
+static int access_outcome(struct ompi_request *request, MPI_Status *status)
+{
+    const struct io_access *access = (struct io_access *)request;
+    ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, access->moved, false);
+    return io_failure_report(&access->failure);
+}
+
+static int access_destroy(struct ompi_request *request)
+{
+    ompi_request_retire(request);
+    opal_pool_give(&pool, request);
+    return MPI_SUCCESS;
+}
+
+/* It is always too late. */
+static int access_cancel(struct ompi_request *request)
+{
+    (void)request;
+    return MPI_SUCCESS;
+}
+
+static void access_describe(const void *request)
+{
+    const struct ompi_request *schedule = ((const struct io_access *)request)->schedule;
+    if (schedule)
+        schedule->kind->describe(schedule);
+    else
+        hang_may_end();
+}
+
+static const struct ompi_request_kind access_kind = {.outcome = access_outcome,
+                                                     .destroy = access_destroy,
+                                                     .cancel = access_cancel,
+                                                     .describe = access_describe};
+
+void io_access_finish(struct io_access *access)
+{
+    if (access->converted && access->moved > 0)
+        io_failure_note(&access->failure, io_convert_after(access));
+    free(access->converted);
+    if (access->type)
+        ompi_type_release(access->type);
+    ompi_request_complete(&access->request);
+}
+
+/* ---- The one function ---- */
+
+static int check_call(const struct io_access *access, const struct call *call)
+{
+    const struct io_file *file = access->file;
+    if (call->form & NONBLOCKING)
+        OPAL_TRY(ompi_check_pointer("request", call->request));
+    if (call->form & EXPLICIT)
+        OPAL_TRY(io_check_offset("offset", call->offset));
+    if (!(call->form & SHARED))
+        OPAL_TRY(io_check_seekable(file));
+    if ((call->form & SPLIT) && file->split_form)
+        return OPAL_ERROR(MPI_ERR_OTHER, "a split collective on \"%s\" has begun and not ended", file->name);
+    return io_check_direction(file, access->direction);
+}
+
+static int find_data(struct io_access *access, const struct call *call)
+{
+    static const struct ompi_buffer_names names = {"buf", "count", "datatype"};
+    const struct io_view *view = &access->file->view;
+    struct ompi_type *type;
+    OPAL_TRY(ompi_buffer_check(&names, call->buf, call->count, call->datatype, &type));
+    access->buffer = (void *)call->buf;
+    access->count = call->count;
+    access->type = ompi_type_retain(type);
+    convertor_init(&access->data, call->buf, call->count, &type->layout);
+    if (io_datarep_converts(view->datarep))
+        OPAL_TRY(io_convert_before(access));
+    if (access->direction == IO_READ && view->tile.size == 0) /* the view ends where it starts */
+        access->data.size = 0;
+    if (access->data.size % (size_t)view->etype_size != 0)
+        return OPAL_ERROR(MPI_ERR_TYPE,
+                          "count and datatype make %zu bytes, which are not whole etypes of %" PRId64,
+                          access->data.size, view->etype_size);
+    return io_view_region(view, 0, access->data.size, &(struct convertor){0}); /* before a pointer moves */
+}
+
+/* A pointer moves by all that is asked for, even if the file ends earlier. */
+static int find_region(struct io_access *access, const struct call *call)
+{
+    struct io_file *file = access->file;
+    MPI_Offset etypes = (MPI_Offset)access->data.size / file->view.etype_size;
+    MPI_Offset position = call->form & INDIVIDUAL ? file->position : call->offset;
+    if (call->form & SHARED)
+        OPAL_TRY((call->form & COLLECTIVE ? io_shared_advance_ordered : io_shared_advance)(file, etypes,
+                                                                                           &position));
+    OPAL_TRY(io_view_region(&file->view, position, access->data.size, &access->region));
+    if (call->form & INDIVIDUAL)
+        file->position += etypes;
+    return MPI_SUCCESS;
+}
+
+static int access_file(MPI_File fh, const struct call *call)
+{
+    struct io_file *file;
+    if (call->request)
+        *call->request = MPI_REQUEST_NULL;
+    OPAL_TRY(io_file_get(fh, &file));
+    struct io_access *access = opal_pool_take(&pool);
+    *access = (struct io_access){.file = file, .direction = call->form & WRITE ? IO_WRITE : IO_READ};
+    ompi_request_init(&access->request, &access_kind, file->owner.comm, false);
+
+    /* A refused call goes on with no data, since other ranks may be waiting for it. */
+    io_failure_note(&access->failure, check_call(access, call) ?: find_data(access, call));
+    if (access->failure.error)
+        access->data.size = 0;
+    io_failure_note(&access->failure, find_region(access, call));
+    bool refused = access->failure.error;
+    if (call->form & COLLECTIVE) {
+        io_move_together(access, call->form & NONBLOCKING ? SCHED_NONBLOCKING : SCHED_BLOCKING);
+    } else {
+        io_failure_note(&access->failure, io_move_alone(access));
+        io_access_finish(access);
+    }
+
+    if ((call->form & NONBLOCKING) && !refused) {
+        *call->request = ompi_request_handle(&access->request);
+        return MPI_SUCCESS;
+    }
+    int error = access_outcome(&access->request, call->status);
+    if ((call->form & SPLIT) && !error) {
+        file->split_form = call->form;
+        file->split_bytes = access->moved;
+    }
+    if (access->request.state == OMPI_REQUEST_RUNNING)
+        access->request.state = OMPI_REQUEST_ABANDONED;
+    else
+        access_destroy(&access->request);
+    return error;
+}
+
+static int end_split(MPI_File fh, int form, MPI_Status *status)
+{
+    struct io_file *file;
+    OPAL_TRY(io_file_get(fh, &file));
+    if (file->split_form != form)
+        return OPAL_ERROR(MPI_ERR_OTHER, "%s split collective has begun on \"%s\"",
+                          file->split_form ? "another kind of" : "no", file->name);
+    file->split_form = 0;
+    ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, file->split_bytes, false);
+    return MPI_SUCCESS;
+}
+
+/* ---- Entry points ---- */
+
+/* The parameters and the fields of `struct call` that only some forms have. */
+/* clang-format off */
+#define OFFSET_PARAMETER_EXPLICIT MPI_Offset offset,
+#define OFFSET_PARAMETER_INDIVIDUAL
+#define OFFSET_PARAMETER_SHARED
+#define OFFSET_EXPLICIT offset
+#define OFFSET_INDIVIDUAL 0
+#define OFFSET_SHARED 0
+#define RESULT_PARAMETER_0 , MPI_Status *status
+#define RESULT_PARAMETER_NONBLOCKING , MPI_Request *request
+#define RESULT_PARAMETER_SPLIT
+#define RESULT_0 .status = status
+#define RESULT_NONBLOCKING .request = request
+#define RESULT_SPLIT .status = MPI_STATUS_IGNORE
+#define BUFFER_READ void
+#define BUFFER_WRITE const void
+
+#define ENTRY_POINT(name, count_type, direction, where, who, when) \
+    OMPI_API(name, MPI_File fh, OFFSET_PARAMETER_##where BUFFER_##direction *buf, count_type count, \
+             MPI_Datatype datatype RESULT_PARAMETER_##when) \
+    { \
+        struct call call = {direction | where | who | when, OFFSET_##where, buf, count, datatype, RESULT_##when}; \
+        return OMPI_CALL(fh, access_file(fh, &call)); \
+    }
+
+/* Defines the reading and the writing call, each with its _c twin. */
+#define ACCESS_API(read, write, where, who, when) \
+    ENTRY_POINT(File_##read, int, READ, where, who, when) \
+    ENTRY_POINT(File_##read##_c, MPI_Count, READ, where, who, when) \
+    ENTRY_POINT(File_##write, int, WRITE, where, who, when) \
+    ENTRY_POINT(File_##write##_c, MPI_Count, WRITE, where, who, when)
+
+#define END_API(name, direction, where) \
+    OMPI_API(File_##name, MPI_File fh, BUFFER_##direction *buf, MPI_Status *status) \
+    { \
+        (void)buf; \
+        return OMPI_CALL(fh, end_split(fh, direction | where | COLLECTIVE | SPLIT, status)); \
+    }
+
+ACCESS_API(read_at,            write_at,            EXPLICIT,   0,          0)
+ACCESS_API(iread_at,           iwrite_at,           EXPLICIT,   0,          NONBLOCKING)
+ACCESS_API(read_at_all,        write_at_all,        EXPLICIT,   COLLECTIVE, 0)
+ACCESS_API(iread_at_all,       iwrite_at_all,       EXPLICIT,   COLLECTIVE, NONBLOCKING)
+ACCESS_API(read_at_all_begin,  write_at_all_begin,  EXPLICIT,   COLLECTIVE, SPLIT)
+ACCESS_API(read,               write,               INDIVIDUAL, 0,          0)
+ACCESS_API(iread,              iwrite,              INDIVIDUAL, 0,          NONBLOCKING)
+ACCESS_API(read_all,           write_all,           INDIVIDUAL, COLLECTIVE, 0)
+ACCESS_API(iread_all,          iwrite_all,          INDIVIDUAL, COLLECTIVE, NONBLOCKING)
+ACCESS_API(read_all_begin,     write_all_begin,     INDIVIDUAL, COLLECTIVE, SPLIT)
+ACCESS_API(read_shared,        write_shared,        SHARED,     0,          0)
+ACCESS_API(iread_shared,       iwrite_shared,       SHARED,     0,          NONBLOCKING)
+ACCESS_API(read_ordered,       write_ordered,       SHARED,     COLLECTIVE, 0)
+ACCESS_API(read_ordered_begin, write_ordered_begin, SHARED,     COLLECTIVE, SPLIT)
+
+END_API(read_at_all_end,   READ,  EXPLICIT)
+END_API(write_at_all_end,  WRITE, EXPLICIT)
+END_API(read_all_end,      READ,  INDIVIDUAL)
+END_API(write_all_end,     WRITE, INDIVIDUAL)
+END_API(read_ordered_end,  READ,  SHARED)
+END_API(write_ordered_end, WRITE, SHARED)
+/* clang-format on */

@@ -1,0 +1,34 @@
+/* One read or write: it pairs a stream of bytes in memory with a region of the file. */
+#pragma once
+
+#include "ompi/io/file.h"
+#include "ompi/request/request.h"
+
+struct io_access {
+    struct ompi_request request;
+    struct io_file *file; /* valid until the request is complete */
+    enum io_direction direction;
+    /* The user's arguments. `type` is retained, or NULL if they are wrong. */
+    void *buffer;
+    MPI_Count count;
+    struct ompi_type *type;
+
+    char *converted;         /* the buffer in the file's representation, if that is not native */
+    struct convertor data;   /* `converted`, or else the buffer */
+    struct convertor region; /* as long as `data`; empty if the call was refused */
+    size_t moved;            /* bytes of `data` and, once it is finished, of the buffer */
+    struct io_failure failure;
+    struct ompi_request *schedule; /* of a nonblocking collective, while it runs */
+};
+
+/* access.c. Completes the request, which may free it. */
+void io_access_finish(struct io_access *access);
+
+/* independent.c. Moves the data, without other ranks. */
+int io_move_alone(struct io_access *access);
+/* collective.c. Moves the data and finishes the access: at once, or as progress is made. */
+void io_move_together(struct io_access *access, enum sched_mode mode);
+
+/* datarep.c, for a view that converts. The first replaces `data` before anything moves. */
+int io_convert_before(struct io_access *access);
+int io_convert_after(struct io_access *access);

@@ -1,0 +1,433 @@
+/* A collective access. The ranks tell each other what they cover. Unless small blocks of theirs interleave,
+ * each then moves its own data.
+ *
+ * Otherwise the file is cut into aligned chunks, which are dealt out in turn to the aggregators, one each
+ * in a round. A rank's share of a chunk is a datatype over file offsets. For every chunk that its range
+ * meets, a rank and the aggregator exchange, in three stages:
+ *
+ *     rank                               aggregator
+ *          -- the share's struct datatype -->
+ *          -- its runs, if it has any ------>     reads the chunk
+ *          <------------ the data ---------->     writes the bytes that some share covers
+ *
+ * So data moves straight between the user's buffer and its place in the chunk. After a failure the rounds
+ * go on, without data or without the file. A verdict follows, so no write completes before it is made. */
+#include "ompi/coll/coll.h"
+#include "ompi/coll/nodes.h"
+#include "ompi/io/access.h"
+#include "opal/counter.h"
+
+OPAL_COUNTER(io_aggregated_accesses, "Collective file accesses that went through aggregators");
+
+/* Rounds cover the whole range, so they are not worth it if less than this fraction of it is accessed. */
+enum { SPARSEST = 64 };
+enum { SMALLEST_SHARED_READ = 128 << 10 };
+
+struct summary {
+    struct io_survey survey; /* empty if the rank moves its own data in any case */
+    struct io_hints hints;
+};
+
+struct exchange;
+typedef void stage_fn(struct sched *sched, struct exchange *exchange);
+
+struct exchange {
+    struct io_access *access;
+    stage_fn *next; /* NULL when all is done */
+    struct sched_team team;
+    struct summary *summaries; /* by rank */
+    bool alone;
+
+    /* The plan, which is the same everywhere. */
+    struct datatype_range range;
+    int64_t chunk;
+    int aggregators;
+    const struct coll_nodes *nodes; /* or NULL */
+
+    /* The round. */
+    int64_t first_chunk;     /* a multiple of `aggregators` */
+    struct datatype *mine;   /* shares, by aggregator */
+    struct convertor window; /* their data, end to end, in host memory */
+    char *staged;            /* which is this, for a buffer on a device */
+
+    /* An aggregator's. */
+    int index;               /* among the aggregators, or -1 */
+    struct datatype *theirs; /* shares, by rank */
+    char *image;             /* of its chunk */
+    uint64_t *covered;       /* a bit for each byte of that */
+    struct io_verdict verdict;
+};
+
+/* They are spread evenly over the nodes. */
+static int aggregator_rank(const struct exchange *exchange, int index)
+{
+    int place = (int)((int64_t)index * exchange->team.size / exchange->aggregators);
+    return exchange->nodes ? exchange->nodes->ranks[place] : place;
+}
+
+/* It is empty or reversed if the aggregator has none in this round. */
+static struct datatype_range chunk_of(const struct exchange *exchange, int index)
+{
+    int64_t start = (exchange->first_chunk + index) * exchange->chunk;
+    return (struct datatype_range){OPAL_MAX(start, exchange->range.low),
+                                   OPAL_MIN(start + exchange->chunk, exchange->range.high)};
+}
+
+static bool meets(const struct exchange *exchange, int rank, int index)
+{
+    const struct io_survey *survey = &exchange->summaries[rank].survey;
+    struct datatype_range chunk = chunk_of(exchange, index);
+    return OPAL_MAX(survey->low, chunk.low) < OPAL_MIN(survey->high, chunk.high);
+}
+
+/* How many ranks this one may serve. */
+static int client_count(const struct exchange *exchange)
+{
+    return exchange->index < 0 ? 0 : exchange->team.size;
+}
+
+/* A share's bytes in `image`. */
+static struct convertor share_in(const struct exchange *exchange, const struct datatype *share,
+                                 const char *image)
+{
+    return io_region_in(convertor_of_host(NULL, 1, share), image, chunk_of(exchange, exchange->index).low);
+}
+
+/* ---- An aggregator and the file ---- */
+
+static void cover_piece(const struct convertor_piece *piece, void *context)
+{
+    uint64_t *bits = context;
+    size_t first = (uintptr_t)piece->address;
+    for (size_t i = 0; i < piece->count; i++, first += (size_t)piece->stride) {
+        size_t last = first + piece->length - 1, word = first / 64;
+        uint64_t mask = UINT64_MAX << first % 64;
+        for (; word < last / 64; word++, mask = UINT64_MAX)
+            bits[word] |= mask;
+        bits[word] |= mask & UINT64_MAX >> (63 - last % 64);
+    }
+}
+
+/* The first bit from `from` on that has that value, or `size`. */
+static size_t find_bit(const uint64_t *bits, size_t size, size_t from, bool value)
+{
+    for (; from < size; from = (from | 63) + 1) {
+        uint64_t word = (value ? bits[from / 64] : ~bits[from / 64]) >> from % 64;
+        if (word)
+            return OPAL_MIN(from + (size_t)__builtin_ctzll(word), size);
+    }
+    return size;
+}
+
+/* Sizes cannot show that there are no holes, because shares may overlap. */
+static int store_chunk(struct exchange *exchange, struct datatype_range chunk)
+{
+    size_t size = (size_t)(chunk.high - chunk.low), moved = 0;
+    uint64_t *bits = memset(exchange->covered, 0, (size / 64 + 1) * sizeof *bits);
+    for (int rank = 0; rank < exchange->team.size; rank++) {
+        struct convertor share = share_in(exchange, &exchange->theirs[rank], NULL);
+        convertor_walk(&share, 0, share.size, CONVERTOR_ANY_ORDER, cover_piece, bits);
+    }
+    for (size_t start, end = 0; (start = find_bit(bits, size, end, true)) < size;) {
+        end = find_bit(bits, size, start, false);
+        OPAL_TRY(io_system_move(exchange->access->file, IO_WRITE, chunk.low + (int64_t)start,
+                                exchange->image + start, end - start, &moved));
+    }
+    return MPI_SUCCESS;
+}
+
+/* Every rank has cut its access at the end of the file, so all that is asked for should be there. */
+static int load_chunk(struct exchange *exchange, struct datatype_range chunk)
+{
+    struct io_file *file = exchange->access->file;
+    int64_t low = chunk.high, high = chunk.low;
+    for (const struct datatype *share = exchange->theirs; share < exchange->theirs + exchange->team.size;
+         share++)
+        if (share->size > 0) {
+            low = OPAL_MIN(low, share->true_lb);
+            high = OPAL_MAX(high, share->true_lb + share->true_extent);
+        }
+    if (low >= high)
+        return MPI_SUCCESS;
+    char *bytes = exchange->image + (low - chunk.low);
+    size_t size = (size_t)(high - low), moved = 0;
+    int error = io_system_move(file, IO_READ, low, bytes, size, &moved);
+    memset(bytes + moved, 0, size - moved);
+    if (!error && moved < size)
+        return OPAL_ERROR(MPI_ERR_IO, "\"%s\" became shorter while it was being read", file->name);
+    return error;
+}
+
+static void access_chunk(struct exchange *exchange, enum io_direction direction)
+{
+    if (exchange->index < 0 || exchange->access->direction != direction || exchange->verdict.own.error)
+        return;
+    struct datatype_range chunk = chunk_of(exchange, exchange->index);
+    if (chunk.low < chunk.high)
+        io_failure_note(&exchange->verdict.own,
+                        (direction == IO_WRITE ? store_chunk : load_chunk)(exchange, chunk));
+}
+
+/* ---- A rank's shares ---- */
+
+static void add_piece(const struct convertor_piece *piece, void *builder)
+{
+    struct datatype block = datatype_scalar((int)piece->length, 1);
+    datatype_builder_add(builder, &block, (intptr_t)piece->address, (int64_t)piece->count, piece->stride);
+}
+
+static void clear_shares(struct datatype *shares, int count)
+{
+    for (int i = 0; i < count; i++) {
+        datatype_destroy(&shares[i]);
+        shares[i] = (struct datatype){0};
+    }
+}
+
+/* A fault of the device inside a message would spoil all later ones, shares included. So the schedule
+ * sees only host memory. */
+static int stage_window(struct exchange *exchange)
+{
+    struct convertor device = exchange->window;
+    exchange->staged = malloc(device.size);
+    if (!exchange->staged)
+        return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to stage %zu bytes of device memory", device.size);
+    exchange->window = convertor_of_bytes(exchange->staged, device.size);
+    return exchange->access->direction == IO_WRITE
+               ? opal_cuda_error(convertor_copy(&device, &exchange->window))
+               : MPI_SUCCESS;
+}
+
+static int cut_shares(struct exchange *exchange)
+{
+    const struct io_access *access = exchange->access;
+    size_t start = access->moved;
+    for (int index = 0; index < exchange->aggregators; index++) {
+        if (!meets(exchange, exchange->team.rank, index))
+            continue;
+        size_t end = io_region_before(&access->region, chunk_of(exchange, index).high);
+        struct datatype_builder builder = {0};
+        convertor_walk(&access->region, start, end - start, CONVERTOR_IN_ORDER, add_piece, &builder);
+        OPAL_TRY(datatype_builder_finish(&builder, &exchange->mine[index]));
+        start = end;
+    }
+    exchange->window = convertor_slice(&access->data, access->moved, start - access->moved);
+    return exchange->window.needs_staging && exchange->window.size > 0 ? stage_window(exchange) : MPI_SUCCESS;
+}
+
+/* ---- The stages, from the last to the first ---- */
+
+static void conclude(struct sched *sched, struct exchange *exchange)
+{
+    (void)sched;
+    int error = io_verdict_report(&exchange->verdict);
+    io_failure_note(&exchange->access->failure, error);
+    if (error)
+        exchange->access->moved = 0;
+    exchange->next = NULL;
+}
+
+static void explain(struct sched *sched, struct exchange *exchange)
+{
+    io_verdict_explain(sched, &exchange->verdict);
+    exchange->next = conclude;
+}
+
+static stage_fn begin_round;
+
+static void end_round(struct sched *sched, struct exchange *exchange)
+{
+    struct io_access *access = exchange->access;
+    access_chunk(exchange, IO_WRITE);
+    if (exchange->staged && access->direction == IO_READ && !access->failure.error) {
+        struct convertor device = convertor_slice(&access->data, access->moved, exchange->window.size);
+        io_failure_note(&access->failure, opal_cuda_error(convertor_copy(&exchange->window, &device)));
+    }
+    access->moved += access->failure.error ? 0 : exchange->window.size;
+    free(exchange->staged);
+    exchange->staged = NULL;
+    clear_shares(exchange->mine, exchange->aggregators);
+    clear_shares(exchange->theirs, client_count(exchange));
+    exchange->first_chunk += exchange->aggregators;
+    if (exchange->first_chunk * exchange->chunk < exchange->range.high) {
+        begin_round(sched, exchange);
+        return;
+    }
+    io_verdict_vote(sched, &exchange->verdict);
+    exchange->next = explain;
+}
+
+static void pass(struct sched *sched, coll_transfer_fn *transfer, int rank, struct convertor data)
+{
+    struct sched_team team = sched_local_team(sched->comm);
+    if (data.size > 0)
+        transfer(sched, &team, rank, &data);
+}
+
+static void pass_data(struct sched *sched, struct exchange *exchange)
+{
+    bool writing = exchange->access->direction == IO_WRITE;
+    access_chunk(exchange, IO_READ);
+    for (int rank = 0; rank < client_count(exchange); rank++)
+        pass(sched, writing ? sched_recv : sched_send, rank,
+             share_in(exchange, &exchange->theirs[rank], exchange->image));
+    size_t start = 0;
+    for (int index = 0; index < exchange->aggregators; index++) {
+        size_t size = (size_t)exchange->mine[index].size;
+        pass(sched, writing ? sched_send : sched_recv, aggregator_rank(exchange, index),
+             convertor_slice(&exchange->window, start, size));
+        start += size;
+    }
+    exchange->next = end_round;
+}
+
+static struct convertor runs_of(const struct datatype *share)
+{
+    return convertor_of_bytes(share->runs, share->run_count * sizeof *share->runs);
+}
+
+static void pass_runs(struct sched *sched, struct exchange *exchange)
+{
+    for (int rank = 0; rank < client_count(exchange); rank++) {
+        struct datatype *share = &exchange->theirs[rank];
+        share->runs = share->run_count ? opal_resize(NULL, share->run_count, sizeof *share->runs) : NULL;
+        pass(sched, sched_recv, rank, runs_of(share));
+    }
+    for (int index = 0; index < exchange->aggregators; index++)
+        pass(sched, sched_send, aggregator_rank(exchange, index), runs_of(&exchange->mine[index]));
+    exchange->next = pass_data;
+}
+
+static void begin_round(struct sched *sched, struct exchange *exchange)
+{
+    struct io_access *access = exchange->access;
+    if (!exchange->alone && !access->failure.error)
+        io_failure_note(&access->failure, cut_shares(exchange));
+    if (access->failure.error)
+        clear_shares(exchange->mine, exchange->aggregators);
+    for (int rank = 0; rank < client_count(exchange); rank++)
+        if (meets(exchange, rank, exchange->index))
+            pass(sched, sched_recv, rank,
+                 convertor_of_bytes(&exchange->theirs[rank], sizeof(struct datatype)));
+    for (int index = 0; index < exchange->aggregators; index++)
+        if (meets(exchange, exchange->team.rank, index))
+            pass(sched, sched_send, aggregator_rank(exchange, index),
+                 convertor_of_bytes(&exchange->mine[index], sizeof(struct datatype)));
+    exchange->next = pass_runs;
+}
+
+/* Also finds the range that all ranks cover together. */
+static bool should_aggregate(struct exchange *exchange)
+{
+    const struct io_hints *hints = &exchange->summaries[0].hints;
+    struct datatype_range *range = &exchange->range;
+    __int128 bytes = 0, blocks = 0, spans = 0;
+    *range = (struct datatype_range){IO_OFFSET_LIMIT, 0};
+    for (int rank = 0; rank < exchange->team.size; rank++) {
+        const struct io_survey *survey = &exchange->summaries[rank].survey;
+        if (survey->bytes == 0)
+            continue;
+        *range =
+            (struct datatype_range){OPAL_MIN(range->low, survey->low), OPAL_MAX(range->high, survey->high)};
+        bytes += survey->bytes;
+        blocks += survey->blocks;
+        spans += survey->high - survey->low;
+    }
+    int64_t span = range->high - range->low;
+    return hints->buffering && spans > span && bytes < blocks * hints->small_block &&
+           bytes * SPARSEST >= span;
+}
+
+/* Readers do not exclude each other, so a short read is shared out too: two ranks read 512 KiB in 47 us
+ * instead of 84 (AMD EPYC). */
+static int64_t choose_chunk(const struct exchange *exchange)
+{
+    int64_t chunk = exchange->summaries[0].hints.chunk;
+    int64_t share = (exchange->range.high - exchange->range.low) / exchange->aggregators;
+    while (exchange->access->direction == IO_READ && chunk / 2 >= OPAL_MAX(share, SMALLEST_SHARED_READ))
+        chunk /= 2;
+    return chunk;
+}
+
+static void *zeroed_scratch(struct sched *sched, size_t size)
+{
+    return memset(sched_scratch(sched, size), 0, size);
+}
+
+/* Shortens a read to what the file holds, now that every rank has finished its earlier writes. */
+static void cut_at_end(struct io_access *access)
+{
+    MPI_Offset size;
+    io_failure_note(&access->failure, io_system_size(access->file, &size));
+    access->region.size = access->data.size = io_region_before(&access->region, size);
+}
+
+static void plan(struct sched *sched, struct exchange *exchange)
+{
+    struct io_access *access = exchange->access;
+    bool aggregates = should_aggregate(exchange);
+    if (exchange->alone || !aggregates)
+        io_failure_note(&access->failure, io_move_alone(access));
+    if (!aggregates) {
+        exchange->next = NULL;
+        return;
+    }
+    if (access->direction == IO_READ && !exchange->alone)
+        cut_at_end(access);
+    io_aggregated_accesses.value++;
+    exchange->aggregators = exchange->summaries[0].hints.aggregators;
+    exchange->chunk = choose_chunk(exchange);
+    exchange->nodes = coll_nodes_of(sched, &exchange->team);
+    exchange->first_chunk =
+        exchange->range.low / exchange->chunk / exchange->aggregators * exchange->aggregators;
+    exchange->mine = zeroed_scratch(sched, (size_t)exchange->aggregators * sizeof *exchange->mine);
+    for (int index = 0; index < exchange->aggregators; index++)
+        if (aggregator_rank(exchange, index) == exchange->team.rank)
+            exchange->index = index;
+    if (exchange->index >= 0) {
+        size_t size = (size_t)OPAL_MIN(exchange->chunk, exchange->range.high - exchange->range.low);
+        exchange->theirs = zeroed_scratch(sched, (size_t)exchange->team.size * sizeof *exchange->theirs);
+        exchange->image = sched_scratch(sched, size);
+        exchange->covered = sched_scratch(sched, (size / 64 + 1) * sizeof *exchange->covered);
+    }
+    begin_round(sched, exchange);
+}
+
+static bool run_stage(struct sched *sched, void *argument)
+{
+    struct exchange *exchange = argument;
+    struct io_access *access = exchange->access;
+    exchange->next(sched, exchange);
+    if (exchange->next)
+        return true;
+    if (sched->error)
+        io_failure_note(&access->failure, OPAL_ERROR(sched->error, "%s", sched->error_text));
+    struct io_file *file = access->file;
+    io_access_finish(access);
+    file->running--;
+    opal_wake_threads();
+    return false;
+}
+
+void io_move_together(struct io_access *access, enum sched_mode mode)
+{
+    struct io_file *file = access->file;
+    struct sched sched;
+    sched_begin(&sched, file->owner.comm, mode);
+    struct exchange *exchange = sched_scratch(&sched, sizeof *exchange);
+    *exchange = (struct exchange){access, plan, sched_local_team(sched.comm), .index = -1};
+    file->running++;
+
+    /* In atomic mode each rank's access must be a unit, which chunks would cut. */
+    struct io_survey survey = io_region_survey(&access->region);
+    exchange->alone = file->atomic || !survey.ascending;
+    if (exchange->alone)
+        survey = (struct io_survey){0};
+
+    size_t size = (size_t)exchange->team.size * sizeof *exchange->summaries;
+    exchange->summaries = sched_scratch(&sched, size);
+    exchange->summaries[exchange->team.rank] = (struct summary){survey, file->hints};
+    struct convertor all = convertor_of_bytes(exchange->summaries, size);
+    coll_allgather(&sched, &exchange->team, &all);
+    access->schedule = sched_end_in_stages(&sched, run_stage, exchange);
+}

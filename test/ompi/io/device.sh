@@ -1,0 +1,6 @@
+#!/bin/bash
+# Files and device buffers.
+source "$TERN_SOURCE/test/cuda/programs/driver.sh"
+
+build_program device "${cuda[@]}"
+mpirun -n 2 --mca io_buffer_size 100K ./device
