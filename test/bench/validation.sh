@@ -16,17 +16,20 @@ check_equal "$(passes 2 put:100 put_dynamic:100 fetch_add fetch_add_dynamic)" 4
 check_equal "$(passes 4 mbw_mr:100)" 1
 for ranks in 1 3; do
     check_equal "$(passes $ranks -m 8:65536 "${collectives[@]}")" $((6 * 14))
+    check_equal "$(passes $ranks file_write:24 file_read:4800)" 2
 done
 
 # The installed sources, with a profiling layer that spoils the data.
 build_program corrupt "$TERN_PREFIX"/share/tern/bench/*.c
-for workload in "${pairs[@]}" matching "${collectives[@]}"; do
+for workload in "${pairs[@]}" matching "${collectives[@]}" file_read; do
     check_fails "validation failed: $workload of 24 bytes left 1 wrong values on rank 1" \
         mpirun -n 2 ./corrupt "${quick[@]}" "$workload:24"
 done
 for workload in put:24 fetch_add; do
     check_fails "validation failed: ${workload%:*} of" mpirun -n 2 ./corrupt "${quick[@]}" "$workload"
 done
+check_fails "validation failed: file_write of 24 bytes left 1 wrong values on rank 1" \
+    mpirun -n 2 -x CORRUPT_WRITES=1 ./corrupt "${quick[@]}" file_write:24
 # Each datatype: a byte that travels, then one in a gap.
 for case in vector:32 vector:8 halo:15 halo:16 struct:47 struct:32; do
     check_fails "validation failed: ${case%:*} of" \

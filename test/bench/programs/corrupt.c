@@ -81,7 +81,8 @@ int MPI_Reduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datat
 
 int MPI_Bcast(void *buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm)
 {
-    return spoil(end_of(buffer, count, datatype), PMPI_Bcast(buffer, count, datatype, root, comm));
+    int result = PMPI_Bcast(buffer, count, datatype, root, comm);
+    return count == TESTED_SIZE ? spoil(end_of(buffer, count, datatype), result) : result;
 }
 
 int MPI_Allgather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf, int recvcount,
@@ -112,4 +113,20 @@ int MPI_Fetch_and_op(const void *origin_addr, void *result_addr, MPI_Datatype da
 {
     (void)op;
     return PMPI_Fetch_and_op(origin_addr, result_addr, datatype, target_rank, target_disp, MPI_NO_OP, win);
+}
+
+int MPI_File_read_at_all(MPI_File fh, MPI_Offset offset, void *buf, int count, MPI_Datatype datatype,
+                         MPI_Status *status)
+{
+    return spoil(end_of(buf, count, datatype),
+                 PMPI_File_read_at_all(fh, offset, buf, count, datatype, status));
+}
+
+/* Spoils the buffer for the time of the call. */
+int MPI_File_write_at_all(MPI_File fh, MPI_Offset offset, const void *buf, int count, MPI_Datatype datatype,
+                          MPI_Status *status)
+{
+    unsigned char *end = getenv("CORRUPT_WRITES") ? end_of((void *)buf, count, datatype) : NULL;
+    spoil(end, 0);
+    return spoil(end, PMPI_File_write_at_all(fh, offset, buf, count, datatype, status));
 }
