@@ -9,6 +9,7 @@ libopal_la_SOURCES += \
 	opal/event.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
+	opal/memcheck.c \
 	opal/names.c opal/names.h \
 	opal/outsider.c opal/outsider.h \
 	opal/param.c opal/param.h \
@@ -25,3 +26,5 @@ libtern_la_SOURCES += opal/cuda.c opal/cuda_driver.h opal/cuda_ipc.c opal/cuda_j
 else
 libtern_la_SOURCES += opal/cuda_absent.c
 endif
+
+dist_pkgdata_DATA = opal/pmix.lsan.supp opal/pmix.valgrind.supp

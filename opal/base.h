@@ -43,5 +43,8 @@ OPAL_EXPORT OPAL_PRINTF(1, 2) char *opal_format(const char *format, ...);
 /* FNV-1a, for names that nobody chooses in order to collide. `before` is 0, or the hash to continue. */
 OPAL_EXPORT uint64_t opal_hash(uint64_t before, const void *bytes, size_t size);
 
+/* Tells Valgrind that another process or a device has written these bytes, or will. */
+OPAL_EXPORT void opal_mark_written(const void *bytes, size_t size);
+
 /* Nanoseconds on the monotonic clock. */
 OPAL_EXPORT uint64_t opal_now(void);

@@ -229,6 +229,7 @@ static void add_share(struct pml_request *request, struct share share)
         request->moved = 0;
         tell_sender(request, WIRE_PULL);
     } else {
+        opal_mark_written(request->data.base, request->moved);
         tell_sender(request, WIRE_FINISH);
         pml_transfer_finish(request);
     }

@@ -14,6 +14,7 @@ void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct
     /* What an adapter writes into a device is not visible there until its owner flushes it. */
     if (span->device)
         return;
+    opal_mark_written(base, size);
     opal_mappable_locate(base, size, &span->segment, &span->offset);
     if (!win->rdma)
         return;

@@ -296,8 +296,8 @@ static bool serve(void)
         worked = true;
     OPAL_LIST_EACH (link, &origins_with_queues) {
         struct osc_origin *origin = OPAL_CONTAINER_OF(link, struct osc_origin, link);
-        while (!opal_list_empty(&origin->queue)) {
-            struct command *head = OPAL_CONTAINER_OF(origin->queue.next, struct command, link);
+        OPAL_LIST_EACH (queued, &origin->queue) {
+            struct command *head = OPAL_CONTAINER_OF(queued, struct command, link);
             if (!run(head)) {
                 awaits_lock |= asks_for_lock(head);
                 break;

@@ -115,7 +115,8 @@ static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, 
 {
     if (!has_data) {
         win->base = recipe->base;
-        if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE || win->flavor == MPI_WIN_FLAVOR_SHARED) {
+        if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE ||
+            (win->flavor == MPI_WIN_FLAVOR_SHARED && recipe->size)) {
             OPAL_TRY(ompi_alloc_mem(recipe->size, recipe->info, &win->allocation));
             win->base = memset(win->allocation, 0, recipe->for_counter ? (size_t)recipe->size : 0);
         }
@@ -247,7 +248,8 @@ static int win_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_
         OPAL_TRY(ompi_check_pointer("baseptr", base));
     OPAL_TRY(osc_check_memory(base, size));
     OPAL_TRY(osc_check_unit(unit));
-    OPAL_TRY(osc_win_create(comm, &(struct osc_recipe){flavor, base, size, unit, info, false}, &win));
+    OPAL_TRY(osc_win_create(
+        comm, &(struct osc_recipe){flavor, allocates ? NULL : base, size, unit, info, false}, &win));
     if (allocates)
         memcpy(base, &win->base, sizeof win->base);
     *handle = (MPI_Win)win;

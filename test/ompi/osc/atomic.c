@@ -55,7 +55,7 @@ static void *add_in_every_way(void *sum_of_tickets)
 static void no_update_is_lost(void)
 {
     int64_t tickets[2] = {0}, calls = (int64_t)ranks * threads * ROUNDS;
-    pthread_t helper;
+    pthread_t helper = pthread_self();
     MPI_Win_lock_all(0, window.win);
     if (threads > 1)
         CHECK_EQUAL(pthread_create(&helper, NULL, add_in_every_way, &tickets[1]), 0);

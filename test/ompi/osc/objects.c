@@ -116,7 +116,9 @@ static void shared_memory_is_shared(bool apart)
     MPI_Info_set(info, "alloc_shared_noncontig", apart ? "true" : "false");
     MPI_Win_allocate_shared_c(3 * (MPI_Aint)member, member + 1, info, node, &own, &win);
     MPI_Info_free(&info);
-    memset(own, member, 3 * (size_t)member);
+    CHECK(member || !own == apart);
+    if (member)
+        memset(own, member, 3 * (size_t)member);
     MPI_Win_fence(0, win);
     for (int other = 1; other < members; other++) {
         MPI_Win_shared_query(win, other, &size, &unit, &theirs);

@@ -58,6 +58,7 @@ static inline struct window window_make(enum kind kind, size_t size)
         MPI_Alloc_mem((MPI_Aint)size, MPI_INFO_NULL, &window.host);
     else
         window.memory = mirror_create(window.host = malloc(size), size);
+    CHECK(window.host);
     window.memory = window.memory ?: window.host;
     memset(window.host, 0, size);
     mirror_write(window.memory, window.host, size);
