@@ -243,6 +243,17 @@ void opal_wait_idle(struct opal_wait *wait, opal_describe_fn *describe, const vo
         yield_or_sleep(wait, describe, subject);
 }
 
+bool opal_wait_poll(struct opal_wait *wait)
+{
+    bool busy = opal_progress();
+    uint64_t now = opal_now();
+    if (busy || !wait->idle_since)
+        wait->idle_since = now;
+    else if (opal_long_wait_hook)
+        opal_long_wait_hook(wait, now, NULL, NULL);
+    return busy;
+}
+
 void opal_doorbell_move(opal_doorbell *place)
 {
     opal_own_doorbell = place ? place : &private_doorbell;

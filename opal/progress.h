@@ -95,6 +95,9 @@ static inline void opal_wait_step(struct opal_wait *wait)
     opal_wait_step_for(wait, NULL, NULL);
 }
 
+/* In place of a step, for a wait that sleeps in a system call of its own. Returns what opal_progress does. */
+bool opal_wait_poll(struct opal_wait *wait);
+
 /* If set, it is called in each step of a wait that has come to sleeping, after a fruitless poll of all
  * pollers. It returns true to have the next poll come without a sleep. */
 extern bool (*opal_long_wait_hook)(const struct opal_wait *wait, uint64_t now, opal_describe_fn *describe,

@@ -38,9 +38,9 @@ struct port {
 
 static struct opal_list ports = OPAL_LIST_INIT(ports);
 
-static void pause_for(struct pollfd *sockets, size_t count)
+static void pause_for(struct opal_wait *wait, struct pollfd *sockets, size_t count)
 {
-    bool busy = opal_progress();
+    bool busy = opal_wait_poll(wait);
     opal_unlock();
     poll(sockets, count, busy ? 0 : PAUSE_MS);
     opal_lock();
@@ -49,7 +49,7 @@ static void pause_for(struct pollfd *sockets, size_t count)
 int tcp_socket_swap(int socket, const void *ours, size_t our_size, void *theirs, size_t their_size)
 {
     size_t sent = 0, received = 0;
-    for (;;) {
+    for (struct opal_wait wait = {0};;) {
         ssize_t size = sent < our_size ? send(socket, (const char *)ours + sent, our_size - sent,
                                               MSG_DONTWAIT | MSG_NOSIGNAL)
                                        : 0;
@@ -66,7 +66,7 @@ int tcp_socket_swap(int socket, const void *ours, size_t our_size, void *theirs,
         short awaited = (short)((sent < our_size ? POLLOUT : 0) | (received < their_size ? POLLIN : 0));
         if (!awaited)
             return MPI_SUCCESS;
-        pause_for(&(struct pollfd){.fd = socket, .events = awaited}, 1);
+        pause_for(&wait, &(struct pollfd){.fd = socket, .events = awaited}, 1);
     }
     return OPAL_ERROR(MPI_ERR_OTHER, "lost the connection with the other group: %s", strerror(errno));
 }
@@ -210,7 +210,7 @@ static int find_genuine(struct port *port, struct tcp_greeting *welcome)
     return -1;
 }
 
-static void await_callers(const struct port *port)
+static void await_callers(struct opal_wait *wait, const struct port *port)
 {
     struct pollfd sockets[TCP_MAX_ADDRESSES + MAX_CALLERS];
     size_t count = 0;
@@ -218,13 +218,13 @@ static void await_callers(const struct port *port)
         sockets[count++] = (struct pollfd){.fd = port->listeners[i], .events = POLLIN};
     for (size_t i = 0; i < port->caller_count; i++)
         sockets[count++] = (struct pollfd){.fd = port->callers[i].socket, .events = POLLIN};
-    pause_for(sockets, count);
+    pause_for(wait, sockets, count);
 }
 
 /* The port is looked up anew after each wait, in which another thread may have closed it. */
 int tcp_port_accept(const char *name, int (*check)(void *context), void *context, int *socket)
 {
-    for (;;) {
+    for (struct opal_wait wait = {0};;) {
         struct port *port;
         struct tcp_greeting welcome;
         OPAL_TRY(find_port(name, &port));
@@ -232,7 +232,7 @@ int tcp_port_accept(const char *name, int (*check)(void *context), void *context
         int caller = find_genuine(port, &welcome);
         if (caller < 0) {
             OPAL_TRY(check ? check(context) : MPI_SUCCESS);
-            await_callers(port);
+            await_callers(&wait, port);
             continue;
         }
         send_promptly(caller);
@@ -333,11 +333,12 @@ static int advance_line(struct dial *dial, uint32_t index)
 static int await_welcome(struct dial *dial, double seconds, int *socket)
 {
     uint64_t start = opal_now();
+    struct opal_wait wait = {0};
     for (bool trying = true; trying;) {
         if ((double)(opal_now() - start) > seconds * TCP_SECOND)
             return OPAL_ERROR(MPI_ERR_PORT, "nobody accepted at the port on %s within %g s", dial->host,
                               seconds);
-        pause_for(dial->sockets, dial->candidates.count);
+        pause_for(&wait, dial->sockets, dial->candidates.count);
         trying = false;
         for (uint32_t i = 0; i < dial->candidates.count; i++) {
             int error = dial->sockets[i].revents ? advance_line(dial, i) : EAGAIN;
