@@ -11,6 +11,7 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-plt -fno-tree-slp-vecto
 bin_PROGRAMS =
 bin_SCRIPTS =
 check_PROGRAMS =
+pkglib_LTLIBRARIES =
 CLEANFILES =
 EXTRA_DIST = LICENSE docs examples contrib
 include_HEADERS = ompi/include/mpi.h

@@ -17,6 +17,14 @@ PKG_CHECK_MODULES([PMIX], [pmix >= 4.1])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check="no (the unit tests need it)"])
 
+# rdma-core 35 brought ibv_is_fork_initialized.
+AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs],
+  [leave out InfiniBand and RoCE (default: build them if libibverbs is found)])], [], [with_verbs=check])
+verbs=
+AS_IF([test "$with_verbs" != no], [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.13], [verbs=" verbs"],
+  [AS_IF([test "$with_verbs" != check], [AC_MSG_ERROR([--with-verbs: $VERBS_PKG_ERRORS])])])])
+AM_CONDITIONAL([HAVE_VERBS], [test -n "$verbs"])
+
 # Only the header is needed: the driver is loaded at run time.
 AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
   [accept device buffers, using DIR/include/cuda.h (default: if it is found)])], [], [with_cuda=check])
@@ -51,6 +59,6 @@ Tern $PACKAGE_VERSION
   hwloc       $($PKG_CONFIG --modversion hwloc)
   CUDA        $cuda_header
   Check       $have_check
-  Transports  self sm tcp
+  Transports  self sm tcp$verbs
 
 SUMMARY

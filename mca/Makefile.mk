@@ -15,11 +15,29 @@ libtern_la_SOURCES += \
 	mca/pml/match.c mca/pml/match.h \
 	mca/pml/peer.c mca/pml/peer.h \
 	mca/pml/pml.h \
+	mca/pml/rdma.c \
 	mca/pml/recv.c \
 	mca/pml/rendezvous.c \
 	mca/pml/send.c \
 	mca/pml/staged.c \
 	mca/pml/wire.h
+
+if HAVE_VERBS
+pkglib_LTLIBRARIES += btl_verbs.la
+endif
+btl_verbs_la_SOURCES = \
+	mca/btl/verbs/access.c \
+	mca/btl/verbs/device.c \
+	mca/btl/verbs/link.c \
+	mca/btl/verbs/mailbox.c \
+	mca/btl/verbs/port.c mca/btl/verbs/port.h \
+	mca/btl/verbs/service.c \
+	mca/btl/verbs/verbs.c mca/btl/verbs/verbs.h
+btl_verbs_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
+btl_verbs_la_LIBADD = $(VERBS_LIBS)
+btl_verbs_la_DEPENDENCIES = libmpi_abi.la
+# The library is named past libtool, which would link the plug-in again when installing it.
+btl_verbs_la_LDFLAGS = -module -avoid-version -Wl,--no-as-needed,$(builddir)/.libs/libmpi_abi.so,--as-needed
 
 # What a transport needs in order to be built as a plug-in.
 nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h opal/base.h opal/component.h opal/counter.h \

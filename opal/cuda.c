@@ -156,7 +156,12 @@ uint64_t cuda_buffer_id(CUdeviceptr address)
     return CUDA_CALL(cuPointerGetAttributes, 1, &wanted, (void *[]){&id}, address) ? 0 : id;
 }
 
-uint64_t opal_cuda_buffer_id(const void *address)
+uint64_t opal_cuda_pinnable_id(const void *address)
 {
-    return opal_cuda_loaded ? cuda_buffer_id((uintptr_t)address) : 0;
+    unsigned managed = 0;
+    CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_IS_MANAGED;
+    if (!opal_cuda_loaded ||
+        CUDA_CALL(cuPointerGetAttributes, 1, &wanted, (void *[]){&managed}, (uintptr_t)address) || managed)
+        return 0;
+    return cuda_buffer_id((uintptr_t)address);
 }

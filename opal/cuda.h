@@ -39,8 +39,9 @@ void opal_cuda_init(void);
 void opal_cuda_finalize(void);
 /* Only if the driver is loaded. Managed memory counts as a device's. */
 opal_cuda_place opal_cuda_classify(const void *address);
-/* Names the allocation at an address, and never another. 0 if there is none, or no driver. */
-uint64_t opal_cuda_buffer_id(const void *address);
+/* Names the allocation at an address, and never another. 0 if there is none, or it is managed and may move.
+ */
+uint64_t opal_cuda_pinnable_id(const void *address);
 
 /* ---- Jobs ---- */
 

@@ -19,7 +19,7 @@ int opal_cuda_describe(opal_cuda_fault fault)
     return OPAL_ERROR(MPI_ERR_OTHER, "another rank could not give its data, because its CUDA driver failed");
 }
 
-uint64_t opal_cuda_buffer_id(const void *address)
+uint64_t opal_cuda_pinnable_id(const void *address)
 {
     return 0;
 }

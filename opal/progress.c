@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -266,4 +267,22 @@ void opal_doorbell_wake(opal_doorbell *doorbell)
     if (atomic_compare_exchange_strong_explicit(doorbell, &armed, armed + 1, memory_order_seq_cst,
                                                 memory_order_relaxed))
         syscall(SYS_futex, doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void opal_wake(void)
+{
+    opal_doorbell_ring(opal_own_doorbell);
+}
+
+int opal_thread_start(const char *name, void *(*run)(void *), pthread_t *thread)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(error));
+    pthread_setname_np(*thread, name);
+    return MPI_SUCCESS;
 }

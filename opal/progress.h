@@ -11,6 +11,7 @@
 
 #include "opal/list.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 OPAL_INTERNAL extern bool opal_threaded;
@@ -120,6 +121,11 @@ static inline void opal_doorbell_ring(opal_doorbell *doorbell)
     if (OPAL_UNLIKELY(atomic_load_explicit(doorbell, memory_order_relaxed) & 1))
         opal_doorbell_wake(doorbell);
 }
+
+/* Rings this process's doorbell. Any thread may call it, without the lock. */
+OPAL_EXPORT void opal_wake(void);
+/* Starts a thread of the library's own, which takes none of the program's signals. */
+OPAL_EXPORT int opal_thread_start(const char *name, void *(*run)(void *), pthread_t *thread);
 
 /* Call after changing anything that another thread of this process may be waiting for. */
 static inline void opal_wake_threads(void)

@@ -196,7 +196,7 @@ static bool can_be_kept(const struct opal_region *region)
 {
     if (region->cache->keeps_nothing || !region->writable)
         return false;
-    return region->device ? region->buffer_id != 0 : region->on_demand || opal_unmaps_watch(span_of(region));
+    return region->device || region->on_demand || opal_unmaps_watch(span_of(region));
 }
 
 static int make(const struct opal_region *wanted, struct opal_region **made)
@@ -206,7 +206,8 @@ static int make(const struct opal_region *wanted, struct opal_region **made)
     *region = *wanted;
     region->writable = true;
     int error = pin_evicting(region);
-    if (error && error != ENOMEM && !wanted->writable) {
+    /* Before Linux 6.2 a read-only pin may succeed on the blank pages that reserve a device's addresses. */
+    if (error && error != ENOMEM && !wanted->writable && !wanted->device) {
         *region = *wanted;
         error = pin_evicting(region);
     }
@@ -232,7 +233,7 @@ static struct opal_region *find_current(const struct opal_region *wanted, size_t
     struct opal_span pages = span_of(wanted);
     struct opal_region *region = find(wanted->cache, pages, holding);
     /* Unlike its address, a device allocation's id is never used again. */
-    bool current = region && region->device == wanted->device && region->buffer_id == wanted->buffer_id &&
+    bool current = region && region->buffer_id == wanted->buffer_id &&
                    (region->device || region->on_demand ||
                     opal_unmaps_settled((struct opal_span){pages.start, pages.start + page}));
     uintptr_t checked = current ? (uintptr_t)region : 0;
@@ -257,10 +258,13 @@ int opal_rcache_acquire(struct opal_rcache *cache, const void *base, size_t size
                                  .size = opal_round_up(offset + size, page),
                                  .writable = writable,
                                  .device = device,
-                                 .buffer_id = device ? opal_cuda_buffer_id(base) : 0,
+                                 .buffer_id = device ? opal_cuda_pinnable_id(base) : 0,
                                  .cache = cache};
     if (wanted.size < size || span_of(&wanted).end < span_of(&wanted).start)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot register %zu bytes at %p: no such memory", size, base);
+    if (device && !wanted.buffer_id)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot register %zu bytes at %p: the CUDA driver may move them",
+                          size, base);
     struct opal_region *found = find_current(&wanted, page);
     if (!found)
         return make(&wanted, region);

@@ -9,14 +9,13 @@
 #include "opal/unmaps.h"
 
 #include "opal/mappable.h"
+#include "opal/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -76,20 +75,12 @@ static bool start(void)
     if (events < 0)
         return false;
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), own = (uintptr_t)&events & -page;
-    bool started =
-        ioctl(events, UFFDIO_API, &api) == 0 && probe((struct opal_span){own, own + page}) == ENOENT;
-    /* The program's signals are for the program's threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    started = started && pthread_create(&thread, NULL, read_events, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!started) {
+    if (ioctl(events, UFFDIO_API, &api) != 0 || probe((struct opal_span){own, own + page}) != ENOENT ||
+        opal_thread_start("tern-unmaps", read_events, &thread) != MPI_SUCCESS) {
         close(events);
         return false;
     }
-    pthread_setname_np(thread, "tern-unmaps");
     pthread_detach(thread);
     return true;
 }

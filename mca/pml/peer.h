@@ -82,6 +82,8 @@ bool pml_staged_may_be_eager(const struct pml_request *request);
  * from `moved` on; the second the payload of an offer, if there is to be one. */
 bool pml_staged_read(struct pml_request *request, struct convertor *window);
 bool pml_staged_share(struct pml_request *request, struct opal_cuda_share *share, size_t *share_size);
+/* Whether the application's earlier work on the buffer has finished. False too after a fault. */
+bool pml_staged_settled(struct pml_request *request);
 /* Frees the pipeline, if there is one. */
 void pml_staged_close(struct pml_request *request);
 
@@ -109,6 +111,15 @@ static inline void pml_data_finish(struct pml_request *request)
         pml_request_finish(request);
 }
 
+/* ---- rdma.c ---- */
+
+/* Gives the payload of an offer, if the buffer can be registered. False as for pml_staged_share. */
+bool pml_rdma_expose(struct pml_request *request, struct wire_region *region, size_t *region_size);
+/* Carries out a matched receive from an offer's payload, unless its buffer cannot be registered. */
+bool pml_rdma_accept(struct pml_request *request, const void *payload);
+void pml_rdma_release(struct pml_request *request);
+void pml_rdma_drop(void);
+
 /* ---- send.c ---- */
 
 /* Sends a packet with no payload, now or when there is room. */
@@ -129,8 +140,10 @@ void pml_offer_make(struct pml_request *request, struct wire_message *offer);
 /* Whether the sender has not cancelled the offer; and the same, but making sure that it never will. */
 bool pml_offer_stands(const struct pml_peer *peer, const struct wire_message *offer);
 bool pml_offer_take(const struct pml_peer *peer, const struct wire_message *offer);
-/* Moves the data of a taken offer into a matched receive. `share` is its payload, or NULL. */
-void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *share);
+/* Moves the data of a taken offer into a matched receive. */
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *payload,
+                      size_t payload_size);
+bool pml_is_worth_rdma(size_t size);
 void pml_offer_cancel(struct pml_request *request);
 /* Handles PULL, DATA, HELP, HELPED, LOST, FINISH and CANCELLED. */
 void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,

@@ -67,6 +67,7 @@ struct pml_request {
     uint32_t id, remote_id;    /* of a rendezvous, here and at the peer */
     uint32_t generation;       /* of a rendezvous's shared word, or 0 if it has none */
     struct pipeline *pipeline; /* of a buffer that needs staging, while its data moves */
+    struct pml_rdma *rdma;     /* of a rendezvous, while its buffer is registered */
 };
 
 /* A message that has arrived and that no receive has taken. */

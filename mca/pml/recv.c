@@ -65,7 +65,7 @@ static void receive(struct pml_request *request, struct pml_peer *peer, const st
 {
     bind_to_message(request, peer, header->envelope, header->size);
     if (header->type == WIRE_OFFER) {
-        pml_offer_accept(request, header, size ? bytes : NULL);
+        pml_offer_accept(request, header, bytes, size);
     } else if (OPAL_UNLIKELY(header->type == WIRE_SPOILED)) {
         request->fault = opal_cuda_remote_fault(header->send_id);
         pml_request_finish(request);
@@ -214,7 +214,8 @@ static void on_envelope(struct pml_peer *peer, const struct wire_message *header
     if (peer->filling_request || peer->filling_message)
         pml_protocol_error(peer, "a message inside another");
     bool fits = header->type == WIRE_EAGER ? size <= header->size && header->size <= PML_LARGEST_EAGER
-                                           : size == 0 || size == sizeof(struct opal_cuda_share);
+                                           : size == 0 || size == sizeof(struct opal_cuda_share) ||
+                                                 size == sizeof(struct wire_region);
     if (header->envelope.source < 0 || header->envelope.tag < 0 || !fits)
         pml_protocol_error(peer, "an impossible envelope");
     struct pml_request *request = match_find_posted(&header->envelope);

@@ -16,6 +16,7 @@ static const char *const large_protocols[] = {"auto", "copy", "direct", NULL};
 OPAL_PARAM_CHOICE(
     pml_large_protocol, LARGE_AUTO, large_protocols,
     "How a matched message moves: copied through the transport, or by direct access to the peer's memory");
+OPAL_PARAM_SIZE(pml_rdma_from, 32 << 10, 1, INT64_C(1) << 50, "Smallest matched message that moves by RDMA");
 OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read from or wrote to a peer's buffer directly");
 OPAL_COUNTER(pml_in_place_bytes,
              "Bytes that a transport sent from the user's buffer to the receiver's, with no copy of ours");
@@ -89,6 +90,7 @@ void pml_transfer_finish(struct pml_request *request)
 {
     if (request->chosen)
         record_choice(request->peer, pml_accepted_size(request));
+    pml_rdma_release(request);
     transfers[request->id] = (struct transfer){.next_free = first_free};
     first_free = request->id;
     pml_data_finish(request);
@@ -104,6 +106,7 @@ void pml_transfers_each(pml_visit_fn *visit, const void *argument)
 void pml_transfers_drop(void)
 {
     pml_staged_drop();
+    pml_rdma_drop();
     free(transfers);
     transfers = NULL;
     transfer_capacity = first_free = 0;
@@ -287,11 +290,19 @@ static bool goes_directly(struct pml_request *request, const struct wire_message
     return opal_choice_second(&peer->protocol_choice);
 }
 
-void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *share)
+bool pml_is_worth_rdma(size_t size)
+{
+    return pml_large_protocol != LARGE_COPY &&
+           size >= (pml_large_protocol == LARGE_DIRECT ? 1 : pml_rdma_from);
+}
+
+void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *payload,
+                      size_t payload_size)
 {
     request->remote_id = offer->send_id;
-    if (share && request->data.needs_staging && pml_accepted_size(request) > 0 &&
-        pml_staged_import(request, share))
+    request->rdma = NULL;
+    if (payload_size == sizeof(struct opal_cuda_share) && request->data.needs_staging &&
+        pml_accepted_size(request) > 0 && pml_staged_import(request, payload))
         return;
     transfer_add(request);
     request->direct_failed = false;
@@ -299,13 +310,14 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
         add_share(request, (struct share){0});
     else if (goes_directly(request, offer))
         receive_directly(request, offer);
-    else
+    else if (payload_size != sizeof(struct wire_region) || !pml_rdma_accept(request, payload))
         tell_sender(request, WIRE_PULL);
 }
 
 static void send_pulled(struct pml_request *request, const struct wire_control *pull)
 {
     const struct pml_peer *peer = request->peer;
+    pml_rdma_release(request);
     request->state = PML_SENDING;
     request->remote_id = pull->recv_id;
     request->message_size = pull->size;
@@ -348,6 +360,8 @@ static struct pml_request *receive_of(const struct pml_peer *peer, const struct 
                                       size_t size)
 {
     struct pml_request *request = transfer_find(peer, header->recv_id, PML_RECEIVING);
+    if (request->rdma)
+        pml_protocol_error(peer, "data that was not asked for");
     size_t accepted = pml_accepted_size(request);
     if (size > accepted - request->moved || header->address > accepted - size)
         pml_protocol_error(peer, "data beyond the end of its message");

@@ -185,18 +185,20 @@ static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire
 static bool push_offer(struct pml_request *request)
 {
     const struct pml_peer *peer = request->peer;
-    struct opal_cuda_share share;
-    size_t share_size = 0;
-    if (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_share(request, &share, &share_size))
+    union wire_offer_payload payload;
+    size_t payload_size = 0;
+    if ((OPAL_UNLIKELY(request->data.needs_staging) &&
+         !pml_staged_share(request, &payload.share, &payload_size)) ||
+        (peer->btl->rdma && !payload_size && !pml_rdma_expose(request, &payload.region, &payload_size)))
         return request->fault && push_spoiled(request);
     struct btl_space space =
-        peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_message), share_size);
+        peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_message), payload_size);
     if (!space.header)
         return false;
-    if (OPAL_UNLIKELY(request->pipeline)) {
-        opal_copy(space.payload, &share, share_size);
+    if (payload_size)
+        opal_copy(space.payload, &payload, payload_size);
+    if (OPAL_UNLIKELY(request->pipeline))
         pml_staged_close(request);
-    }
     pml_offer_make(request, space.header);
     commit(peer);
     pml_rendezvous_sends.value++;
@@ -210,7 +212,8 @@ static bool push_send(struct pml_request *request)
     struct pml_peer *peer = request->peer;
     size_t size = request->message_size;
     if (request->state == PML_QUEUED) {
-        if (request->flags & PML_SYNCHRONOUS || size > pml_eager_max || !has_credit(peer, size) ||
+        if (request->rdma || request->flags & PML_SYNCHRONOUS || size > pml_eager_max ||
+            !has_credit(peer, size) ||
             (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_may_be_eager(request)))
             return push_offer(request);
         union wire_header header = {
@@ -234,6 +237,8 @@ void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key en
     request->cancelled = false;
     request->fault = 0;
     request->pipeline = NULL;
+    request->rdma = NULL;
+    request->direct_failed = false;
     request->flags = (uint8_t)flags;
     request->peer = peer;
     request->moved = 0;
@@ -362,6 +367,7 @@ void pml_cancel(struct pml_request *request)
     } else if (request->state == PML_QUEUED) {
         opal_list_remove(&request->entry.link);
         pml_staged_close(request);
+        pml_rdma_release(request);
         request->fault = 0;
     } else {
         return;

@@ -54,6 +54,11 @@ bool pml_staged_read(struct pml_request *request, struct convertor *window)
             not_ready(request));
 }
 
+bool pml_staged_settled(struct pml_request *request)
+{
+    return !request->fault && (pipeline_settled(pipeline_of(request)) || not_ready(request));
+}
+
 bool pml_staged_share(struct pml_request *request, struct opal_cuda_share *share, size_t *share_size)
 {
     opal_proc reader = request->peer->proc;
@@ -62,8 +67,8 @@ bool pml_staged_share(struct pml_request *request, struct opal_cuda_share *share
     if (!pipeline_is_shareable(&request->data) || !opal_proc_is_local(reader) ||
         request->peer->btl->fragment_size[BTL_ORDERED] < sizeof *share)
         return true;
-    if (!pipeline_settled(pipeline_of(request)))
-        return not_ready(request);
+    if (!pml_staged_settled(request))
+        return false;
     if (pipeline_export(request->pipeline, reader, share))
         *share_size = sizeof *share;
     return true;

@@ -4,11 +4,13 @@
  * Rendezvous by copy:                OFFER ->  <- PULL   DATA ->  DATA ->
  * Rendezvous by direct access:       OFFER ->  <- HELP   (get and put)  HELPED ->  <- FINISH
  * Rendezvous between devices:        OFFER ->            (copy)                   <- FINISH
+ * Rendezvous by RDMA:                OFFER ->            (read)                   <- FINISH
  * Cancelling an offer:               CANCEL ->           and, if it has no shared word,  <- CANCELLED
  *
  * HELP is sent only for messages worth sharing, and HELPED only if the sender took a share. If the
  * system refuses a get or a put, PULL takes the place of FINISH. An OFFER of device memory has a struct
- * opal_cuda_share as its payload, and a receiver that cannot use it answers PULL.
+ * opal_cuda_share as its payload, and one of registered memory a struct wire_region. A receiver that cannot
+ * use the payload answers PULL.
  *
  * A sender that cannot read its buffer says so: SPOILED takes the place of a whole message, and LOST
  * that of the remaining DATA. */
@@ -60,8 +62,19 @@ struct wire_control {
                          payload's offset */
 };
 
-static_assert(sizeof(struct wire_whole) == 16 && sizeof(struct wire_message) == 40 &&
-                  sizeof(struct wire_control) == 32,
+struct wire_region {
+    uint64_t address;
+    struct btl_key key;
+};
+
+/* Its size tells which it is. */
+union wire_offer_payload {
+    struct opal_cuda_share share;
+    struct wire_region region;
+};
+
+static_assert(sizeof(struct wire_region) == 40 && sizeof(struct wire_whole) == 16 &&
+                  sizeof(struct wire_message) == 40 && sizeof(struct wire_control) == 32,
               "the wire format is fixed");
 
 union wire_header {

@@ -162,13 +162,13 @@ START_TEST(what_cannot_be_watched_is_not_kept)
     sent(mmap(NULL, PAGE, READ_WRITE, MAP_PRIVATE, file, 0), 1);
     struct opal_region *region;
     char *base = map_at(NULL, 1, 0, 1);
-    ck_assert_int_eq(opal_rcache_acquire(&cache, base, 1, true, true, &region), MPI_SUCCESS); /* has no id */
-    opal_rcache_release(region);
+    ck_assert_int_eq(opal_rcache_acquire(&cache, base, 1, true, true, &region),
+                     MPI_ERR_OTHER); /* no device has it */
     read_only = true;
     sent(base, 1);
     ck_assert_int_eq(opal_rcache_acquire(&cache, base, 1, true, false, &region), MPI_ERR_OTHER);
     ck_assert_int_eq(opal_rcache_acquire(&cache, base, SIZE_MAX, false, false, &region), MPI_ERR_OTHER);
-    ck_assert_uint_eq(pins, 4);
+    ck_assert_uint_eq(pins, 3);
     ck_assert_uint_eq(pinned_pages, 0);
 }
 

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <linux/tcp.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -165,19 +164,11 @@ int tcp_service_start(void)
     wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (wakeup < 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an eventfd: %s", strerror(errno));
-    /* The program's signals are for the program's threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     running = true;
-    int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
+    int error = opal_thread_start("tern-tcp", serve, &thread);
+    if (error)
         running = false;
-        return OPAL_ERROR(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(error));
-    }
-    pthread_setname_np(thread, "tern-tcp");
-    return MPI_SUCCESS;
+    return error;
 }
 
 void tcp_service_stop(void)

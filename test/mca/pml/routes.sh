@@ -5,15 +5,15 @@ unset TERN_MCA_btl
 read -ra flags <<<"$TERN_CFLAGS"
 mpicc "${flags[@]}" "$TERN_SOURCE/examples/ring.c" -o ring
 
-# explain OPTION...: prints the report alone.
+# explain OPTION...: prints the report alone, less what it says of plug-ins, which depends on the build and the host.
 explain() {
-    { mpirun --explain "$@" ./ring >/dev/null; } 2>&1
+    { mpirun --explain "$@" ./ring >/dev/null; } 2>&1 | sed -E 's/; (verbs|ofi): [^;)]*//g'
 }
 
 check_equal "$(explain -n 6)" "tern: routes, and why other transports were passed over
   rank 0-5 to itself: self
   rank 0-5 within the node: sm (tcp: not needed in this job)"
-check_contains "$(explain -n 3 --mca btl ^sm)" 'rank 0-2 within the node: tcp (sm: excluded by parameter btl)'
+check_contains "$(explain -n 3 --mca btl ^sm,verbs)" 'rank 0-2 within the node: tcp (sm: excluded by parameter btl)'
 check_contains "$(TERN_MCA_explain=1 ./ring 2>&1)" 'rank 0 to itself: self'
 check_equal "$(mpirun -n 2 ./ring 2>&1 >/dev/null)" ''
 
@@ -23,7 +23,7 @@ check_contains "$report" "rank 0-1,3 within the node: sm (tcp: not needed in thi
   rank 2 within the node: sm (tcp: excluded by parameter btl)"
 
 check_fails 'no transport of rank' mpirun -n 2 --mca btl self ./ring
-check_fails '(sm: excluded by parameter btl; tcp: excluded by parameter btl)' mpirun -n 2 --mca btl self ./ring
+check_fails '(sm: excluded by parameter btl; tcp: excluded by parameter btl' mpirun -n 2 --mca btl self ./ring
 
 tcp=(mpirun -n 3 --mca btl 'self,tcp')
 check_contains "$("${tcp[@]}" --mca btl_tcp_if_include lo ./ring)" 'add up to 3'

@@ -1,0 +1,116 @@
+/* Each rail's UD queue pair, over which links are agreed. */
+#include "mca/btl/verbs/verbs.h"
+
+#include <errno.h>
+
+enum { INCOMING = 128, OUTGOING = 64, SLOTS = INCOMING + OUTGOING };
+
+struct slot {
+    struct ibv_grh header; /* which the device puts before every datagram */
+    struct verbs_datagram datagram;
+};
+
+/* A work request's wr_id is the index of its slot. */
+struct verbs_mailbox {
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+    struct ibv_mr *region;
+    struct ibv_ah *routes[OUTGOING]; /* of the sends that are under way */
+    struct slot slots[SLOTS];
+};
+
+static int post_receive(struct verbs_mailbox *box, size_t slot)
+{
+    struct ibv_sge piece = {(uintptr_t)&box->slots[slot], sizeof(struct slot), box->region->lkey};
+    struct ibv_recv_wr request = {.wr_id = slot, .sg_list = &piece, .num_sge = 1}, *refused;
+    return ibv_post_recv(box->qp, &request, &refused);
+}
+
+int verbs_mailbox_open(struct verbs_rail *rail, struct verbs_port *port)
+{
+    const struct verbs_device *device = rail->device;
+    struct verbs_mailbox *box = rail->mailbox = opal_alloc_zeroed(1, sizeof *box);
+    if (!(box->region = ibv_reg_mr(device->pd, box->slots, sizeof box->slots, IBV_ACCESS_LOCAL_WRITE)) ||
+        !(box->cq = ibv_create_cq(device->context, SLOTS, NULL, device->channel, 0)) ||
+        !(box->qp = ibv_create_qp(device->pd, &(struct ibv_qp_init_attr){.send_cq = box->cq,
+                                                                         .recv_cq = box->cq,
+                                                                         .cap = {OUTGOING, INCOMING, 1, 1, 0},
+                                                                         .qp_type = IBV_QPT_UD,
+                                                                         .sq_sig_all = true})))
+        return errno;
+    port->datagram_qp = box->qp->qp_num;
+    port->datagram_key = (uint32_t)opal_now() >> 1; /* keys with the top bit are privileged */
+    struct ibv_qp_attr first = {
+        .qp_state = IBV_QPS_INIT, .port_num = rail->number, .qkey = port->datagram_key};
+    int error = ibv_modify_qp(box->qp, &first, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    for (size_t slot = 0; !error && slot < INCOMING; slot++)
+        error = post_receive(box, slot);
+    error = error ?: ibv_modify_qp(box->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
+    return error
+               ?: ibv_modify_qp(box->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTS},
+                                IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+void verbs_mailbox_close(struct verbs_rail *rail)
+{
+    struct verbs_mailbox *box = rail->mailbox;
+    if (box->qp)
+        ibv_destroy_qp(box->qp);
+    for (size_t i = 0; i < OUTGOING; i++)
+        if (box->routes[i])
+            ibv_destroy_ah(box->routes[i]);
+    if (box->cq)
+        ibv_destroy_cq(box->cq);
+    if (box->region)
+        ibv_dereg_mr(box->region);
+    free(box);
+}
+
+static void end_send(struct verbs_mailbox *box, size_t index)
+{
+    ibv_destroy_ah(box->routes[index]);
+    box->routes[index] = NULL;
+}
+
+void verbs_mailbox_send(unsigned rail, const struct verbs_port *to, struct verbs_datagram datagram)
+{
+    struct verbs_mailbox *box = verbs.rails[rail].mailbox;
+    size_t index = 0;
+    while (index < OUTGOING && box->routes[index])
+        index++;
+    struct ibv_ah_attr route = verbs_rail_route(rail, to);
+    if (index == OUTGOING || !(box->routes[index] = ibv_create_ah(verbs.rails[rail].device->pd, &route)))
+        return;
+    datagram.from_secret = verbs.card.secret;
+    datagram.from = opal_job.rank;
+    datagram.from_rail = (uint8_t)rail;
+    datagram.from_port = verbs.card.ports[rail];
+    box->slots[INCOMING + index].datagram = datagram;
+    struct ibv_sge piece = {(uintptr_t)&box->slots[INCOMING + index].datagram, sizeof datagram,
+                            box->region->lkey};
+    struct ibv_send_wr request = {.wr_id = INCOMING + index,
+                                  .sg_list = &piece,
+                                  .num_sge = 1,
+                                  .opcode = IBV_WR_SEND,
+                                  .wr.ud = {box->routes[index], to->datagram_qp, to->datagram_key}},
+                       *refused;
+    if (ibv_post_send(box->qp, &request, &refused) != 0)
+        end_send(box, index);
+}
+
+void verbs_mailbox_read(unsigned rail, void (*take)(unsigned rail, const struct verbs_datagram *datagram))
+{
+    struct verbs_mailbox *box = verbs.rails[rail].mailbox;
+    ibv_req_notify_cq(box->cq, false);
+    for (struct ibv_wc completion; ibv_poll_cq(box->cq, 1, &completion) > 0;) {
+        if (completion.wr_id >= INCOMING) {
+            end_send(box, completion.wr_id - INCOMING);
+        } else if (completion.status == IBV_WC_SUCCESS) {
+            const struct verbs_datagram *datagram = &box->slots[completion.wr_id].datagram;
+            if (completion.byte_len == sizeof(struct slot) && datagram->to_secret == verbs.card.secret &&
+                datagram->from_rail < BTL_MAX_RAILS)
+                take(rail, datagram);
+            post_receive(box, completion.wr_id);
+        }
+    }
+}

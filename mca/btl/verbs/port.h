@@ -1,0 +1,57 @@
+/* What processes tell one another about their rails, and which of those to join. */
+#pragma once
+
+#include "mca/btl/rdma.h"
+
+/* Covers the card, the datagrams, the packets and the PML's headers. */
+enum { VERBS_WIRE_VERSION = 1 };
+
+/* Ports can talk only to their own kind. The later kinds of RoCE address are the better ones. */
+enum verbs_network {
+    VERBS_INFINIBAND,
+    VERBS_ROCE_V1,
+    VERBS_ROCE_LINK_LOCAL,
+    VERBS_ROCE_IPV6,
+    VERBS_ROCE_IPV4
+};
+
+struct verbs_port {
+    uint8_t gid[16];
+    uint64_t flush_address; /* of a word that peers may read */
+    uint32_t flush_key;
+    uint32_t datagram_qp, datagram_key;
+    uint32_t largest_message;
+    uint16_t lid;
+    uint16_t speed;      /* in 100 Mbit/s */
+    uint8_t network;     /* an enum verbs_network */
+    uint8_t subnet_bits; /* of the GID */
+    uint8_t mtu;         /* an enum ibv_mtu */
+    uint8_t reads;       /* that a queue pair can serve at once */
+    uint8_t far;         /* the device is attached to none of the process's cores */
+    uint8_t unused[7];
+};
+static_assert(sizeof(struct verbs_port) == 56, "the wire format is fixed");
+
+/* What a process publishes. Only the job can fetch it, so the secret keeps other jobs' datagrams out. */
+struct verbs_card {
+    uint64_t secret;
+    uint32_t version, count;
+    struct verbs_port ports[BTL_MAX_RAILS];
+};
+
+/* A set of pairs of an own rail and one of the peer's. */
+typedef uint64_t verbs_pairs;
+
+static inline verbs_pairs verbs_pair(unsigned own, unsigned remote)
+{
+    return (verbs_pairs)1 << (own * BTL_MAX_RAILS + remote);
+}
+
+/* The pairs that share a subnet or, if none does, those that a router might join. */
+verbs_pairs verbs_pairs_plausible(const struct verbs_card *own, const struct verbs_card *remote);
+/* Some of the pairs, with no rail in two of them. Both processes choose the same. */
+verbs_pairs verbs_pairs_disjoint(verbs_pairs pairs);
+/* The one of these disjoint pairs that carries packets: a nearest, and among those the one whose turn it is.
+ */
+verbs_pairs verbs_pairs_primary(verbs_pairs pairs, const struct verbs_card *own,
+                                const struct verbs_card *remote, unsigned turn);

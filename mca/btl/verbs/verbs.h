@@ -1,0 +1,265 @@
+/* What the files of the verbs transport share.
+ *
+ * A rail is a port of a device, and a link is an RC queue pair between a rail and one of a peer's. A peer
+ * has one link for packets, which keeps them in order, and one on each pair of rails for remote access.
+ * They are apart because a packet that finds no receive buffer holds up its queue until the peer next polls.
+ *
+ * The threads that call MPI post and poll. A service thread makes links, by datagrams, so that a process
+ * which computes can be connected to. It never takes the library's lock and never calls upwards; what it
+ * shares is guarded by verbs.mutex. */
+#pragma once
+
+#include "mca/btl/btl.h"
+#include "mca/btl/verbs/port.h"
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+
+#define VERBS_MILLISECOND UINT64_C(1000000)
+#define VERBS_SECOND (1000 * VERBS_MILLISECOND)
+
+enum {
+    VERBS_FRAGMENT = 8192,
+    VERBS_MOST_INLINE = 256,
+    VERBS_QUEUE_DEPTH = 128,
+    /* Marks the wr_id of a receive, which is a buffer's address. That of anything else is a link's. */
+    VERBS_RECEIVE = 1,
+};
+
+/* Registered memory for one packet, or for a small access. */
+struct verbs_buffer {
+    _Alignas(OPAL_CACHE_LINE) char bytes[BTL_MAX_HEADER + VERBS_FRAGMENT];
+    struct verbs_buffer *next;
+    uint32_t key;
+};
+
+struct verbs_device {
+    struct ibv_context *context;
+    struct ibv_device_attr limits;
+    struct ibv_pd *pd;
+    struct ibv_comp_channel *channel; /* of all its completion queues */
+    struct ibv_cq *cq;
+    struct ibv_srq *srq;
+    struct ibv_mr *flush_word; /* which flushes read, here and at the peers */
+    struct ibv_mr **slabs;     /* of buffers */
+    size_t slab_count;
+    uint32_t inline_limit;
+    unsigned buffers_per_link;
+    bool on_demand;
+    _Atomic bool armed; /* a completion will wake the service thread */
+
+    /* Guarded by the library's lock. */
+    struct verbs_buffer *free_buffers;
+    uint64_t starved_since; /* or 0 */
+    int completions_left;   /* that `cq` still has room for */
+};
+
+struct verbs_rail {
+    struct verbs_device *device;
+    uint8_t number, gid_index;
+    bool global; /* its packets have a routing header */
+    struct verbs_mailbox *mailbox;
+};
+
+enum verbs_use { VERBS_PACKETS, VERBS_ACCESS };
+
+/* What to do when a work request completes. */
+struct verbs_pending {
+    struct btl_operation *operation; /* of which it is a part */
+    struct verbs_buffer *buffer;     /* to give back */
+    enum { VERBS_PLAIN, VERBS_COPY_OUT, VERBS_FLUSH, VERBS_PULSE } kind;
+    unsigned covers; /* itself and the unsignalled ones before it */
+};
+
+/* The service thread's record of something that it asks a peer for until it gets it. */
+struct verbs_dial {
+    struct opal_list link; /* empty unless it is under way */
+    uint64_t next, deadline;
+    unsigned attempts;
+};
+
+struct verbs_link_name {
+    uint64_t secret; /* the peer's */
+    uint8_t use, rail, remote_rail, unused[5];
+};
+
+struct verbs_link {
+    /* Guarded by the library's lock. */
+    unsigned queued, unsignalled, buffers;
+    unsigned oldest, pending_count;
+    unsigned flushes; /* under way */
+    bool written;     /* since the last flush began */
+    bool wanted;
+    bool departed; /* the peer has closed its end */
+
+    /* Set once both ends are connected. Until then the rest is guarded by verbs.mutex, and after that the
+     * fields up to `dial` are constant. */
+    _Atomic bool ready;
+    struct ibv_qp *qp;
+    struct verbs_device *device;
+    unsigned depth;
+    uint32_t number, remote_number; /* its index in verbs.links, here and at the peer */
+    uint32_t first_sequence;
+    struct verbs_link_name name;
+    struct verbs_port remote;
+    opal_proc proc;
+    struct verbs_dial dial;
+    bool connected; /* this end */
+    int error;      /* of the latest attempt to connect it */
+
+    struct verbs_pending pending[VERBS_QUEUE_DEPTH]; /* a ring, of the signalled requests */
+};
+
+struct verbs_peer {
+    struct btl_endpoint base;
+    opal_proc proc;
+    struct verbs_card card;
+
+    /* The pairs of rails in use. The service thread may set it, once, and until then owns the next three. */
+    _Atomic verbs_pairs pairs;
+    verbs_pairs answered;
+    uint64_t first_answer;
+    struct verbs_dial dial;
+
+    /* Guarded by the library's lock. */
+    bool wanted;
+    struct verbs_link *packets;
+    unsigned path_count, primary, atomic; /* the last two are indexes of paths */
+    struct verbs_path {
+        struct verbs_link *link;
+        size_t next, end; /* of its share of `striping`, what is not posted yet */
+    } paths[BTL_MAX_RAILS];
+    struct btl_operation *striping;
+    enum ibv_wr_opcode striping_opcode;
+    struct opal_list striping_link, link;
+};
+
+struct verbs_transport {
+    /* Constant while the service thread runs. */
+    const struct btl_host *host;
+    struct verbs_card card;
+    struct verbs_rail rails[BTL_MAX_RAILS]; /* as on the card */
+    struct verbs_device devices[BTL_MAX_RAILS];
+    unsigned device_count;
+    int timeout;     /* in seconds */
+    uint64_t *bytes; /* the value of btl_verbs_bytes */
+
+    size_t parts_under_way; /* of operations; guarded by the library's lock */
+
+    /* What the service thread asks of the poller. */
+    _Atomic unsigned chores;
+    char *failure; /* set once, before VERBS_REPORT */
+    opal_proc failed_proc;
+
+    pthread_mutex_t mutex;
+    struct verbs_link **links;
+    uint32_t link_count;
+    void *links_by_name;
+};
+enum verbs_chore { VERBS_REPORT = 1, VERBS_CHECK_PEERS = 2, VERBS_MAKE_ROOM = 4 };
+OPAL_INTERNAL extern struct verbs_transport verbs;
+
+/* ---- device.c ---- */
+
+/* Opens the usable ports, and enters them on the card. */
+int verbs_rails_open(void);
+void verbs_rails_close(void);
+/* Puts "DEVICE port N", and whether it is down, before the text, which it frees. The caller frees the result.
+ */
+char *verbs_rail_blame(unsigned rail, char *text);
+/* The address of a peer's port. */
+struct ibv_ah_attr verbs_rail_route(unsigned rail, const struct verbs_port *remote);
+/* NULL, with errno, on failure. */
+struct ibv_qp *verbs_device_make_qp(const struct verbs_device *device, unsigned *depth);
+void verbs_device_post_receives(struct verbs_device *device, struct verbs_buffer *chain);
+/* For a device with no free buffer. Says whether it has one now. */
+bool verbs_device_relieve(struct verbs_device *device);
+
+/* ---- link.c ---- */
+
+/* These need verbs.mutex. The first finds or makes a link, and the next two return an errno or 0. */
+struct verbs_link *verbs_link_of(struct verbs_link_name name, opal_proc proc,
+                                 const struct verbs_port *remote);
+int verbs_link_create(struct verbs_link *link);
+int verbs_link_connect(struct verbs_link *link, uint32_t remote_qp, uint32_t remote_sequence);
+void verbs_links_drop(void);
+
+/* Starts to connect the link, if that is still to do. */
+void verbs_link_want(struct verbs_link *link);
+
+/* Whether the link can take a request now, with a buffer if need be. */
+static inline bool verbs_link_has_room(struct verbs_link *link, bool with_buffer)
+{
+    /* Partner: the service thread's store when the peer answers. */
+    if (OPAL_UNLIKELY(!atomic_load_explicit(&link->ready, memory_order_acquire))) {
+        verbs_link_want(link);
+        return false;
+    }
+    struct verbs_device *device = link->device;
+    return link->queued < link->depth && device->completions_left > 0 &&
+           (!with_buffer || (link->buffers < device->buffers_per_link &&
+                             (device->free_buffers || verbs_device_relieve(device))));
+}
+
+static inline struct verbs_buffer *verbs_link_take_buffer(struct verbs_link *link)
+{
+    struct verbs_buffer *buffer = link->device->free_buffers;
+    link->device->free_buffers = buffer->next;
+    link->buffers++;
+    return buffer;
+}
+
+/* The link has room. The request's one piece of local memory, if any, is `local`. */
+void verbs_link_post(struct verbs_link *link, struct ibv_send_wr *request, struct ibv_sge local,
+                     struct verbs_pending pending);
+/* Its oldest signalled request has succeeded. False if that was only a pulse. */
+bool verbs_link_completed(struct verbs_link *link);
+
+/* An operation's first own word counts its parts that are not done. */
+static inline void verbs_part_done(struct btl_operation *operation)
+{
+    if (--operation->own[0] == 0)
+        operation->done(operation);
+}
+
+/* ---- verbs.c ---- */
+
+/* Gives the peer its links, none of them connected yet, once it is known which rails reach it. */
+bool verbs_peer_route(struct verbs_peer *peer);
+/* Ends the job, unless the peer has said goodbye or this process is saying it. */
+OPAL_COLD void verbs_link_failed(struct verbs_link *link, const char *why);
+
+/* ---- access.c ---- */
+
+const struct btl_rdma *verbs_access_open(void);
+void verbs_access_close(void);
+/* Posts what long operations had no room for. */
+void verbs_access_resume(void);
+
+/* ---- mailbox.c: called by the service thread ---- */
+
+struct verbs_datagram {
+    uint64_t to_secret, from_secret;
+    enum { VERBS_PING, VERBS_PONG, VERBS_HELLO, VERBS_WELCOME } type;
+    opal_proc from;
+    uint32_t qp, sequence, link_number;
+    uint8_t use, from_rail, unused[2];
+    struct verbs_port from_port;
+};
+static_assert(sizeof(struct verbs_datagram) == 96, "the wire format is fixed");
+
+/* Enters the mailbox's address in `port`. Returns an errno or 0. */
+int verbs_mailbox_open(struct verbs_rail *rail, struct verbs_port *port);
+void verbs_mailbox_close(struct verbs_rail *rail);
+/* Fills in the sender. The datagram may be lost. */
+void verbs_mailbox_send(unsigned rail, const struct verbs_port *to, struct verbs_datagram datagram);
+/* Hands over what has come for this process, and asks to be told of more. */
+void verbs_mailbox_read(unsigned rail, void (*take)(unsigned rail, const struct verbs_datagram *datagram));
+
+/* ---- service.c ---- */
+
+int verbs_service_start(void);
+void verbs_service_stop(void);
+/* These need verbs.mutex. */
+void verbs_service_pair(struct verbs_peer *peer);
+void verbs_service_dial(struct verbs_link *link);
