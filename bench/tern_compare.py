@@ -10,6 +10,8 @@ import csv
 import dataclasses
 import fnmatch
 import hashlib
+import html
+import math
 import os
 import re
 import shutil
@@ -18,7 +20,7 @@ import sys
 import time
 from collections import defaultdict, namedtuple
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 HERE = Path(__file__).resolve().parent
 SOURCES = HERE if (HERE / "targets.csv").exists() else HERE / "@benchdir@"
@@ -334,18 +336,56 @@ def tabulate(mpis, rows, distances, groups):
     return table
 
 
-def report(mpis, rows, samples, as_csv):
+def ratios_of(table):
+    """Returns (row, distance, ratio) for each line that has a ratio."""
+    lines = [dict(zip(table[0], cells)) for cells in table[1:]]
+    return [(line["row"], line["distance"], float(line["ratio"])) for line in lines
+            if line.get("ratio", "-") != "-" and float(line["ratio"]) > 0]
+
+
+def plot(ratios):
+    """Returns an SVG picture with a bar for each ratio, on a logarithmic scale."""
+    def place(ratio):
+        return 310 + 70 * math.log2(min(max(ratio, 0.4), 40))
+
+    bottom = 44 + 15 * len(ratios)
+    shapes = ['<rect width="100%" height="100%" fill="white"/>',
+              '<text x="380" y="16" text-anchor="middle">The best other MPI\'s time over Tern\'s</text>']
+    for tick in 0.5, 1, 2, 4, 8, 16, 32:
+        shapes += [f'<path d="M{place(tick):.0f} 38V{bottom}" stroke="{"black" if tick == 1 else "#ddd"}"/>',
+                   f'<text x="{place(tick):.0f}" y="34" text-anchor="middle">{tick}x</text>']
+    for line, (row, distance, ratio) in enumerate(ratios):
+        left, right = sorted((place(1), place(ratio)))
+        top, label = 42 + 15 * line, row if distance == "-" else f"{row}, {distance}"
+        shapes += [f'<text x="200" y="{top + 10}" text-anchor="end">{html.escape(label)}</text>',
+                   f'<rect x="{left:.1f}" y="{top}" width="{right - left:.1f}" height="11" '
+                   f'fill="{"#2b6cb0" if ratio >= 1 else "#dd6b20"}"/>',
+                   f'<text x="{right + 4:.0f}" y="{top + 10}">{ratio:.2f}</text>']
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{bottom + 6}" '
+                      'font-family="sans-serif" font-size="11">', *shapes, "</svg>\n"])
+
+
+def report(mpis, rows, samples, options):
     distances, groups = classify(samples)
     table = tabulate(mpis, rows, distances, groups)
-    if as_csv:
+    ratios = ratios_of(table)
+    if options.csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows(table)
-        return
+    else:
+        print_table(table, ratios, len(samples), groups)
+    if options.plot:
+        options.plot.write_text(plot(ratios), encoding="utf-8")
+
+
+def print_table(table, ratios, sample_count, groups):
     widths = [max(map(len, column)) for column in zip(*table)]
     for name, *cells in table:
         print(name.ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(cells, widths[1:])), sep="  ")
     kept = sum(len(found) for group in groups.values() for found in group.values())
-    print(f"\nMedians in microseconds. {len(samples) - kept} of {len(samples)} timings were dropped because "
+    print(f"\nMedians in microseconds. {sample_count - kept} of {sample_count} timings were dropped because "
           "the distance changed.")
+    if ratios:
+        print(f"The geometric mean of the ratios is {geometric_mean(ratio for *_, ratio in ratios):.2f}.")
 
 
 def positive(text):
@@ -369,6 +409,7 @@ def parse_options():
     add("-t", "--round-time", type=positive, default=5, metavar="MS", help="length of a timing (5)")
     add("-c", "--validate", action="store_true", help="check the data too")
     add("--csv", action="store_true", help="print the table as CSV")
+    add("--plot", type=Path, metavar="FILE", help="also draw the ratios, as SVG")
     add("--list", action="store_true", help="list the rows and their targets")
     add("--build-only", action="store_true", help="fill the cache and print the programs' paths")
     add("--cache", type=Path, default=cache, metavar="FOLDER", help="where builds are kept (%(default)s)")
@@ -390,7 +431,7 @@ def main():
     if options.build_only:
         return 0
     samples, complete = measure(mpis, rows, options)
-    report(mpis, rows, samples, options.csv)
+    report(mpis, rows, samples, options)
     return 0 if complete else 1
 
 

@@ -35,6 +35,9 @@ check_equal "$(compare stream-8 peer=a/bin/mpicc,a/bin/mpiexec own b --only tern
 stream-8,near,0.060,3,0.090,0.100,peer,1.11,1.5,NO
 stream-8,far,0.240,3,0.400,0.800,peer,2.00,1.5,yes"
 check_equal "$(cat a/builds)" built
+check_contains "$(tern_compare -r 3 --repeats 3 --rows stream-8 own a --plot ratios.svg)" 'mean of the ratios is 1.49.'
+check_contains "$(python3 -c 'from xml.etree.ElementTree import parse
+print(*parse("ratios.svg").getroot().itertext())' | tr -s ' \n' ' ')" 'stream-8, near 1.11 stream-8, far 2.00'
 
 # One distance only; then a peer that was never seen at one of two.
 printf '%s\n' 1,0.06,0.07 2,0.07,0.08 6,0.08,0.06 | mock own Tern
