@@ -26,6 +26,7 @@ across_hosts() {
 
 under_slurm() {
     check_fails 'MPI_Publish_name: the launcher does not' srun --mpi=pmix -n 1 ./partner spawn talk '' ./partner
+    check_fails '(MPI_ERR_SPAWN)' srun --mpi=pmix -n 1 ./partner spawn wait '' ./partner
     srun --mpi=pmix -O --overlap -w h1 -n 2 ./partner accept talk >out &
     check_equal "$(srun --mpi=pmix -O --overlap -N 2 -n 2 ./partner connect talk)" 'connect h1 2 sm'
     check_job_status 0 $!

@@ -2,6 +2,7 @@
  * strangers, with sockets of its own on loopback. */
 #include "mca/btl/tcp/tcp.h"
 #include "opal/counter.h"
+#include "opal/outsider.h"
 #include "opal/param.h"
 #include "test/support/check_unit.h"
 
@@ -216,6 +217,27 @@ START_TEST(only_ranks_of_the_job_get_in)
 }
 END_TEST
 
+START_TEST(an_outsider_needs_its_card_and_the_secret)
+{
+    start();
+    const struct tcp_address *address = &tcp.card.addresses.at[0];
+    struct tcp_greeting about = {.dialler = SELF, .listener = SELF, .dialler_job = 9}, answer;
+    struct tcp_greeting hello = tcp_greeting_make(TCP_HELLO, &about, &tcp.card.secret, address);
+    ck_assert(is_hung_up(call_with(hello)));
+
+    opal_proc outsider;
+    ck_assert_int_ne(opal_card_accept(&(struct opal_card){.name = {9, 2, 2}}, &outsider), MPI_SUCCESS);
+    ck_assert_int_eq(opal_card_accept(&(struct opal_card){.name = {9, SELF, 2}}, &outsider), MPI_SUCCESS);
+    ck_assert(is_hung_up(call_with(tcp_greeting_make(TCP_HELLO, &about, &peer_secret, address))));
+    about.dialler = 0; /* of the same job, but without a card */
+    ck_assert(is_hung_up(call_with(tcp_greeting_make(TCP_HELLO, &about, &tcp.card.secret, address))));
+    int genuine = call_with(hello);
+    ck_assert(get(genuine, &answer, sizeof answer) && answer.role == TCP_WELCOME);
+    check_connection(genuine, outsider);
+    module->close();
+}
+END_TEST
+
 START_TEST(silent_strangers_hold_nobody_up_and_are_dropped)
 {
     start();
@@ -370,9 +392,10 @@ START_TEST(a_peer_may_close_only_at_the_end)
 }
 END_TEST
 
-UNIT_MAIN(the_hash_is_siphash, only_ranks_of_the_job_get_in, silent_strangers_hold_nobody_up_and_are_dropped,
-          dialling_passes_over_dead_ends, the_lower_ranks_call_wins,
-          the_higher_ranks_call_serves_if_the_other_fails, committed_packets_leave_while_both_sides_compute,
+UNIT_MAIN(the_hash_is_siphash, only_ranks_of_the_job_get_in, an_outsider_needs_its_card_and_the_secret,
+          silent_strangers_hold_nobody_up_and_are_dropped, dialling_passes_over_dead_ends,
+          the_lower_ranks_call_wins, the_higher_ranks_call_serves_if_the_other_fails,
+          committed_packets_leave_while_both_sides_compute,
           an_unreachable_peer_is_reported_with_the_addresses_tried,
           a_receiver_notices_that_the_peers_host_is_silent, a_garbled_frame_is_reported,
           a_peer_may_close_only_at_the_end)

@@ -46,8 +46,6 @@ static MPI_Comm spawn(const char *host, char **command)
     MPI_Info_create(&info);
     if (*host)
         MPI_Info_set(info, "host", host);
-    if (rank == 0)
-        MPI_Publish_name("parents", MPI_INFO_NULL, "here");
     MPI_Comm_spawn(*command, command + 1, 2, info, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     return other;
@@ -55,11 +53,8 @@ static MPI_Comm spawn(const char *host, char **command)
 
 static MPI_Comm find_parents(void)
 {
-    char port[MPI_MAX_PORT_NAME];
     MPI_Comm other;
     MPI_Comm_get_parent(&other);
-    MPI_Lookup_name("parents", MPI_INFO_NULL, port);
-    CHECK(strcmp(port, "here") == 0);
     return other;
 }
 
@@ -70,6 +65,16 @@ static void talk(const char *role, MPI_Comm other)
     MPI_Comm_size(other, &size);
     MPI_Allreduce(&size, &others, 1, MPI_INT, MPI_MAX, other);
     check_across(other, others);
+    if (strcmp(role, "child") == 0) {
+        char port[MPI_MAX_PORT_NAME];
+        MPI_Lookup_name("parents", MPI_INFO_NULL, port);
+        CHECK(strcmp(port, "here") == 0);
+        MPI_Barrier(other);
+    } else if (strcmp(role, "spawn") == 0) {
+        MPI_Barrier(other);
+        if (rank == 0)
+            MPI_Unpublish_name("parents", MPI_INFO_NULL, "here");
+    }
     MPI_Comm_disconnect(&other);
     MPI_Get_processor_name(host, &(int){0});
     if (rank == 0)
@@ -110,6 +115,8 @@ int main(int argc, char **argv)
     }
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (strcmp(role, "spawn") == 0 && strcmp(deed, "talk") == 0 && rank == 0)
+        MPI_Publish_name("parents", MPI_INFO_NULL, "here");
     act(role, deed,
         strcmp(role, "accept") == 0    ? accept_one()
         : strcmp(role, "connect") == 0 ? connect_once()
