@@ -3,6 +3,7 @@
 
 #include "ompi/hang/describe.h"
 #include "ompi/request/request.h"
+#include "opal/pool.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -15,14 +16,16 @@ enum {
 };
 
 struct ompi_bond {
+    struct ompi_object object; /* its references are the communicators that use it; it is no handle */
     struct opal_list link;     /* among `bonds`, until it has ended */
     struct opal_list due_link; /* among `due`, or alone */
     struct ompi_comm *comm;    /* NULL once the barrier has begun */
-    int users, size, lifeline;
+    int size, lifeline;
     uint32_t session;
     bool ended;
 };
 
+static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_bond);
 static struct opal_list bonds = OPAL_LIST_INIT(bonds);
 /* Those that lost their last user where no barrier could be started. */
 static struct opal_list due = OPAL_LIST_INIT(due);
@@ -75,8 +78,8 @@ static int on_barrier_passed(void *argument)
         cut_lifeline(bond);
     opal_list_remove(&bond->link);
     bond->ended = true;
-    if (bond->users == 0)
-        free(bond);
+    if (bond->object.references == 0)
+        opal_pool_give(&pool, bond);
     opal_wake_threads();
     return MPI_SUCCESS;
 }
@@ -153,10 +156,10 @@ void ompi_bond_make(struct ompi_comm *comm, struct ompi_comm *own, const struct 
     ompi_comm_open(own);
     free(ids);
 
-    struct ompi_bond *bond = opal_alloc(sizeof *bond);
+    struct ompi_bond *bond = opal_pool_take(&pool);
     *bond = (struct ompi_bond){.due_link = OPAL_LIST_INIT(bond->due_link),
                                .comm = own,
-                               .users = 1,
+                               .object.references = 1,
                                .size = size,
                                .lifeline = lifeline,
                                .session = comm->session};
@@ -170,16 +173,16 @@ void ompi_bond_make(struct ompi_comm *comm, struct ompi_comm *own, const struct 
 struct ompi_bond *ompi_bond_retain(struct ompi_bond *bond)
 {
     if (bond)
-        bond->users++;
+        bond->object.references++;
     return bond;
 }
 
 void ompi_bond_release(struct ompi_bond *bond)
 {
-    if (!bond || --bond->users > 0)
+    if (!bond || --bond->object.references > 0)
         return;
     if (bond->ended) {
-        free(bond);
+        opal_pool_give(&pool, bond);
     } else if (bond->comm) {
         opal_list_append(&due, &bond->due_link);
         opal_poller_enable(&starter);
@@ -188,5 +191,5 @@ void ompi_bond_release(struct ompi_bond *bond)
 
 bool ompi_bond_hangs_on(const struct ompi_comm *comm)
 {
-    return comm->bond && comm->bond->users == 1 && comm->bond->size == ompi_comm_population(comm);
+    return comm->bond && comm->bond->object.references == 1 && comm->bond->size == ompi_comm_population(comm);
 }

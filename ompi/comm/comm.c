@@ -120,11 +120,10 @@ int ompi_comm_free(struct ompi_comm *comm)
     return MPI_SUCCESS;
 }
 
-static int get_freeable(const MPI_Comm *handle, struct ompi_comm **comm)
+static int get_freeable(MPI_Comm handle, struct ompi_comm **comm)
 {
-    OPAL_TRY(ompi_check_pointer("comm", handle));
-    OPAL_TRY(ompi_comm_get("comm", *handle, comm));
-    if (ompi_is_predefined(*handle))
+    OPAL_TRY(ompi_comm_get("comm", handle, comm));
+    if (ompi_is_predefined(handle))
         return OPAL_ERROR(MPI_ERR_COMM, "comm is %s, which cannot be freed",
                           *comm == &ompi_comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     return MPI_SUCCESS;
@@ -133,7 +132,8 @@ static int get_freeable(const MPI_Comm *handle, struct ompi_comm **comm)
 static int comm_free(MPI_Comm *handle)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(get_freeable(handle, &comm));
+    OPAL_TRY(ompi_check_pointer("comm", handle));
+    OPAL_TRY(get_freeable(*handle, &comm));
     OPAL_TRY(ompi_comm_free(comm));
     *handle = MPI_COMM_NULL;
     return MPI_SUCCESS;
@@ -150,7 +150,8 @@ OMPI_API(Comm_free, MPI_Comm *comm)
 static int comm_disconnect(MPI_Comm *handle)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(get_freeable(handle, &comm));
+    OPAL_TRY(ompi_check_pointer("comm", handle));
+    OPAL_TRY(get_freeable(*handle, &comm));
     OPAL_TRY(vacate(comm));
     for (struct opal_wait wait = {0}; comm->abandoned > 0;)
         opal_wait_step(&wait);

@@ -54,7 +54,7 @@ static _Noreturn void lose(const struct tcp_peer *peer, const char *why)
          opal_format("lost the connection with %s: %s", tcp_address_text(&peer->address, address), why));
 }
 
-void tcp_check_closed(const struct tcp_peer *peer, int error)
+void tcp_check_closed(struct tcp_peer *peer, int error)
 {
     if (peer->ended)
         return;

@@ -86,7 +86,7 @@ int tcp_listen(struct tcp_address *address, int *listener);
 struct tcp_peer *tcp_peer(opal_proc proc);
 /* Judges an error of the peer's socket, or its end if `error` is 0. It returns only if the peer was free
  * to close. What that sent before can still be read. */
-void tcp_check_closed(const struct tcp_peer *peer, int error);
+void tcp_check_closed(struct tcp_peer *peer, int error);
 
 /* ---- send.c ---- */
 

@@ -55,7 +55,7 @@ int main(int argc, char **argv)
             MPI_Session_finalize(&sessions[--depth]);
         else if (*step == 'x')
             exchange(sessions[depth - 1]);
-        else if (strcmp(getenv("PMIX_RANK"), "1") == 0)
+        else if (strcmp(getenv("PMIX_RANK") ?: "", "1") == 0)
             usleep(100000);
         int initialized, finalized;
         MPI_Initialized(&initialized);
