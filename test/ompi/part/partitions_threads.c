@@ -250,7 +250,7 @@ static void threads_share_a_request(void)
 
 static void null_peers_and_bad_arguments(void)
 {
-    int data[4], flag;
+    int data[4] = {0}, flag;
     MPI_Request send, receive;
     MPI_Status status;
 #define PSEND(partitions, count, dest, tag) \
