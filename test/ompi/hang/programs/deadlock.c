@@ -178,6 +178,20 @@ static void exposure(void)
     puts("accessed");
 }
 
+static void file(void)
+{
+    MPI_File shared;
+    MPI_Status status;
+    MPI_Request request;
+    MPI_File_open(WORLD, "file.data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &shared);
+    if (rank == 0)
+        MPI_File_write_at_all(shared, 0, large, 8, MPI_CHAR, &status);
+    if (rank == 1)
+        receive(0, 7, WORLD);
+    MPI_File_iwrite_at_all(shared, 8, large, 8, MPI_CHAR, &request);
+    MPI_Wait(&request, &status);
+}
+
 /* Rank 0 is not blocked, so this is no deadlock. */
 static void asleep(void)
 {
@@ -228,11 +242,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),   CASE(communicator), CASE(source),
-                 CASE(any),      CASE(collectives), CASE(roots), CASE(barrier),      CASE(nonblocking),
-                 CASE(requests), CASE(exchange),    CASE(split), CASE(buffered),     CASE(threads),
-                 CASE(session),  CASE(accepts),     CASE(fence), CASE(locks),        CASE(exposure),
-                 CASE(asleep),   CASE(generalised)};
+    } cases[] = {CASE(ring),     CASE(sends),       CASE(tag),        CASE(communicator), CASE(source),
+                 CASE(any),      CASE(collectives), CASE(roots),      CASE(barrier),      CASE(nonblocking),
+                 CASE(requests), CASE(exchange),    CASE(split),      CASE(buffered),     CASE(threads),
+                 CASE(session),  CASE(accepts),     CASE(fence),      CASE(locks),        CASE(exposure),
+                 CASE(file),     CASE(asleep),      CASE(generalised)};
     bool threaded = strcmp(argv[1], "threads") == 0;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &value);
     MPI_Comm_rank(WORLD, &rank);

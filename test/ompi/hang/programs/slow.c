@@ -284,6 +284,32 @@ static void locks(void)
     MPI_Win_free(&win);
 }
 
+/* ---- A slow disk: this stands in for the C library's ---- */
+
+static _Atomic bool delays_write;
+
+ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
+{
+    if (delays_write)
+        doze();
+    return syscall(SYS_pwrite64, fd, bytes, length, offset);
+}
+
+static void writes(void)
+{
+    MPI_File file;
+    MPI_Request request;
+    MPI_File_open(WORLD, name, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    delays_write = rank == 0;
+    MPI_File_iwrite_at_all(file, rank, "x", 1, MPI_CHAR, &request);
+    if (rank == 0)
+        receive_from(1);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        send_to(0);
+    MPI_File_close(&file);
+}
+
 /* ---- A slow network: these two stand in for the C library's ---- */
 
 static _Atomic bool delays_connect, delays_send;
@@ -352,10 +378,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(sleeps),     CASE(computes), CASE(reads),     CASE(waited), CASE(polls),
-                 CASE(stopped),    CASE(reduces),  CASE(finalizes), CASE(thread), CASE(early_thread),
-                 CASE(background), CASE(locks),    CASE(relay),     CASE(flags),  CASE(connects),
-                 CASE(in_flight),  {"late", echo}};
+    } cases[] = {CASE(sleeps),     CASE(computes),  CASE(reads),     CASE(waited), CASE(polls),
+                 CASE(stopped),    CASE(reduces),   CASE(finalizes), CASE(thread), CASE(early_thread),
+                 CASE(background), CASE(locks),     CASE(writes),    CASE(relay),  CASE(flags),
+                 CASE(connects),   CASE(in_flight), {"late", echo}};
     name = argv[1];
     const char *world_rank = getenv("OMPI_COMM_WORLD_RANK");
     bool first = world_rank && strcmp(world_rank, "0") == 0, late = first && strcmp(name, "late") == 0;
