@@ -37,6 +37,12 @@ test-out/cuda/libcuda.so.1: $(wildcard $(srcdir)/test/support/cuda/*.[ch])
 	$(AM_V_CCLD)mkdir -p $(@D) && $(CC) -D_GNU_SOURCE -I$(srcdir) $(CUDA_CFLAGS) $(test_cflags) $(LDFLAGS) \
 	  -fPIC -shared -Wl,-soname,$(@F) $(filter %.c,$^) -o $@
 
+# The layer that makes the guest's devices look like others.
+test_verbs_layer = test-out/verbs/layer.so
+$(test_verbs_layer): $(wildcard $(srcdir)/test/support/verbs/*.[ch])
+	$(AM_V_CCLD)mkdir -p $(@D) && $(CC) -D_GNU_SOURCE -I$(srcdir) $(VERBS_CFLAGS) $(test_cflags) $(LDFLAGS) \
+	  -fPIC -shared $(filter %.c,$^) -o $@ -Wl,--no-as-needed $(VERBS_LIBS)
+
 check-local: test-out/staged $(test_stand_in)
 	@TERN_TEST_LIBCUDA='$(TERN_TEST_LIBCUDA)' TERN_CUDA_CFLAGS='$(CUDA_CFLAGS)' \
 	  MAKE='$(MAKE)' TERN_SOURCE='$(abs_srcdir)' TERN_PREFIX='$(test_stage)$(prefix)' \

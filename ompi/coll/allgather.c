@@ -1,12 +1,12 @@
-/* Allgather: its algorithms and the choice among them. Both algorithms receive every block where it
+/* Allgather: its algorithms and the choice among them. All of them receive every block where it
  * belongs, and move exactly the bytes that each member lacks. */
 #include "ompi/coll/board.h"
 #include "ompi/coll/move.h"
 #include "ompi/coll/nodes.h"
 #include "opal/param.h"
 
-enum { AUTO, BRUCK, RING, TWO_LEVEL };
-static const char *const algorithms[] = {"auto", "bruck", "ring", "two_level", NULL};
+enum { AUTO, BRUCK, RING, DIRECT, TWO_LEVEL };
+static const char *const algorithms[] = {"auto", "bruck", "ring", "direct", "two_level", NULL};
 OPAL_PARAM_CHOICE(coll_allgather_algorithm, AUTO, algorithms,
                   "Algorithm of MPI_Allgather and MPI_Allgatherv");
 
@@ -14,7 +14,7 @@ OPAL_PARAM_CHOICE(coll_allgather_algorithm, AUTO, algorithms,
  * it loads only the links between neighbours. Packing blocks for Bruck's algorithm costs a copy. */
 enum { RING_FROM_BLOCK = 64 << 10, PACK_UP_TO_BLOCK = 4 << 10 };
 
-/* The first round of both algorithms, which hides the copy of this member's own block. */
+/* The first round of the ring and of Bruck's algorithm, which hides the copy of this member's own block. */
 static void pass_own_block(struct sched *sched, const struct sched_team *team, const struct convertor *mine,
                            const struct coll_blocks *all, int complete)
 {
@@ -59,6 +59,22 @@ void coll_allgather_bruck(struct sched *sched, const struct sched_team *team, co
     }
 }
 
+/* Every block comes from its owner, all at once, and so over every rail. */
+static void allgather_direct(struct sched *sched, const struct sched_team *team, const struct convertor *mine,
+                             const struct coll_blocks *all)
+{
+    struct convertor place = coll_block(all, team->rank);
+    for (int distance = 1; distance < team->size; distance++) {
+        int from = coll_shift(team->rank, distance, team->size);
+        coll_transfer_block(sched_recv, sched, team, from, all, from);
+        if (place.size > 0)
+            sched_send(sched, team, coll_shift(team->rank, -distance, team->size), mine ? mine : &place);
+    }
+    if (mine)
+        sched_copy(sched, mine, &place);
+    sched_wait(sched);
+}
+
 /* Bruck's algorithm on a packed copy of blocks that lie anywhere. */
 static void allgather_packed(struct sched *sched, const struct sched_team *team, const struct convertor *mine,
                              const struct coll_blocks *all)
@@ -95,7 +111,9 @@ static bool use_ring(const struct sched_team *team, const struct coll_blocks *al
 void coll_allgatherv(struct sched *sched, const struct sched_team *team, const struct convertor *mine,
                      const struct coll_blocks *all)
 {
-    if (use_ring(team, all))
+    if (coll_allgather_algorithm == DIRECT)
+        allgather_direct(sched, team, mine, all);
+    else if (use_ring(team, all))
         coll_allgather_ring(sched, team, mine, all, COLL_NOBODY);
     else if (all->kind == COLL_PLACED)
         allgather_packed(sched, team, mine, all);

@@ -7,10 +7,13 @@
 #include "test/support/check_unit.h"
 
 #include <errno.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +49,17 @@ static void unpin(struct opal_region *region)
 }
 
 static struct opal_rcache cache = {.region_size = sizeof(struct region), .pin = pin, .unpin = unpin};
+
+__attribute__((constructor)) static void skip_without_userfaultfd(void)
+{
+    int events = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+    struct uffdio_api api = {.api = UFFD_API, .features = UFFD_FEATURE_WP_HUGETLBFS_SHMEM};
+    if (events < 0 || ioctl(events, UFFDIO_API, &api) != 0) {
+        puts("skipped: this system refuses userfaultfd with write protection");
+        exit(77);
+    }
+    close(events);
+}
 
 static struct opal_region *acquire(struct opal_rcache *from, const char *base, size_t size)
 {
@@ -83,7 +97,7 @@ static char *cached_pages(size_t pages)
     char *base = map_at(NULL, pages, 0, 1);
     size_t before = pins;
     ck_assert_int_eq(sent(base, pages) + sent(base, pages), 2);
-    ck_assert_msg(pins == before + 1, "nothing is cached: is userfaultfd allowed?");
+    ck_assert_msg(pins == before + 1, "the pages were not cached");
     return base;
 }
 

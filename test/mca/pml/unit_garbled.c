@@ -1,6 +1,6 @@
-/* The PML against a peer that sends nearly plausible packets, over a transport like TCP. Each episode
- * runs in a process of its own, and ends normally or with a protocol error, but never with a crash or a
- * byte outside a buffer. */
+/* The PML against a peer that sends nearly plausible packets, over a transport like TCP or, in every other
+ * episode, one with RDMA. Each episode runs in a process of its own, and ends normally or with a protocol
+ * error, but never with a crash or a byte outside a buffer. */
 #include "mca/pml/peer.h"
 #include "opal/param.h"
 #include "test/mca/random.h"
@@ -61,6 +61,48 @@ static void mock_send_in_place(struct btl_endpoint *endpoint, const void *header
     host->sent(token);
 }
 
+static int regions;
+static struct btl_operation *reading;
+
+static int mock_acquire(void *base, size_t size, enum btl_access access, bool device,
+                        struct btl_region **region, struct btl_key *key)
+{
+    (void)access, (void)device, (void)key;
+    ck_assert(size > 0 && !memchr(base, SECRET, size));
+    if (below(4) == 0)
+        return MPI_ERR_NO_MEM;
+    *region = base;
+    regions++;
+    return MPI_SUCCESS;
+}
+
+static void mock_release(struct btl_region *region)
+{
+    ck_assert(regions-- > 0 && (!reading || reading->region != region));
+}
+
+static void finish_read(void)
+{
+    struct btl_operation *operation = reading;
+    reading = NULL;
+    memset(operation->local, FILLER, operation->size);
+    operation->done(operation);
+}
+
+static bool mock_read(struct btl_endpoint *endpoint, struct btl_operation *operation)
+{
+    (void)endpoint;
+    if (reading)
+        return false;
+    reading = operation;
+    if (below(4) == 0)
+        finish_read();
+    return true;
+}
+
+static const struct btl_rdma mock_rdma = {
+    .acquire = mock_acquire, .release = mock_release, .read = mock_read};
+
 static struct btl mock = {.component = {.framework = "btl", .name = "mock"},
                           .fragment_size = {FRAGMENT, FRAGMENT},
                           .open = mock_open,
@@ -110,7 +152,9 @@ static void receive_random_packet(void)
         type = below(8) ? WIRE_MORE : type;
     union wire_header header = random_header(type);
     size_t header_size = below(50) ? wire_header_size(type) : 8 + 8 * below(5);
-    size_t size = type == WIRE_OFFER ? 0 : below(FRAGMENT + 1);
+    size_t size = type != WIRE_OFFER          ? below(FRAGMENT + 1)
+                  : below(mock.rdma ? 2 : 20) ? 0
+                                              : sizeof(struct wire_region);
     char buffer[FRAGMENT], *payload = buffer;
     if (below(type == WIRE_DATA ? 2 : 100) == 0)
         payload = host->place(PEER, &header, header_size, size = number(CAPACITY));
@@ -139,6 +183,7 @@ static _Noreturn void run_episode(unsigned episode)
 {
     random_seed(episode);
     opal_fatal_hook = end_episode;
+    mock.rdma = episode % 2 ? &mock_rdma : NULL;
     for (int i = 0; i < REQUESTS; i++) {
         memset(slots[i].before, SECRET, GUARD);
         memset(slots[i].after, SECRET, GUARD);
@@ -148,7 +193,14 @@ static _Noreturn void run_episode(unsigned episode)
             use_request();
         else
             receive_random_packet();
+        if (reading && below(4) == 0)
+            finish_read();
         opal_progress();
+        int held = 0;
+        for (int i = 0; i < REQUESTS; i++)
+            held += slots[i].request.state != PML_DONE && slots[i].request.rdma;
+        if (held != regions)
+            abort();
     }
     end_episode(0, "rank 1 on an unknown host sent nothing wrong over mock");
 }
@@ -156,15 +208,16 @@ static _Noreturn void run_episode(unsigned episode)
 START_TEST(garbled_packets_end_in_a_protocol_error)
 {
     static const char *const faults[] = {
-        "a malformed header",         "an impossible envelope",       "a message inside another",
-        "more data than its message", "more credit than it was owed", "a transfer that does not exist",
-        "more data than was offered", "data beyond the end",          "a shared word that does not exist",
-        "direct access, which is not"};
+        "a malformed header",          "an impossible envelope",        "a message inside another",
+        "more data than its message",  "more credit than it was owed",  "a transfer that does not exist",
+        "more data than was offered",  "data beyond the end",           "a shared word that does not exist",
+        "direct access, which is not", "registered memory that cannot", "data that was not asked for"};
     unsigned seen[OPAL_COUNT_OF(faults)] = {0};
     outcome = mmap(NULL, 256, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     opal_component_declare(&mock.component);
     opal_job = (struct opal_job){.size = 2, .local_size = 1};
     setenv("TERN_MCA_btl", "mock", true);
+    setenv("TERN_MCA_pml_rdma_from", "20", true);
     ck_assert_int_eq(opal_params_read(), MPI_SUCCESS);
     ck_assert_int_eq(pml_init(), MPI_SUCCESS);
     for (unsigned episode = 0; episode < 2000; episode++) {

@@ -16,7 +16,7 @@ static const char *const settings[][1 + SETTING_COUNT] = {
     {"bcast_algorithm", NULL, "binomial", "scatter_bruck", "scatter_ring", "two_level", NULL},
     {"gather_algorithm", NULL, "binomial", "linear", "binomial", "binomial", NULL},
     {"scatter_algorithm", NULL, "binomial", "linear", "linear", NULL, NULL},
-    {"allgather_algorithm", NULL, "bruck", "ring", "bruck", "two_level", NULL},
+    {"allgather_algorithm", NULL, "bruck", "ring", "direct", "two_level", NULL},
     {"alltoall_algorithm", NULL, "bruck", "pairwise", "pairwise", NULL, NULL},
     {"reduce_algorithm", NULL, "binomial", "halving", "pairwise", "two_level", NULL},
     {"allreduce_algorithm", NULL, "doubling", "halving", "pairwise", "two_level", NULL},

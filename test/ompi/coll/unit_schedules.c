@@ -309,6 +309,7 @@ START_TEST(flat_algorithms)
         {SCATTER, true, "scatter", "linear", {1, 0, 1.0 / 32}, {1, 0, 0}},
         {ALLGATHER, false, "allgather", "bruck", {0, 1, 0}, {1, 0, 0}},
         {ALLGATHER, true, "allgather", "ring", {-1, 0, 1}, {1, 0, 0}},
+        {ALLGATHER, true, "allgather", "direct", {1, 0, 0}, {1, 0, 0}},
         {ALLTOALL, false, "alltoall", "bruck", {0, 1, 0}, {0, 0.5, 0}},
         {ALLTOALL, true, "alltoall", "pairwise", {1, 0, 1.0 / 32}, {1, 0, 0}},
         {ALLTOALL_IN_PLACE, true, "alltoall", "pairwise", {0, 0, 1}, {1, 0, 0}},

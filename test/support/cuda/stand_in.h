@@ -8,3 +8,5 @@ __attribute__((weak)) long stand_in_calls(const char *name);
 __attribute__((weak)) void stand_in_fail(const char *name, int successes, int result);
 /* No query finds an event complete until the file exists. */
 __attribute__((weak)) void stand_in_stall_until(const char *file);
+/* Where the bytes of a device address really are, or NULL: what a network adapter's driver would learn. */
+__attribute__((weak)) void *stand_in_bytes(void *address);
