@@ -3,6 +3,7 @@
 #include "mca/btl/tcp/port.h"
 #include "ompi/dynamic/dynamic.h"
 #include "ompi/info/info.h"
+#include "ompi/runtime/foreign.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -180,7 +181,7 @@ static int spawn(struct spawning *spawning, int root, MPI_Comm comm, MPI_Comm *i
     int error = ompi_dynamic_meet(comm, root, &spawning->meeting, "intercomm", intercomm);
     int count = error ? spawning->ranks : ompi_comm_find(*intercomm)->remote.group->size;
     for (int i = 0; codes != MPI_ERRCODES_IGNORE && i < count; i++)
-        codes[i] = error ? MPI_ERR_SPAWN : MPI_SUCCESS;
+        codes[i] = error ? ompi_foreign.spawn_error : MPI_SUCCESS;
     return error;
 }
 

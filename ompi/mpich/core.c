@@ -30,8 +30,9 @@ static void *open_core(void)
     char folder[PATH_MAX], path[PATH_MAX + 32];
     if (!dladdr(&mpich_core, &self) || !realpath(self.dli_fname, folder))
         err(EXIT_FAILURE, "tern: the library with MPICH's ABI cannot find its own file");
-    *strrchr(folder, '/') = '\0';
-    snprintf(path, sizeof path, "%s/../../libmpi_abi.so.1", folder);
+    for (int levels = 3; levels > 0 && strrchr(folder, '/'); levels--)
+        *strrchr(folder, '/') = '\0';
+    snprintf(path, sizeof path, "%s/libmpi_abi.so.1", folder);
     void *core = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!core)
         errx(EXIT_FAILURE, "tern: %s", dlerror());
@@ -48,7 +49,9 @@ __attribute__((constructor)) static void load_core(void)
     if (!mpich_foreign)
         errx(EXIT_FAILURE, "tern: %s", dlerror());
     mpich_foreign->bsend_overhead = MPICH_BSEND_OVERHEAD;
+    mpich_foreign->spawn_error = mpich_code_out(MPI_ERR_SPAWN);
     mpich_foreign->default_darg = MPICH_DISTRIBUTE_DFLT_DARG;
     mpich_foreign->call_reduction = mpich_call_reduction;
     mpich_foreign->call_errhandler = mpich_call_errhandler;
+    mpich_foreign->safety_out = mpich_safety_out;
 }

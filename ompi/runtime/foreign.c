@@ -13,5 +13,7 @@ static struct ompi_shape shape_of(MPI_Comm handle)
                                neighbors.out_degree};
 }
 
-struct ompi_foreign ompi_foreign = {
-    .bsend_overhead = MPI_BSEND_OVERHEAD, .default_darg = MPI_DISTRIBUTE_DFLT_DARG, .shape_of = shape_of};
+struct ompi_foreign ompi_foreign = {.bsend_overhead = MPI_BSEND_OVERHEAD,
+                                    .spawn_error = MPI_ERR_SPAWN,
+                                    .default_darg = MPI_DISTRIBUTE_DFLT_DARG,
+                                    .shape_of = shape_of};

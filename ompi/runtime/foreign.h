@@ -11,10 +11,13 @@ struct ompi_shape {
 
 struct ompi_foreign {
     size_t bsend_overhead;
+    int spawn_error;  /* for array_of_errcodes, whose length only the core knows */
     int default_darg; /* the standard ABI's value is also a length of block */
     /* If set, they call the user's functions, which have no argument that could carry a translation. */
     void (*call_reduction)(void (*function)(void), void *in, void *inout, void *length, MPI_Datatype type);
     int (*call_errhandler)(void (*function)(void), enum ompi_kind kind, void *handle, int code);
+    /* If set, it gives the level of safety that a callback of MPI_T is told. */
+    int (*safety_out)(int safety);
 
     /* The core's own. It raises no error: a bad handle has no peers, and the rank MPI_UNDEFINED. */
     struct ompi_shape (*shape_of)(MPI_Comm comm);

@@ -6,6 +6,7 @@
 #include "opal/event.h"
 
 #include "ompi/info/info.h"
+#include "ompi/runtime/foreign.h"
 #include "ompi/tool/tool.h"
 #include "opal/pool.h"
 
@@ -103,13 +104,19 @@ static void update_listening(struct opal_event *event)
     atomic_store_explicit(&event->record, wanted ? record : NULL, memory_order_relaxed);
 }
 
+static MPI_T_cb_safety for_user(MPI_T_cb_safety safety)
+{
+    return ompi_foreign.safety_out ? (MPI_T_cb_safety)ompi_foreign.safety_out(safety) : safety;
+}
+
 static void destroy(struct registration *registration, MPI_T_cb_safety safety)
 {
     opal_list_remove(&registration->link);
     registration->object.kind = TOOL_FREED;
     if (registration->on_free) {
         tool_unlock();
-        registration->on_free((MPI_T_event_registration)registration, safety, registration->free_data);
+        registration->on_free((MPI_T_event_registration)registration, for_user(safety),
+                              registration->free_data);
         tool_lock();
     }
     free(registration->queue);
@@ -122,8 +129,8 @@ static void deliver_oldest(struct registration *registration, MPI_T_cb_safety sa
     struct callback callback = callback_for(registration, safety);
     if (callback.function) {
         tool_unlock();
-        callback.function((MPI_T_event_instance)instance, (MPI_T_event_registration)registration, safety,
-                          callback.user_data);
+        callback.function((MPI_T_event_instance)instance, (MPI_T_event_registration)registration,
+                          for_user(safety), callback.user_data);
         tool_lock();
     } else {
         registration->dropped++;
@@ -140,7 +147,7 @@ static void report_dropped(struct registration *registration, MPI_T_cb_safety sa
     registration->dropped = 0;
     tool_unlock();
     if (on_dropped)
-        on_dropped(count, (MPI_T_event_registration)registration, 0, safety, user_data);
+        on_dropped(count, (MPI_T_event_registration)registration, 0, for_user(safety), user_data);
     tool_lock();
 }
 

@@ -44,7 +44,7 @@ check_equal "$(mpirun --abi mpich -n 1 -env LD_PRELOAD ./profiler.so ./hello | g
 # One job with both ABIs.
 build_example ring
 mpich_cc "$TERN_SOURCE/examples/ring.c" -o mpich-ring
-check_equal "$(mpirun ./ring : --abi mpich ./mpich-ring)" "$(mpirun -n 2 ./ring)"
+check_equal "$(sorted mpirun ./ring : --abi mpich ./mpich-ring)" "$(sorted mpirun -n 2 ./ring)"
 check_hello mpirun --abi mpich ./hello : ./with-rpath
 
 cp -a "$TERN_PREFIX" 'moved, once'

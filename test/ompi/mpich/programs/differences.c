@@ -119,6 +119,24 @@ static void distributed_arrays(void)
     MPI_Type_free(&type);
 }
 
+/* MPI_MODE_NOSTORE and MPI_MODE_NOPRECEDE trade places, and only one of them suits MPI_Win_post. */
+static void windows(void)
+{
+    int *cell, five = 5, old;
+    MPI_Win win;
+    MPI_Win_allocate(sizeof *cell, 1, MPI_INFO_NULL, MPI_COMM_SELF, &cell, &win);
+    MPI_Win_post(MPI_GROUP_EMPTY, MPI_MODE_NOSTORE, win);
+    MPI_Win_wait(win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, MPI_MODE_NOCHECK, win);
+    MPI_Put(&five, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+    MPI_Accumulate(&five, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, MPI_SUM, win);
+    MPI_Win_flush(0, win);
+    MPI_Fetch_and_op(&five, &old, MPI_INT, 0, 0, MPI_PROD, win);
+    MPI_Win_unlock(0, win);
+    CHECK(old == 5 && *cell == 25);
+    MPI_Win_free(&win);
+}
+
 static void answers(void)
 {
     int major, minor, found, *host, *io;
@@ -172,6 +190,7 @@ int main(void)
     statuses();
     long_arrays();
     distributed_arrays();
+    windows();
     answers();
 #ifdef MPICH
     removed_calls();
