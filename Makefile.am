@@ -54,5 +54,6 @@ include ompi/tool/Makefile.mk
 include ompi/session/Makefile.mk
 include ompi/topo/Makefile.mk
 include tools/Makefile.mk
+include docs/Makefile.mk
 include bench/Makefile.mk
 include test/Makefile.mk

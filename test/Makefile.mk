@@ -9,7 +9,7 @@ test_stage = $(abs_builddir)/test-out/stage
 test_cflags = $(filter-out -fvisibility=hidden,$(AM_CFLAGS)) $(CFLAGS)
 
 # -p keeps the headers' times, so that a changed library does not recompile the MPI programs.
-test-out/staged: $(PROGRAMS) $(SCRIPTS) $(LTLIBRARIES) $(HEADERS) $(DATA) Makefile
+test-out/staged: $(PROGRAMS) $(SCRIPTS) $(LTLIBRARIES) $(HEADERS) $(DATA) $(MANS) Makefile
 	$(AM_V_GEN)rm -rf '$(test_stage)' && mkdir -p test-out && \
 	{ $(MAKE) install DESTDIR='$(test_stage)' INSTALL='$(INSTALL) -p' >$@.log 2>&1 || \
 	  { cat $@.log; exit 1; }; } && touch $@

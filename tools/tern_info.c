@@ -11,8 +11,8 @@
 #include <stdio.h>
 
 static const char usage[] =
-    "Usage: tern_info [--version] [--components] [--params] [--counters] [WORD]\n"
-    "Prints the sections named, or all. WORD keeps the entries whose name contains it.";
+    "Usage: tern_info [--version] [--components] [--params] [--counters] [--markdown] [WORD]\n"
+    "Prints the sections named, or the first four. WORD keeps the entries whose name contains it.";
 
 static void print_version(const char *word)
 {
@@ -54,14 +54,38 @@ static void print_counters(const char *word)
             printf("  %-30s %s\n", counter->name, counter->help);
 }
 
+/* docs/parameters.md */
+static void print_markdown(const char *word)
+{
+    puts("# Parameters and counters\n\n"
+         "This page is the output of `tern_info --markdown`. A build lists those of the transports that it "
+         "has.\n\n"
+         "## Parameters\n\n"
+         "Set one with `mpirun --mca NAME VALUE`, or with `" OPAL_PARAM_PREFIX
+         "NAME=VALUE` under any launcher.\n"
+         "A size may end in `K`, `M` or `G`. A bad value is an error, and an unknown name gets a warning.\n\n"
+         "| Name | Default | Values | Meaning |\n|---|---|---|---|");
+    for (const struct opal_param *param = opal_params(); param; param = param->next) {
+        char *range = opal_param_range_text(param);
+        if (strstr(param->name, word))
+            printf("| `%s` | `%s` | %s | %s |\n", param->name,
+                   *param->default_text ? param->default_text : "\"\"", range, param->help);
+        free(range);
+    }
+    puts("\n## Counters\n\nEach process has its own.\n\n| Name | Meaning |\n|---|---|");
+    for (const struct opal_counter *counter = opal_counters(); counter; counter = counter->next)
+        if (strstr(counter->name, word))
+            printf("| `%s` | %s |\n", counter->name, counter->help);
+}
+
 static const struct section {
     const char *option;
     void (*print)(const char *word);
+    bool by_default;
 } sections[] = {
-    {"version", print_version},
-    {"components", print_components},
-    {"params", print_params},
-    {"counters", print_counters},
+    {"version", print_version, true},    {"components", print_components, true},
+    {"params", print_params, true},      {"counters", print_counters, true},
+    {"markdown", print_markdown, false},
 };
 
 static unsigned section_bit(const char *option)
@@ -99,7 +123,7 @@ int main(int argc, char **argv)
     opal_params_warn_unknown();
     const char *gap = "";
     for (size_t i = 0; i < OPAL_COUNT_OF(sections); i++) {
-        if (wanted && !(wanted & 1U << i))
+        if (wanted ? !(wanted & 1U << i) : !sections[i].by_default)
             continue;
         fputs(gap, stdout);
         sections[i].print(word);

@@ -1,0 +1,11 @@
+dist_man1_MANS = docs/man/mpicc.1 docs/man/mpirun.1 docs/man/tern_bench.1 docs/man/tern_compare.1 \
+	docs/man/tern_info.1
+
+# Each is NAME:PAGE.
+man_aliases = mpiexec:mpirun mpicxx:mpicc mpic++:mpicc
+install-manual:
+	$(MKDIR_P) '$(DESTDIR)$(docdir)' && $(INSTALL_DATA) $(srcdir)/docs/*.md '$(DESTDIR)$(docdir)'
+	for pair in $(man_aliases); do ln -sf $${pair#*:}.1 '$(DESTDIR)$(mandir)'/man1/$${pair%:*}.1; done
+uninstall-manual:
+	for page in $(srcdir)/docs/*.md; do rm -f '$(DESTDIR)$(docdir)'/$${page##*/}; done
+	for pair in $(man_aliases); do rm -f '$(DESTDIR)$(mandir)'/man1/$${pair%:*}.1; done
