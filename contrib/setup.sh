@@ -4,6 +4,7 @@ set -euo pipefail
 
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 build_dir=${TERN_BUILD:-$source_dir/build}
+configure_options=()
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 
@@ -53,15 +54,41 @@ set_up_guest() {
     apt-cache show linux-image-amd64 &>/dev/null || "${as_root[@]}" apt-get -qq update
 }
 
+# unpack_packages FOLDER ARCHITECTURE APT-COMMAND...: unpacks the Debian packages that the command fetches.
+# apt gets a state of its own, so this system's packages and alternatives stay as they are.
+unpack_packages() {
+    [[ -d $1 ]] && return
+    echo "Unpacking ${*: -1} in $1"
+    local state=$1.apt package
+    mkdir -p "$state"/{lists,archives}/partial
+    touch "$state/status"
+    local apt=(apt-get -qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "APT::Sandbox::User=$(id -un)"
+        -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state")
+    (cd "$state/archives" && "${apt[@]}" update && "${apt[@]}" "${@:3}" >/dev/null)
+    for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$state/root"; done
+    # An absolute link would lead out of the folder.
+    find "$state/root" -lname '/*' -printf "${1//%/%%}%l\0%p\0" | xargs -0rn2 ln -sfT
+    mv "$state/root" "$1"
+    rm -rf "$state"
+}
+
+# set_up_porting: installs what test/labs/install and test/labs/mpich.sh need.
+set_up_porting() {
+    install_packages clang dpkg-dev git gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    local folder=${TERN_LAB_PACKAGES:-$source_dir/build-lab-packages}
+    unpack_packages "$folder/arm64" arm64 install --download-only --no-install-recommends libhwloc-dev libpmix-dev
+    unpack_packages "$folder/mpich" "$(dpkg --print-architecture)" download libmpich-dev netpipe-mpich2
+}
+
 # set_up [PACKAGE...]: installs these and all that the build and the tests need, and configures.
 # An earlier configuration is kept: make renews it when its inputs change.
 set_up() {
     install_packages autoconf automake libtool make gcc libc6-dev pkg-config libpmix-dev libhwloc-dev \
-        libibverbs-dev check cmake g++ meson ninja-build procps python3 "$@"
+        libibverbs-dev check cmake g++ man-db meson ninja-build procps python3 "$@"
     [[ -x $source_dir/configure ]] || (cd "$source_dir" && autoreconf --install)
     if [[ ! -f $build_dir/Makefile ]]; then
         mkdir -p "$build_dir"
-        (cd "$build_dir" && "$source_dir/configure" --quiet --prefix="$PWD/prefix")
+        (cd "$build_dir" && "$source_dir/configure" --quiet --prefix="$PWD/prefix" "${configure_options[@]}")
     fi
 }
 
