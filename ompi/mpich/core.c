@@ -18,9 +18,12 @@ void *mpich_resize(void *array, size_t count, size_t size)
     return array;
 }
 
-static void report_missing(void)
+static void *find(void *core, const char *name)
 {
-    errx(EXIT_FAILURE, "tern: the program called an MPI function that this library lacks");
+    void *address = dlsym(core, name);
+    if (!address)
+        errx(EXIT_FAILURE, "tern: %s", dlerror());
+    return address;
 }
 
 /* This library lies in LIBDIR/tern/mpich. */
@@ -44,10 +47,8 @@ __attribute__((constructor)) static void load_core(void)
     void *core = open_core();
     char *member = (char *)&mpich_core;
     for (const char *name = mpich_core_names; *name; name += strlen(name) + 1, member += sizeof(void *))
-        memcpy(member, &(void *){dlsym(core, name) ?: (void *)report_missing}, sizeof(void *));
-    mpich_foreign = dlsym(core, "ompi_foreign");
-    if (!mpich_foreign)
-        errx(EXIT_FAILURE, "tern: %s", dlerror());
+        memcpy(member, &(void *){find(core, name)}, sizeof(void *));
+    mpich_foreign = find(core, "ompi_foreign");
     mpich_foreign->bsend_overhead = MPICH_BSEND_OVERHEAD;
     mpich_foreign->spawn_error = mpich_code_out(MPI_ERR_SPAWN);
     mpich_foreign->default_darg = MPICH_DISTRIBUTE_DFLT_DARG;

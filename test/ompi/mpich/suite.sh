@@ -4,6 +4,6 @@ source "$TERN_SOURCE/test/ompi/mpich/programs/common.sh"
 
 for test in mpich/programs/differences attr/attributes coll/move coll/requests comm/intra datatype/queries \
     group/groups op/reduce_local p2p/{arguments,buffered,completion,modes} topo/topologies \
-    dynamic/spawn osc/objects tool/events_threads; do
+    dynamic/spawn io/{datareps,manage} osc/objects; do
     run_as_mpich "ompi/$test"
 done

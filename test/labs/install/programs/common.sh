@@ -2,8 +2,10 @@
 # What the tests of installing share. Each builds a copy of the source tree, without optimisation to save time.
 source "$TERN_SOURCE/test/support/check.sh"
 
+# shellcheck disable=SC2034 # the tests give it to configure
 quick=(CFLAGS=-O0 --disable-dependency-tracking)
-export MAKEFLAGS="-s -j$(nproc) LIBTOOLFLAGS=--silent"
+MAKEFLAGS="-s -j$(nproc) LIBTOOLFLAGS=--silent"
+export MAKEFLAGS
 unset LD_LIBRARY_PATH "${!TERN_TEST_@}"
 PATH=${PATH//"$TERN_PREFIX/bin:"/}
 cp "$TERN_SOURCE/examples/hello.c" .

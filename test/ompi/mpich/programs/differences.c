@@ -137,6 +137,32 @@ static void windows(void)
     MPI_Win_free(&win);
 }
 
+static void note_safety(MPI_T_event_registration registration, MPI_T_cb_safety safety, void *result)
+{
+    (void)registration;
+    *(int *)result = (int)safety;
+}
+
+/* With threads, the level of safety is one that the two ABIs number differently. */
+static void tools(void)
+{
+    int index, verbosity, bind, scope, safety = -1;
+    MPI_Datatype type;
+    MPI_T_event_registration registration;
+    CHECK_EQUAL(MPI_T_cvar_get_num(&index), MPI_T_ERR_NOT_INITIALIZED);
+    MPI_T_init_thread(MPI_THREAD_MULTIPLE, &(int){0});
+    MPI_T_cvar_get_index("btl", &index);
+    MPI_T_cvar_get_info(index, NULL, NULL, &verbosity, &type, NULL, NULL, NULL, &bind, &scope);
+    CHECK(type == MPI_CHAR && bind == MPI_T_BIND_NO_OBJECT && verbosity >= MPI_T_VERBOSITY_USER_BASIC &&
+          scope >= MPI_T_SCOPE_CONSTANT);
+    MPI_T_event_get_info(0, NULL, NULL, NULL, &type, &(MPI_Aint){0}, &(int){1}, NULL, NULL, NULL, NULL, NULL);
+    CHECK(type == MPI_COUNT);
+    MPI_T_event_handle_alloc(0, NULL, MPI_INFO_NULL, &registration);
+    MPI_T_event_handle_free(registration, &safety, note_safety);
+    CHECK_EQUAL(safety, MPI_T_CB_REQUIRE_THREAD_SAFE);
+    MPI_T_finalize();
+}
+
 static void answers(void)
 {
     int major, minor, found, *host, *io;
@@ -148,7 +174,7 @@ static void answers(void)
     CHECK(major == -1 && minor == -1);
 #endif
     MPI_Query_thread(&major);
-    CHECK_EQUAL(major, MPI_THREAD_SERIALIZED);
+    CHECK_EQUAL(major, MPI_THREAD_MULTIPLE);
 }
 
 #ifdef MPICH /* the lint sees this file with Tern's own header */
@@ -184,13 +210,14 @@ static void removed_calls(void)
 
 int main(void)
 {
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &(int){0});
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     errors();
     statuses();
     long_arrays();
     distributed_arrays();
     windows();
+    tools();
     answers();
 #ifdef MPICH
     removed_calls();
