@@ -33,6 +33,7 @@ libmpi_abi_la_LDFLAGS = -version-info 1:0:0
 include opal/Makefile.mk
 include datatype/Makefile.mk
 include mca/Makefile.mk
+include mca/mtl/ofi/Makefile.mk
 include ompi/attr/Makefile.mk
 include ompi/coll/Makefile.mk
 include ompi/comm/Makefile.mk

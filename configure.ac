@@ -46,6 +46,12 @@ AC_SUBST([CUDA_AWARE])
 AM_CONDITIONAL([HAVE_CUDA], [test "$cuda_header" != no])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+AC_ARG_WITH([ofi], [AS_HELP_STRING([--with-ofi],
+  [build the libfabric MTL, for EFA (default: if pkg-config finds libfabric)])], [], [with_ofi=check])
+AS_IF([test "$with_ofi" != no], [PKG_CHECK_MODULES([OFI], [libfabric >= 1.17], [ofi_transport=" ofi"],
+  [AS_IF([test "$with_ofi" != check], [AC_MSG_ERROR([--with-ofi: $OFI_PKG_ERRORS])])])])
+AM_CONDITIONAL([HAVE_OFI], [test -n "$ofi_transport"])
+
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile ompi/include/mpi-ext.h])
 AC_OUTPUT
@@ -59,6 +65,6 @@ Tern $PACKAGE_VERSION
   hwloc       $($PKG_CONFIG --modversion hwloc)
   CUDA        $cuda_header
   Check       $have_check
-  Transports  self sm tcp$verbs
+  Transports  self sm tcp$verbs$ofi_transport
 
 SUMMARY

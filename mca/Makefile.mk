@@ -20,6 +20,8 @@ libtern_la_SOURCES += \
 	mca/pml/rendezvous.c \
 	mca/pml/send.c \
 	mca/pml/staged.c \
+	mca/pml/tagged.h mca/pml/tagged_recv.c mca/pml/tagged_send.c \
+	mca/pml/tracked.c \
 	mca/pml/wire.h
 
 if HAVE_VERBS
@@ -40,5 +42,6 @@ btl_verbs_la_DEPENDENCIES = libmpi_abi.la
 btl_verbs_la_LDFLAGS = -module -avoid-version -Wl,--no-as-needed,$(builddir)/.libs/libmpi_abi.so,--as-needed
 
 # What a transport needs in order to be built as a plug-in.
-nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h opal/base.h opal/component.h opal/counter.h \
+nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h mca/mtl/mtl.h \
+	opal/base.h opal/component.h opal/counter.h \
 	opal/error.h opal/list.h opal/param.h opal/progress.h opal/rcache.h opal/rte.h

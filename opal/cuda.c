@@ -65,6 +65,11 @@ struct cuda_context *cuda_context_of(opal_cuda_place place)
     return contexts[place - 1];
 }
 
+int opal_cuda_ordinal(opal_cuda_place place)
+{
+    return cuda_context_of(place)->ordinal;
+}
+
 static opal_cuda_fault context_prepare(struct cuda_context *context, int ordinal)
 {
     CUdevice device;
@@ -105,7 +110,7 @@ static opal_cuda_place out_of_reach(opal_cuda_fault fault)
 /* Memory from a pool or from the virtual memory calls has no context, only a device. */
 static opal_cuda_place place_of(CUcontext handle, int ordinal)
 {
-    struct cuda_context found = {.handle = handle};
+    struct cuda_context found = {.handle = handle, .ordinal = ordinal};
     opal_cuda_fault fault = handle ? 0 : primary_context(ordinal, &found.handle);
     fault = fault ?: CUDA_CALL(cuCtxGetId, found.handle, &found.id);
     if (fault)

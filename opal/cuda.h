@@ -39,8 +39,10 @@ void opal_cuda_init(void);
 void opal_cuda_finalize(void);
 /* Only if the driver is loaded. Managed memory counts as a device's. */
 opal_cuda_place opal_cuda_classify(const void *address);
-/* Names the allocation at an address, and never another. 0 if there is none, or it is managed and may move.
- */
+/* The device of a place that has no fault. */
+int opal_cuda_ordinal(opal_cuda_place place);
+/* Names the allocation at an address, and never another. 0 if there is none, or if it is managed memory,
+ * which may move. */
 uint64_t opal_cuda_pinnable_id(const void *address);
 
 /* ---- Jobs ---- */

@@ -31,6 +31,7 @@ uint64_t opal_cuda_pinnable_id(const void *address)
     }
 
 UNREACHABLE(opal_cuda_place, classify, const void *address)
+UNREACHABLE(int, ordinal, opal_cuda_place place)
 UNREACHABLE(struct opal_cuda_job *, job_new, opal_cuda_place place, enum opal_cuda_direction direction,
             size_t buffer_size)
 UNREACHABLE(void, job_add, struct opal_cuda_job *job, const struct opal_cuda_rows *rows)

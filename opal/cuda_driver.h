@@ -66,6 +66,7 @@ struct cuda_context {
     CUcontext handle;
     unsigned long long id; /* unlike the handle, never reused */
     CUstream streams[2];   /* for each direction */
+    int ordinal;
     size_t largest_pitch;
     struct cuda_job *idle_jobs;
     void *idle_buffers; /* pinned, and chained through their first word */

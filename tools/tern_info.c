@@ -1,6 +1,6 @@
 /* tern_info: lists what the installed library is made of, and how it can be tuned. */
 #include "config.h"
-#include "mca/btl/btl.h"
+#include "mca/mtl/mtl.h"
 #include "opal/counter.h"
 #include "opal/error.h"
 #include "opal/param.h"
@@ -118,7 +118,8 @@ int main(int argc, char **argv)
         else
             return refuse("--help shows the usage, which has no place for ", argv[i]);
     }
-    if (opal_params_read() != MPI_SUCCESS || opal_plugins_load("btl", BTL_VERSION, "", true) != MPI_SUCCESS)
+    if (opal_params_read() != MPI_SUCCESS || opal_plugins_load("btl", BTL_VERSION, "", true) != MPI_SUCCESS ||
+        opal_plugins_load("mtl", MTL_VERSION, "", true) != MPI_SUCCESS)
         return refuse("", opal_error_text());
     opal_params_warn_unknown();
     const char *gap = "";

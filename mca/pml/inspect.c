@@ -1,6 +1,5 @@
 /* The PML's state, for reports. */
-#include "mca/pml/match.h"
-#include "mca/pml/peer.h"
+#include "mca/pml/tagged.h"
 
 opal_describe_fn *pml_describer;
 const char *const pml_protocol_names[PML_PROTOCOLS] = {"eager", "rendezvous"};
@@ -15,6 +14,7 @@ void pml_each_pending(pml_visit_fn *visit, const void *argument)
 {
     match_each_posted(visit, argument);
     pml_transfers_each(visit, argument);
+    pml_tagged_each(visit, argument);
 }
 
 static void check_unmatched(const struct pml_request *request, const void *at_rest)

@@ -10,7 +10,7 @@ struct table {
 
 struct opal_list match_posted = OPAL_LIST_INIT(match_posted);
 struct opal_list match_unexpected = OPAL_LIST_INIT(match_unexpected);
-size_t match_hashed_receives;
+size_t match_hashed_receives, match_kept_receives;
 struct opal_counter match_posted_count = {
     .name = "pml_posted_receives", .help = "Receives that wait for their messages", .is_level = true};
 
@@ -19,7 +19,9 @@ __attribute__((constructor)) static void declare_count(void)
     opal_counter_declare(&match_posted_count);
 }
 
-static struct table posted_tables[MATCH_CLASSES], unexpected_tables[MATCH_CLASSES];
+static struct table posted_tables[MATCH_CLASSES], unexpected_tables[MATCH_CLASSES], announced;
+/* Contexts that share a count only keep more receives than they need to. */
+static uint32_t kept_by_context[256];
 static uint64_t next_sequence;
 
 OPAL_INLINE unsigned class_of(struct pml_key pattern)
@@ -124,7 +126,7 @@ static OPAL_NOINLINE struct pml_request *oldest_listed(const struct pml_key *env
         if (match_accepts(&request->entry.key, envelope))
             return request;
         opal_list_remove(link);
-        request->hashed = true;
+        request->posting |= MATCH_HASHED;
         request->sequence = next_sequence++;
         table_insert(&posted_tables[class_of(request->entry.key)], &request->entry);
         match_hashed_receives++;
@@ -138,10 +140,34 @@ struct pml_request *match_search_posted(const struct pml_key *envelope)
     return found ? found : oldest_listed(envelope);
 }
 
-void match_unhash(struct pml_request *request)
+static uint32_t *kept_count(uint32_t context)
 {
-    table_remove(&posted_tables[class_of(request->entry.key)], &request->entry);
-    match_hashed_receives--;
+    return &kept_by_context[context % OPAL_COUNT_OF(kept_by_context)];
+}
+
+void match_keep(struct pml_request *request)
+{
+    request->posting |= MATCH_KEPT;
+    match_kept_receives++;
+    ++*kept_count(request->entry.key.context);
+}
+
+bool match_keeps(uint32_t context)
+{
+    return *kept_count(context);
+}
+
+void match_remove_unusual(struct pml_request *request)
+{
+    opal_list_remove(&request->entry.link);
+    if (request->posting & MATCH_HASHED) {
+        posted_tables[class_of(request->entry.key)].count--;
+        match_hashed_receives--;
+    }
+    if (OPAL_UNLIKELY(request->posting & MATCH_KEPT)) {
+        match_kept_receives--;
+        --*kept_count(request->entry.key.context);
+    }
 }
 
 static void visit_list(const struct opal_list *list, pml_visit_fn *visit, const void *argument)
@@ -222,6 +248,23 @@ void match_remove_unexpected(struct pml_message *message)
             table_remove(&unexpected_tables[wildcards], &message->indexed[wildcards]);
 }
 
+/* ---- Announced messages ---- */
+
+void match_add_announced(struct pml_entry *entry)
+{
+    table_insert(&announced, entry);
+}
+
+struct pml_entry *match_find_announced(struct pml_key key)
+{
+    return table_find(&announced, key, NULL);
+}
+
+void match_remove_announced(struct pml_entry *entry)
+{
+    table_remove(&announced, entry);
+}
+
 void match_reset(void)
 {
     assert(opal_list_empty(&match_unexpected));
@@ -230,7 +273,10 @@ void match_reset(void)
         free(unexpected_tables[wildcards].buckets);
         posted_tables[wildcards] = unexpected_tables[wildcards] = (struct table){0};
     }
+    free(announced.buckets);
+    announced = (struct table){0};
+    memset(kept_by_context, 0, sizeof kept_by_context);
     opal_list_init(&match_posted);
-    match_hashed_receives = 0;
+    match_hashed_receives = match_kept_receives = 0;
     match_posted_count.value = 0;
 }

@@ -11,6 +11,13 @@
 /* A pattern's class says which wildcards it has. */
 enum { MATCH_ANY_SOURCE = 1, MATCH_ANY_TAG = 2, MATCH_CLASSES = 4 };
 
+/* Bits that say where a posted receive is, if it is not simply in the list. */
+enum match_posting {
+    MATCH_HASHED = 1,
+    MATCH_KEPT = 2,   /* an MTL could bring its message */
+    MATCH_HANDED = 4, /* it is in the MTL's matcher instead */
+};
+
 struct pml_message {
     struct opal_list link;                   /* in order of arrival */
     struct pml_entry indexed[MATCH_CLASSES]; /* under the pattern of each class that matches it */
@@ -18,6 +25,7 @@ struct pml_message {
     struct pml_peer *peer;
     struct wire_message header; /* of type EAGER, OFFER or SPOILED */
     size_t arrived;             /* bytes of an eager message, or of an offer's payload */
+    struct pml_parcel *parcel;  /* while an MTL is fetching the data, else NULL */
     char data[];
 };
 
@@ -36,13 +44,19 @@ static inline bool match_accepts(const struct pml_key *pattern, const struct pml
 
 static inline void match_post(struct pml_request *request)
 {
-    request->hashed = false;
+    request->posting = 0;
     match_posted_count.value++;
     opal_list_append(&match_posted, &request->entry.link);
 }
 
 struct pml_request *match_search_posted(const struct pml_key *envelope);
-void match_unhash(struct pml_request *request);
+void match_remove_unusual(struct pml_request *request);
+
+/* Marks a receive that has just been posted, and counts it until it is removed. */
+void match_keep(struct pml_request *request);
+OPAL_INTERNAL extern size_t match_kept_receives;
+/* Whether the context may have such a receive. */
+bool match_keeps(uint32_t context);
 
 /* The oldest receive that accepts the envelope, or NULL. It stays posted. */
 static inline struct pml_request *match_find_posted(const struct pml_key *envelope)
@@ -60,8 +74,8 @@ static inline struct pml_request *match_find_posted(const struct pml_key *envelo
 static inline void match_remove_posted(struct pml_request *request)
 {
     match_posted_count.value--;
-    if (OPAL_UNLIKELY(request->hashed))
-        match_unhash(request);
+    if (OPAL_UNLIKELY(request->posting))
+        match_remove_unusual(request);
     else
         opal_list_remove(&request->entry.link);
 }
@@ -74,6 +88,11 @@ struct pml_message *match_find_unexpected(const struct pml_key *pattern);
 /* The queued offer that a CANCEL names, or NULL. */
 struct pml_message *match_find_offer(const struct pml_peer *peer, const struct wire_message *cancel);
 void match_remove_unexpected(struct pml_message *message);
+
+/* A table of headers whose messages an MTL has yet to match. */
+void match_add_announced(struct pml_entry *entry);
+struct pml_entry *match_find_announced(struct pml_key key);
+void match_remove_announced(struct pml_entry *entry);
 
 /* Forgets all posted receives and frees the tables. No unexpected message may be queued. */
 void match_reset(void);

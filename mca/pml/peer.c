@@ -1,16 +1,18 @@
 /* Opening the transports, and choosing the route to each peer. */
-#include "mca/pml/peer.h"
-
+#include "mca/pml/tagged.h"
 #include "opal/event.h"
 #include "opal/param.h"
 #include "opal/plugin.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 OPAL_PARAM_TEXT(btl, "", "Transports to use, as in self,sm, or to avoid, as in ^sm; all if empty");
+OPAL_PARAM_TEXT(mtl, "", "The same for transports that match by themselves, as in ofi or ^ofi");
 OPAL_PARAM_BOOL(explain, false,
                 "Print the routes between the ranks at start-up; set it for all ranks or none");
-OPAL_PARAM_SIZE(pml_eager_limit, 64 << 10, 0, PML_LARGEST_EAGER,
+enum { USUAL_EAGER_LIMIT = 64 << 10 };
+OPAL_PARAM_SIZE(pml_eager_limit, USUAL_EAGER_LIMIT, 0, PML_LARGEST_EAGER,
                 "Largest message that is sent before it is matched");
 OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
                 "Memory that a process may spend on the data of messages that arrive before their receives");
@@ -21,7 +23,7 @@ struct pml_peer **pml_peers;
 static int peer_count;
 size_t pml_eager_max;
 
-/* Every BTL, best first. */
+/* Every BTL, and every MTL's channel, best first. */
 static struct transport {
     const struct opal_component *component;
     const struct btl *btl; /* NULL unless it is open */
@@ -46,23 +48,48 @@ static int pass_over(struct transport *transport, const char *reason)
     return MPI_SUCCESS;
 }
 
+static bool is_mtl(const struct opal_component *component)
+{
+    return strcmp(component->framework, "mtl") == 0;
+}
+
+/* Why an MTL that the user did not name must give way, or NULL. */
+static const char *mtl_displaced(void)
+{
+    for (const struct opal_component *each = opal_components(); each; each = each->next)
+        if (strcmp(each->framework, "btl") == 0 && opal_component_selection(each, btl) == OPAL_REQUIRED &&
+            OPAL_CONTAINER_OF(each, struct btl, component)->reach == BTL_REACHES_NETWORK)
+            return "parameter btl names another network";
+    return NULL;
+}
+
 static int open_transport(const struct opal_component *component, struct transport *transport)
 {
     *transport = (struct transport){.component = component};
-    enum opal_selection selection = opal_component_selection(component, btl);
+    enum opal_selection selection = opal_component_selection(component, is_mtl(component) ? mtl : btl);
     if (selection == OPAL_EXCLUDED)
-        return pass_over(transport, "excluded by parameter btl");
+        return pass_over(transport,
+                         is_mtl(component) ? "excluded by parameter mtl" : "excluded by parameter btl");
     if (component->unavailable)
         return pass_over(transport, component->unavailable);
     const struct btl *module = OPAL_CONTAINER_OF(component, struct btl, component);
     transport->put_off = !opal_job.meets_outsiders && !is_needed(module->reach);
     if (transport->put_off)
         return pass_over(transport, "not needed in this job");
+    struct mtl *matcher = is_mtl(component) ? OPAL_CONTAINER_OF(module, struct mtl, channel) : NULL;
+    if (matcher && pml_mtl)
+        return pass_over(transport, "another MTL is open");
+    if (matcher && selection != OPAL_REQUIRED && mtl_displaced())
+        return pass_over(transport, mtl_displaced());
+    if (matcher)
+        matcher->takes_devices = opal_cuda_loaded;
     static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
     int error = module->open(&host);
     if (error == MPI_SUCCESS) {
         transport->btl = module;
         pml_traffic_of(component->name);
+        if (matcher)
+            pml_tagged_open(matcher);
         return MPI_SUCCESS;
     }
     pass_over(transport, opal_error_text());
@@ -88,8 +115,14 @@ int pml_init(void)
     pml_explaining = explain;
     OPAL_TRY(opal_plugins_load("btl", BTL_VERSION, btl, needs_network()));
     OPAL_TRY(opal_component_check_list("btl", btl));
+    /* Loading libfabric can take longer than all the rest of starting, and is in vain without RDMA devices.
+     */
+    OPAL_TRY(
+        opal_plugins_load("mtl", MTL_VERSION, mtl,
+                          needs_network() && !mtl_displaced() && access("/sys/class/infiniband", F_OK) == 0));
+    OPAL_TRY(opal_component_check_list("mtl", mtl));
     for (struct opal_component *each = opal_components(); each; each = each->next) {
-        if (strcmp(each->framework, "btl") != 0)
+        if (strcmp(each->framework, "btl") != 0 && !is_mtl(each))
             continue;
         transports = opal_resize(transports, transport_count + 1, sizeof *transports);
         OPAL_TRY(open_transport(each, &transports[transport_count++]));
@@ -122,7 +155,6 @@ void pml_add_peers(void)
 
 void pml_finalize(void)
 {
-    pml_recv_drop_unexpected();
     pml_transfers_drop();
     for (opal_proc proc = 0; proc < peer_count; proc++) {
         if (!pml_peers[proc])
@@ -137,6 +169,8 @@ void pml_finalize(void)
             transports[i].btl->close();
         free(transports[i].unused_because);
     }
+    pml_recv_drop_unexpected(); /* only now, because an MTL may have been writing to one */
+    pml_tagged_close();
     free(pml_peers);
     free(transports);
     pml_peers = NULL;
@@ -202,7 +236,13 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
     peer->traffic = pml_traffic_of(peer->btl->component.name);
     size_t plain_limit =
         peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];
-    peer->immediate_limit = OPAL_MIN(pml_eager_max, plain_limit);
+    /* The matcher knows a sender by its rank in the job. */
+    peer->tagged = pml_mtl && peer->btl == &pml_mtl->channel && !opal_proc_is_outsider(proc);
+    peer->immediate_bound = peer->tagged ? 0 : OPAL_MIN(pml_eager_max, plain_limit) + 1;
+    /* An MTL has a rendezvous of its own, and so a higher limit, unless the user has set one. */
+    if (peer->tagged)
+        peer->tagged_limit = OPAL_MIN(pml_mtl->largest_message,
+                                      pml_eager_limit == USUAL_EAGER_LIMIT ? SIZE_MAX : pml_eager_limit);
     pml_peers[proc] = peer;
     return peer;
 }

@@ -9,7 +9,7 @@
 struct pml_peer {
     const struct btl *btl;
     struct btl_endpoint *endpoint;
-    size_t immediate_limit; /* the largest message for pml_send_now */
+    size_t immediate_bound; /* pml_send_now writes a packet for messages below this */
     /* Flow control: what this process may still send eagerly, what it has to give back, and the whole. */
     size_t credit, credit_owed, credit_window;
     struct pml_traffic *traffic; /* of its transport */
@@ -36,6 +36,9 @@ struct pml_peer {
     char *route_text; /* if pml_explaining: the transport, and why not the others */
     opal_proc proc;
     bool direct_refused;
+    bool tagged;               /* the route is the MTL, and its matcher is used */
+    size_t tagged_limit;       /* the largest tagged message that is sent before it is matched */
+    struct pml_parcel *parcel; /* of the oldest queued send, if the MTL had no room for it */
 };
 
 /* What an unexpected message costs in memory beside its data, and so in credit. */
@@ -66,6 +69,13 @@ static inline void pml_request_finish(struct pml_request *request)
     opal_wake_threads();
     if (request->on_done)
         request->on_done(request);
+}
+
+static inline void pml_finish_cancelled(struct pml_request *request)
+{
+    request->cancelled = true;
+    request->message_size = 0;
+    pml_request_finish(request);
 }
 
 /* The part of a matched receive's message that fits its buffer. */
@@ -120,7 +130,27 @@ bool pml_rdma_accept(struct pml_request *request, const void *payload);
 void pml_rdma_release(struct pml_request *request);
 void pml_rdma_drop(void);
 
+/* ---- tracked.c ---- */
+
+static inline uint32_t pml_receipt_of(const struct pml_request *send)
+{
+    return OPAL_UNLIKELY(send->flags & PML_TRACKED) ? send->receipt : 0;
+}
+
+void pml_receipt_send(struct pml_peer *peer, uint32_t receipt);
+/* Sends it when a matched receive is done. */
+void pml_receipt_owe(struct pml_request *receive, uint32_t receipt);
+
 /* ---- send.c ---- */
+
+static inline bool pml_has_credit(const struct pml_peer *peer, size_t size)
+{
+    return size + PML_MESSAGE_OVERHEAD <= peer->credit;
+}
+
+void pml_spend_credit(struct pml_peer *peer, size_t size);
+/* As pml_offer_make, with all that the header needs, and counts the send. */
+void pml_offer_write(struct pml_request *request, struct wire_message *offer);
 
 /* Sends a packet with no payload, now or when there is room. */
 void pml_send_control(struct pml_peer *peer, const union wire_header *header);
@@ -132,6 +162,22 @@ void pml_send_drop_backlog(struct pml_peer *peer);
 
 btl_deliver_fn pml_deliver;
 void pml_recv_drop_unexpected(void);
+
+/* The two halves of starting a receive whose pattern is set. The first is false if it finds no message. */
+bool pml_recv_unexpected(struct pml_request *request);
+void pml_recv_post(struct pml_request *request);
+/* Matches a message that has arrived, or holds it. */
+void pml_recv_envelope(struct pml_peer *peer, const struct wire_message *header, const void *payload,
+                       size_t size);
+/* Notes that a receive has been matched. */
+void pml_recv_bind(struct pml_request *request, struct pml_peer *peer, const struct wire_message *header);
+void pml_owe_credit(struct pml_peer *peer, size_t size);
+/* Matches or holds an eager message whose data the parcel is about to fetch. A receive that takes it becomes
+ * the parcel's request, and waits for pml_message_fetched. */
+struct pml_message *pml_message_fetching(struct pml_peer *peer, const struct wire_message *header,
+                                         struct pml_parcel *parcel);
+void pml_message_fetched(struct pml_message *message, struct pml_request *request);
+void pml_message_free(struct pml_message *message);
 
 /* ---- rendezvous.c ---- */
 
@@ -151,6 +197,7 @@ void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *head
 /* As `place` and `sent` of struct btl_host. */
 void *pml_transfer_place(opal_proc from, const void *header, size_t header_size, size_t payload_size);
 void pml_transfer_sent(void *token);
+void pml_transfer_add(struct pml_request *request);
 /* Takes a request out of the table, and finishes it. */
 void pml_transfer_finish(struct pml_request *request);
 void pml_transfers_each(pml_visit_fn *visit, const void *argument);

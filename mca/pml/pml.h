@@ -30,6 +30,7 @@ struct pml_entry {
 enum pml_send_flags {
     PML_SYNCHRONOUS = 1, /* completes only once it is matched */
     PML_CANCELLABLE = 2, /* pml_cancel may be called */
+    PML_TRACKED = 4,     /* pml_track has prepared it */
 };
 
 enum pml_state {
@@ -39,6 +40,7 @@ enum pml_state {
     PML_OFFERED,   /* a send whose envelope has left, and whose data has not */
     PML_SENDING,   /* past cancelling */
     PML_RECEIVING, /* past cancelling */
+    PML_HANDED,    /* a send that the MTL has yet to finish; past cancelling */
 };
 
 /* A send or a receive. Its memory is the caller's, and must stay in place until it is done. */
@@ -57,17 +59,22 @@ struct pml_request {
     opal_cuda_fault fault; /* why the data did not all move; a receive also learns its sender's */
 
     /* The PML's own. */
-    bool hashed, direct_failed, chosen, imported;
+    uint8_t posting; /* while it is posted: see enum match_posting */
+    bool direct_failed, chosen, imported;
     uint8_t flags;
     struct pml_peer *peer;
     union {
-        uint64_t sequence; /* while it is posted */
-        size_t moved;      /* afterwards: the bytes that are dealt with */
+        uint64_t sequence;         /* while it is posted */
+        struct pml_parcel *parcel; /* while it is posted in the MTL */
+        size_t moved;              /* afterwards: the bytes that are dealt with */
     };
     uint32_t id, remote_id;    /* of a rendezvous, here and at the peer */
     uint32_t generation;       /* of a rendezvous's shared word, or 0 if it has none */
     struct pipeline *pipeline; /* of a buffer that needs staging, while its data moves */
     struct pml_rdma *rdma;     /* of a rendezvous, while its buffer is registered */
+    /* Only if the message is tracked: what its header asks for, and a receive's real `on_done`. */
+    uint32_t receipt;
+    void (*own_on_done)(struct pml_request *request);
 };
 
 /* A message that has arrived and that no receive has taken. */
@@ -95,9 +102,20 @@ OPAL_INLINE bool pml_send_now(opal_proc to, struct pml_key envelope, const void 
     return pml_send_now_apart(to, envelope.context, envelope.source, envelope.tag, bytes, size);
 }
 
+/* The MTL that is open, or NULL. */
+OPAL_INTERNAL extern const struct mtl *pml_mtl;
+enum { PML_ANY_PROC = -1 };
+/* Starts a receive if there is an MTL. `from` is the pattern's source, or PML_ANY_PROC, which is always
+ * right, but keeps the receive from the MTL's matcher. */
+void pml_recv_start_beside_mtl(struct pml_request *request, opal_proc from, uint32_t context, int source,
+                               int tag);
+
 OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_key pattern)
 {
-    pml_recv_start_apart(request, pattern.context, pattern.source, pattern.tag);
+    if (OPAL_UNLIKELY(pml_mtl))
+        pml_recv_start_beside_mtl(request, PML_ANY_PROC, pattern.context, pattern.source, pattern.tag);
+    else
+        pml_recv_start_apart(request, pattern.context, pattern.source, pattern.tag);
 }
 
 /* Whether only a lack of credit would keep this message from being eager. */
@@ -105,6 +123,23 @@ bool pml_lacks_credit(opal_proc to, size_t size);
 void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags);
 /* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
 void pml_cancel(struct pml_request *request);
+
+/* A send whose arrival is reported too. Its memory stays in place until `on_arrived`. */
+struct pml_tracked {
+    /* Set by the caller, as is `send.data`. They run in this order, and as `on_done` may. If the send was
+     * cancelled, the second follows at once. */
+    void (*on_reusable)(struct pml_tracked *tracked);
+    void (*on_arrived)(struct pml_tracked *tracked);
+    struct pml_request send;
+
+    /* The PML's own. */
+    struct pml_request receipt;
+    int unfinished;
+};
+
+/* Prepares `send`, which is then started with PML_TRACKED. It has arrived once all of it is in the
+ * receiver's memory and, if `until_matched`, its receive is done. */
+void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_key envelope, bool until_matched);
 
 struct pml_probe {
     struct pml_key envelope;

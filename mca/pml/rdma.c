@@ -32,7 +32,9 @@ static bool is_eligible(const struct pml_request *request)
 {
     const struct convertor *data = &request->data;
     bool on_device = data->copy == convertor_device_copy && data->place >> OPAL_CUDA_FAULT_SHIFT == 0;
-    return request->peer->btl->rdma && !data->type && (!data->needs_staging || on_device) && !request->fault;
+    /* An MTL moves the data itself, with no key. */
+    return request->peer->btl->rdma && !request->peer->tagged && !data->type &&
+           (!data->needs_staging || on_device) && !request->fault;
 }
 
 static bool acquire(struct pml_request *request, size_t size, enum btl_access access)

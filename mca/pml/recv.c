@@ -3,8 +3,7 @@
  * Every packet is consumed when it arrives, so a full transport never blocks a message that a
  * program is waiting for. Memory is bounded by credit instead: a sender spends it on each eager
  * message, gets it back once that message is matched, and without it sends only an offer. */
-#include "mca/pml/match.h"
-#include "mca/pml/peer.h"
+#include "mca/pml/tagged.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
 #include "opal/event.h"
@@ -24,7 +23,7 @@ static OPAL_NOINLINE void return_credit(struct pml_peer *peer)
     peer->credit_owed = 0;
 }
 
-static void owe_credit(struct pml_peer *peer, size_t size)
+void pml_owe_credit(struct pml_peer *peer, size_t size)
 {
     peer->credit_owed += size + PML_MESSAGE_OVERHEAD;
     if (OPAL_UNLIKELY(peer->credit_owed > peer->credit_window / 4))
@@ -33,15 +32,16 @@ static void owe_credit(struct pml_peer *peer, size_t size)
 
 /* ---- Matched receives ---- */
 
-static void bind_to_message(struct pml_request *request, struct pml_peer *peer, struct pml_key envelope,
-                            size_t size)
+void pml_recv_bind(struct pml_request *request, struct pml_peer *peer, const struct wire_message *header)
 {
-    request->entry.key = envelope;
-    request->message_size = size;
+    request->entry.key = header->envelope;
+    request->message_size = header->size;
     request->state = PML_RECEIVING;
     request->peer = peer;
     request->moved = 0;
     request->pipeline = NULL;
+    if (OPAL_UNLIKELY(header->receipt))
+        pml_receipt_owe(request, header->receipt);
 }
 
 /* Places the next piece of an eager message. What lies beyond the buffer is dropped. */
@@ -63,7 +63,7 @@ static void fill_request(struct pml_request *request, const void *bytes, size_t 
 static void receive(struct pml_request *request, struct pml_peer *peer, const struct wire_message *header,
                     const void *bytes, size_t size)
 {
-    bind_to_message(request, peer, header->envelope, header->size);
+    pml_recv_bind(request, peer, header);
     if (header->type == WIRE_OFFER) {
         pml_offer_accept(request, header, bytes, size);
     } else if (OPAL_UNLIKELY(header->type == WIRE_SPOILED)) {
@@ -71,7 +71,7 @@ static void receive(struct pml_request *request, struct pml_peer *peer, const st
         pml_request_finish(request);
     } else {
         fill_request(request, bytes, size);
-        owe_credit(peer, header->size);
+        pml_owe_credit(peer, header->size);
     }
 }
 
@@ -82,35 +82,59 @@ static size_t footprint(const struct wire_message *header, size_t arrived)
     return sizeof(struct pml_message) + (header->type == WIRE_EAGER ? header->size : arrived);
 }
 
+/* All of an eager message is here, and no receive has it. */
+static void note_delivery(struct pml_message *message)
+{
+    if (OPAL_UNLIKELY(message->header.receipt) && !(message->header.receipt & WIRE_UNTIL_MATCHED)) {
+        pml_receipt_send(message->peer, message->header.receipt);
+        message->header.receipt = 0;
+    }
+}
+
 static void fill_message(struct pml_message *message, const void *bytes, size_t size)
 {
     opal_copy(message->data + message->arrived, bytes, size);
     message->arrived += size;
     message->peer->filling_message = message->arrived < message->header.size ? message : NULL;
+    if (!message->peer->filling_message)
+        note_delivery(message);
 }
 
-static void hold(struct pml_peer *peer, const struct wire_message *header, const void *bytes, size_t size)
+static struct pml_message *message_new(struct pml_peer *peer, const struct wire_message *header, size_t size)
 {
     struct pml_message *message = opal_alloc(footprint(header, size));
     pml_unexpected_bytes.value += footprint(header, size);
     pml_unexpected_messages.value++;
-    OPAL_EVENT_RAISE(pml_unexpected, peer->proc, header->envelope.tag, (int64_t)header->size);
     message->peer = peer;
     message->header = *header;
     message->arrived = 0;
-    if (header->type == WIRE_EAGER) {
-        fill_message(message, bytes, size);
-    } else {
-        opal_copy(message->data, bytes, size);
-        message->arrived = size;
-    }
+    message->parcel = NULL;
+    return message;
+}
+
+static void enqueue(struct pml_message *message)
+{
+    const struct wire_message *header = &message->header;
+    OPAL_EVENT_RAISE(pml_unexpected, message->peer->proc, header->envelope.tag, (int64_t)header->size);
     match_add_unexpected(message);
     if (header->envelope.context == PML_SERVICE_CONTEXT && pml_service_poller)
         opal_poller_enable(pml_service_poller);
     opal_wake_threads();
 }
 
-static void message_free(struct pml_message *message)
+static void hold(struct pml_peer *peer, const struct wire_message *header, const void *bytes, size_t size)
+{
+    struct pml_message *message = message_new(peer, header, size);
+    if (header->type == WIRE_EAGER) {
+        fill_message(message, bytes, size);
+    } else {
+        opal_copy(message->data, bytes, size);
+        message->arrived = size;
+    }
+    enqueue(message);
+}
+
+void pml_message_free(struct pml_message *message)
 {
     pml_unexpected_bytes.value -= footprint(&message->header, message->arrived);
     pml_unexpected_messages.value--;
@@ -120,7 +144,7 @@ static void message_free(struct pml_message *message)
 static void discard(struct pml_message *message)
 {
     match_remove_unexpected(message);
-    message_free(message);
+    pml_message_free(message);
 }
 
 /* The oldest match that `confirm` accepts. Those that it rejects were cancelled, and are dropped. */
@@ -134,12 +158,19 @@ static struct pml_message *find_live(const struct pml_key *pattern,
     return message;
 }
 
+static bool describe(const struct pml_message *message, struct pml_probe *found)
+{
+    if (message)
+        *found = (struct pml_probe){message->header.envelope, message->header.size};
+    else
+        pml_tagged_wanted = true; /* it may be in the MTL */
+    return message;
+}
+
 bool pml_probe(struct pml_key pattern, struct pml_probe *found)
 {
     const struct pml_message *message = find_live(&pattern, pml_offer_stands);
-    if (message)
-        *found = (struct pml_probe){message->header.envelope, message->header.size};
-    return message;
+    return describe(message, found);
 }
 
 static struct pml_message *claim(const struct pml_key *pattern)
@@ -153,22 +184,52 @@ static struct pml_message *claim(const struct pml_key *pattern)
 struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
 {
     struct pml_message *message = claim(&pattern);
-    if (message)
-        *found = (struct pml_probe){message->header.envelope, message->header.size};
-    return message;
+    return describe(message, found) ? message : NULL;
 }
 
 void pml_recv_claimed(struct pml_request *request, struct pml_message *message)
 {
     request->cancelled = false;
     request->fault = 0;
+    if (OPAL_UNLIKELY(message->parcel)) {
+        request->entry.key = message->header.envelope;
+        request->state = PML_RECEIVING;
+        request->peer = message->peer;
+        message->parcel->request = request;
+        return;
+    }
     if (message->peer->filling_message == message)
         message->peer->filling_message = NULL; /* the rest goes straight to the request */
     receive(request, message->peer, &message->header, message->data, message->arrived);
-    message_free(message);
+    pml_message_free(message);
 }
 
-static void post(struct pml_request *request)
+struct pml_message *pml_message_fetching(struct pml_peer *peer, const struct wire_message *header,
+                                         struct pml_parcel *parcel)
+{
+    struct pml_message *message = message_new(peer, header, 0);
+    message->parcel = parcel;
+    struct pml_request *request = match_find_posted(&header->envelope);
+    if (request) {
+        match_remove_posted(request);
+        pml_recv_claimed(request, message);
+    } else {
+        enqueue(message);
+    }
+    return message;
+}
+
+void pml_message_fetched(struct pml_message *message, struct pml_request *request)
+{
+    message->parcel = NULL;
+    message->arrived = message->header.size;
+    if (request)
+        pml_recv_claimed(request, message);
+    else
+        note_delivery(message);
+}
+
+void pml_recv_post(struct pml_request *request)
 {
     request->state = PML_POSTED;
     request->cancelled = false;
@@ -176,20 +237,25 @@ static void post(struct pml_request *request)
     match_post(request);
 }
 
-static OPAL_NOINLINE void receive_or_post(struct pml_request *request)
+bool pml_recv_unexpected(struct pml_request *request)
 {
     struct pml_message *message = claim(&request->entry.key);
     if (message)
         pml_recv_claimed(request, message);
-    else
-        post(request);
+    return message;
+}
+
+static OPAL_NOINLINE void receive_or_post(struct pml_request *request)
+{
+    if (!pml_recv_unexpected(request))
+        pml_recv_post(request);
 }
 
 void pml_recv_start_apart(struct pml_request *request, uint32_t context, int source, int tag)
 {
     request->entry.key = (struct pml_key){context, source, tag};
     if (opal_list_empty(&match_unexpected))
-        post(request);
+        pml_recv_post(request);
     else
         receive_or_post(request);
 }
@@ -208,8 +274,8 @@ void pml_recv_drop_unexpected(void)
 
 /* ---- Arrivals ---- */
 
-static void on_envelope(struct pml_peer *peer, const struct wire_message *header, const void *payload,
-                        size_t size)
+void pml_recv_envelope(struct pml_peer *peer, const struct wire_message *header, const void *payload,
+                       size_t size)
 {
     if (peer->filling_request || peer->filling_message)
         pml_protocol_error(peer, "a message inside another");
@@ -242,8 +308,10 @@ static void on_more(struct pml_peer *peer, const void *payload, size_t size)
 static void on_cancel(struct pml_peer *peer, const struct wire_message *cancel)
 {
     struct pml_message *message = match_find_offer(peer, cancel);
-    if (!message)
+    if (!message) {
+        pml_tagged_retract(cancel);
         return;
+    }
     discard(message);
     if (!cancel->generation)
         pml_send_control(
@@ -258,7 +326,7 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
         pml_protocol_error(peer, "a malformed header");
     switch (header->type) {
     case WIRE_WHOLE:
-        on_envelope(
+        pml_recv_envelope(
             peer,
             &(struct wire_message){.type = WIRE_EAGER, .envelope = header->whole.envelope, .size = size},
             payload, size);
@@ -266,7 +334,10 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
     case WIRE_EAGER:
     case WIRE_OFFER:
     case WIRE_SPOILED:
-        on_envelope(peer, &header->message, payload, size);
+        if (pml_is_tagged(peer, &header->message.envelope))
+            pml_tagged_announce(peer, &header->message);
+        else
+            pml_recv_envelope(peer, &header->message, payload, size);
         break;
     case WIRE_MORE:
         on_more(peer, payload, size);
@@ -300,7 +371,7 @@ void pml_deliver(opal_proc from, const void *header, size_t header_size, const v
             request->entry.key = whole->envelope;
             request->message_size = payload_size;
             pml_request_finish(request);
-            owe_credit(peer, payload_size);
+            pml_owe_credit(peer, payload_size);
             return;
         }
     }

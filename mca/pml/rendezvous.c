@@ -6,7 +6,7 @@
  *   - Matching against cancelling. Each tries to change the word from its offered value.
  *   - Who copies what. The receiver claims chunks from the front and the sender from the back, so both
  *     cores work, and a sender that is busy elsewhere holds nothing up. */
-#include "mca/pml/peer.h"
+#include "mca/pml/tagged.h"
 #include "opal/counter.h"
 #include "opal/param.h"
 
@@ -50,7 +50,7 @@ static struct transfer {
 } * transfers;
 static uint32_t transfer_capacity, first_free;
 
-static void transfer_add(struct pml_request *request)
+void pml_transfer_add(struct pml_request *request)
 {
     if (first_free == transfer_capacity) {
         transfer_capacity = transfer_capacity ? 2 * transfer_capacity : 64;
@@ -118,7 +118,7 @@ void pml_offer_make(struct pml_request *request, struct wire_message *offer)
 {
     static uint32_t generation;
     const struct pml_peer *peer = request->peer;
-    transfer_add(request);
+    pml_transfer_add(request);
     request->state = PML_OFFERED;
     request->generation = 0;
     bool direct = peer->btl->get && convertor_is_direct(&request->data);
@@ -290,6 +290,16 @@ static bool goes_directly(struct pml_request *request, const struct wire_message
     return opal_choice_second(&peer->protocol_choice);
 }
 
+static void pull_through_mtl(struct pml_request *request, const struct wire_message *offer)
+{
+    pml_send_control(request->peer,
+                     &(union wire_header){.control = {.type = WIRE_PULL,
+                                                      .send_id = request->remote_id,
+                                                      .recv_id = request->id,
+                                                      .size = pml_accepted_size(request),
+                                                      .address = pml_tagged_pull(request, offer)}});
+}
+
 bool pml_is_worth_rdma(size_t size)
 {
     return pml_large_protocol != LARGE_COPY &&
@@ -304,10 +314,12 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
     if (payload_size == sizeof(struct opal_cuda_share) && request->data.needs_staging &&
         pml_accepted_size(request) > 0 && pml_staged_import(request, payload))
         return;
-    transfer_add(request);
+    pml_transfer_add(request);
     request->direct_failed = false;
     if (pml_accepted_size(request) == 0)
         add_share(request, (struct share){0});
+    else if (request->peer->tagged)
+        pull_through_mtl(request, offer);
     else if (goes_directly(request, offer))
         receive_directly(request, offer);
     else if (payload_size != sizeof(struct wire_region) || !pml_rdma_accept(request, payload))
@@ -321,6 +333,10 @@ static void send_pulled(struct pml_request *request, const struct wire_control *
     request->state = PML_SENDING;
     request->remote_id = pull->recv_id;
     request->message_size = pull->size;
+    if (peer->tagged && pull->address) {
+        pml_tagged_send_pulled(request, (uint32_t)pull->address & MTL_LARGEST_TICKET);
+        return;
+    }
     if (!peer->btl->send_in_place || !pull->address || !convertor_is_direct(&request->data) ||
         pull->size <= peer->btl->fragment_size[BTL_BULK]) {
         pml_send_stream(request);

@@ -1,7 +1,6 @@
 /* Everything that leaves for a peer: envelopes, eager data, control packets and pulled data, and
  * the one place where they wait when the transport has no room. No send passes an earlier one. */
-#include "mca/pml/match.h"
-#include "mca/pml/peer.h"
+#include "mca/pml/tagged.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
 #include "opal/event.h"
@@ -36,12 +35,7 @@ static void commit(const struct pml_peer *peer)
     packets_pushed++;
 }
 
-static bool has_credit(const struct pml_peer *peer, size_t size)
-{
-    return size + PML_MESSAGE_OVERHEAD <= peer->credit;
-}
-
-static void spend_credit(struct pml_peer *peer, size_t size)
+void pml_spend_credit(struct pml_peer *peer, size_t size)
 {
     peer->credit -= size + PML_MESSAGE_OVERHEAD;
     pml_eager_sends.value++;
@@ -50,14 +44,15 @@ static void spend_credit(struct pml_peer *peer, size_t size)
 
 bool pml_lacks_credit(opal_proc to, size_t size)
 {
-    return size <= pml_eager_max && !has_credit(pml_peer(to), size);
+    return size <= pml_eager_max && !pml_has_credit(pml_peer(to), size);
 }
 
 bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, const void *bytes, size_t size)
 {
     struct pml_peer *peer = pml_peer(to);
-    if (OPAL_UNLIKELY(size > peer->immediate_limit || !has_credit(peer, size) ||
-                      !opal_list_empty(&peer->sends)))
+    if (OPAL_UNLIKELY(size >= peer->immediate_bound))
+        return peer->tagged && pml_tagged_send_now(peer, context, source, tag, bytes, size);
+    if (OPAL_UNLIKELY(!pml_has_credit(peer, size) || !opal_list_empty(&peer->sends)))
         return false;
     struct btl_space space = peer->btl->reserve(peer->endpoint, BTL_ORDERED, sizeof(struct wire_whole), size);
     if (OPAL_UNLIKELY(!space.header))
@@ -65,7 +60,7 @@ bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, con
     opal_copy(space.payload, bytes, size);
     *(struct wire_whole *)space.header = (struct wire_whole){WIRE_WHOLE, {context, source, tag}};
     peer->btl->commit(peer->endpoint);
-    spend_credit(peer, size);
+    pml_spend_credit(peer, size);
     return true;
 }
 
@@ -154,6 +149,7 @@ static bool push_control(const struct pml_peer *peer, const union wire_header *h
 static OPAL_COLD bool push_spoiled(struct pml_request *request)
 {
     if (!push_control(request->peer, &(union wire_header){.message = {.type = WIRE_SPOILED,
+                                                                      .receipt = pml_receipt_of(request),
                                                                       .envelope = request->entry.key,
                                                                       .size = request->message_size,
                                                                       .send_id = request->fault}}))
@@ -182,6 +178,17 @@ static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire
     return true;
 }
 
+void pml_offer_write(struct pml_request *request, struct wire_message *offer)
+{
+    pml_offer_make(request, offer);
+    offer->receipt = pml_receipt_of(request);
+    if (OPAL_UNLIKELY(request->peer->tagged))
+        offer->address = pml_tagged_can_use(&request->data);
+    pml_rendezvous_sends.value++;
+    OPAL_EVENT_RAISE(pml_offered, request->peer->proc, request->entry.key.tag, (int64_t)request->data.size);
+    pml_traffic_count(request->peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
+}
+
 static bool push_offer(struct pml_request *request)
 {
     const struct pml_peer *peer = request->peer;
@@ -199,11 +206,8 @@ static bool push_offer(struct pml_request *request)
         opal_copy(space.payload, &payload, payload_size);
     if (OPAL_UNLIKELY(request->pipeline))
         pml_staged_close(request);
-    pml_offer_make(request, space.header);
+    pml_offer_write(request, space.header);
     commit(peer);
-    pml_rendezvous_sends.value++;
-    OPAL_EVENT_RAISE(pml_offered, peer->proc, request->entry.key.tag, (int64_t)request->data.size);
-    pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
     return true;
 }
 
@@ -211,18 +215,25 @@ static bool push_send(struct pml_request *request)
 {
     struct pml_peer *peer = request->peer;
     size_t size = request->message_size;
+    if (pml_is_tagged(peer, &request->entry.key)) {
+        bool pushed = pml_tagged_push(request);
+        packets_pushed += pushed;
+        return pushed;
+    }
     if (request->state == PML_QUEUED) {
         if (request->rdma || request->flags & PML_SYNCHRONOUS || size > pml_eager_max ||
-            !has_credit(peer, size) ||
+            !pml_has_credit(peer, size) ||
             (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_may_be_eager(request)))
             return push_offer(request);
-        union wire_header header = {
-            .message = {.type = size <= peer->btl->fragment_size[BTL_ORDERED] ? WIRE_WHOLE : WIRE_EAGER,
-                        .envelope = request->entry.key,
-                        .size = size}};
+        uint32_t receipt = pml_receipt_of(request);
+        bool whole = size <= peer->btl->fragment_size[BTL_ORDERED] && !receipt;
+        union wire_header header = {.message = {.type = whole ? WIRE_WHOLE : WIRE_EAGER,
+                                                .receipt = receipt,
+                                                .envelope = request->entry.key,
+                                                .size = size}};
         if (!push_fragment(request, BTL_ORDERED, &header))
             return request->fault && push_spoiled(request);
-        spend_credit(peer, size);
+        pml_spend_credit(peer, size);
         request->state = PML_SENDING;
     }
     return push_rest(request, BTL_ORDERED, WIRE_MORE);
@@ -332,6 +343,7 @@ static void finish_from_copy(struct pml_request *request)
     pml_staged_close(request);
     *remainder = (struct pml_request){.data = convertor_of_bytes(remainder + 1, size),
                                       .on_done = remainder_free,
+                                      .entry.key = request->entry.key,
                                       .message_size = size,
                                       .state = PML_SENDING,
                                       .peer = request->peer};
@@ -362,17 +374,18 @@ void pml_cancel(struct pml_request *request)
         finish_from_copy(request);
         return;
     }
-    if (request->state == PML_POSTED) {
+    if (request->state == PML_POSTED && request->posting == MATCH_HANDED) {
+        pml_tagged_cancel(request);
+    } else if (request->state == PML_POSTED) {
         match_remove_posted(request);
+        pml_finish_cancelled(request);
     } else if (request->state == PML_QUEUED) {
+        if (request->peer->sends.next == &request->entry.link)
+            pml_tagged_withdraw(request->peer);
         opal_list_remove(&request->entry.link);
         pml_staged_close(request);
         pml_rdma_release(request);
         request->fault = 0;
-    } else {
-        return;
+        pml_finish_cancelled(request);
     }
-    request->cancelled = true;
-    request->message_size = 0;
-    pml_request_finish(request);
 }

@@ -6,6 +6,7 @@
  * Rendezvous between devices:        OFFER ->            (copy)                   <- FINISH
  * Rendezvous by RDMA:                OFFER ->            (read)                   <- FINISH
  * Cancelling an offer:               CANCEL ->           and, if it has no shared word,  <- CANCELLED
+ * A receipt, if the header asks:     ...                                          <- FINISH
  *
  * HELP is sent only for messages worth sharing, and HELPED only if the sender took a share. If the
  * system refuses a get or a put, PULL takes the place of FINISH. An OFFER of device memory has a struct
@@ -44,7 +45,8 @@ struct wire_whole {
 
 /* EAGER, OFFER, CANCEL and SPOILED. */
 struct wire_message {
-    uint32_t type;
+    uint32_t type : 8;
+    uint32_t receipt : 24; /* 0, or a wire_receipt */
     struct pml_key envelope;
     uint64_t size;
     uint64_t address;    /* of the data, or 0 if it cannot be accessed directly */
@@ -54,7 +56,7 @@ struct wire_message {
 
 /* All the others. */
 struct wire_control {
-    uint32_t type;
+    uint32_t type : 8, : 24;
     uint32_t send_id, recv_id;
     uint32_t failed; /* HELPED: a put was refused; LOST: the fault */
     uint64_t size;   /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share; LOST: not sent */
@@ -77,12 +79,27 @@ static_assert(sizeof(struct wire_region) == 40 && sizeof(struct wire_whole) == 1
                   sizeof(struct wire_message) == 40 && sizeof(struct wire_control) == 32,
               "the wire format is fixed");
 
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the type is the first byte of every header");
+
 union wire_header {
-    uint32_t type;
+    uint32_t type : 8;
     struct wire_whole whole;
     struct wire_message message;
     struct wire_control control;
 };
+
+enum { WIRE_MOST_RECEIPTS = (1 << 23) - 1, WIRE_UNTIL_MATCHED = 1 };
+
+/* Asks for a FINISH with this `send_id`, once the message has arrived. */
+static inline uint32_t wire_receipt(uint32_t id, bool until_matched)
+{
+    return 2 * (id + 1) + (until_matched ? WIRE_UNTIL_MATCHED : 0);
+}
+
+static inline uint32_t wire_receipt_id(uint32_t receipt)
+{
+    return receipt / 2 - 1;
+}
 
 static inline size_t wire_header_size(uint32_t type)
 {

@@ -2,6 +2,7 @@
 #include "ompi/coll/sched.h"
 
 #include "ompi/hang/describe.h"
+#include "ompi/p2p/p2p.h"
 #include "ompi/request/request.h"
 #include "opal/pool.h"
 
@@ -125,7 +126,8 @@ static void start_recv(struct sched *sched, const struct sched_step *step)
 {
     struct pml_key pattern = {ompi_comm_context(sched->comm, channel_of(sched, step)), step->message.peer,
                               sched->tag};
-    pml_recv_start(message_new(sched, &step->message.data), pattern);
+    const struct ompi_side *side = step->message.remote ? &sched->comm->remote : &sched->comm->local;
+    p2p_recv_start(message_new(sched, &step->message.data), side->group, pattern);
 }
 
 static int copy(struct sched *sched, const struct convertor *from, const struct convertor *to)

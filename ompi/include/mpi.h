@@ -1927,6 +1927,14 @@ int MPIX_Win_from_memhandle(const MPIX_Memhandle *memhandle, MPI_Aint disp_unit,
 int PMPIX_Win_from_memhandle(const MPIX_Memhandle *memhandle, MPI_Aint disp_unit, MPI_Win parent,
                              MPI_Win *win);
 
+/* A standard send with two requests: `reusable` completes when the buffer may be written again, and `arrived`
+ * when all of the message is in the destination's memory (DELIVERED) and a receive has it too (MATCHED). */
+enum { MPIX_COMPLETE_DELIVERED = 1, MPIX_COMPLETE_MATCHED = 2 };
+int MPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+                      int level, MPI_Request *reusable, MPI_Request *arrived);
+int PMPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+                       int level, MPI_Request *reusable, MPI_Request *arrived);
+
 #ifdef __cplusplus
 }
 #endif

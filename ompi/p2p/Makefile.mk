@@ -5,4 +5,5 @@ libtern_la_SOURCES += \
 	ompi/p2p/probe.c \
 	ompi/p2p/recv.c \
 	ompi/p2p/send.c \
-	ompi/p2p/sendrecv.c
+	ompi/p2p/sendrecv.c \
+	ompi/p2p/staged.c

@@ -140,7 +140,8 @@ OPAL_INLINE void p2p_request_launch(struct p2p_request *p2p)
     if (OPAL_UNLIKELY(p2p->peer == MPI_PROC_NULL))
         ompi_request_complete(&p2p->request);
     else if (p2p->mode == P2P_RECEIVE)
-        pml_recv_start(&p2p->transfer, p2p_pattern(p2p->request.comm, p2p->peer, p2p->tag));
+        p2p_recv_start(&p2p->transfer, p2p->request.comm->remote.group,
+                       p2p_pattern(p2p->request.comm, p2p->peer, p2p->tag));
     else
         p2p_send_launch(p2p);
 }

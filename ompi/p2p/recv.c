@@ -13,7 +13,7 @@ OPAL_INLINE int recv_blocking(void *buffer, MPI_Count count, MPI_Datatype type, 
     struct pml_request transfer;
     p2p_data(&receive, &transfer.data);
     transfer.on_done = NULL;
-    pml_recv_start(&transfer, p2p_pattern(receive.comm, source, tag));
+    p2p_recv_start(&transfer, receive.comm->remote.group, p2p_pattern(receive.comm, source, tag));
     /* Another thread may free these meanwhile. */
     ompi_comm_retain(receive.comm);
     ompi_type_retain(receive.type);

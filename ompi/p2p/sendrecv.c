@@ -106,7 +106,7 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
     if (sends)
         p2p_send_start(half_prepare(exchange, &exchange->send), send, 0);
     if (receives)
-        pml_recv_start(half_prepare(exchange, &exchange->receive),
+        p2p_recv_start(half_prepare(exchange, &exchange->receive), receive->comm->remote.group,
                        p2p_pattern(receive->comm, receive->peer, receive->tag));
     count_finished(exchange);
     *result = exchange;

@@ -124,7 +124,8 @@ static void launch_if_due(struct part *part, uint32_t index)
         pml_send_start(&piece->transfer, ompi_group_proc(comm->remote.group, part->peer),
                        (struct pml_key){data_context(&part->other), comm->rank, (int)index}, 0);
     } else {
-        pml_recv_start(&piece->transfer, (struct pml_key){data_context(&part->own), part->peer, (int)index});
+        p2p_recv_start(&piece->transfer, comm->remote.group,
+                       (struct pml_key){data_context(&part->own), part->peer, (int)index});
     }
 }
 

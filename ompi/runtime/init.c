@@ -32,6 +32,8 @@ static int start(void)
     if (starter)
         return MPI_SUCCESS;
     OPAL_TRY(opal_params_read());
+    if (!ompi_comm_world.handle)
+        opal_cuda_init();                        /* an MTL asks whether there can be device buffers */
     int error = hang_run_with_helpers(pml_init); /* its plug-ins add parameters */
     if (opal_job.rank == 0 && ompi_phase == OMPI_BEFORE_INIT)
         opal_params_warn_unknown();
@@ -40,7 +42,6 @@ static int start(void)
         return error;
     }
     if (!ompi_comm_world.handle) {
-        opal_cuda_init();
         ompi_types_init();
         ompi_comms_init();
     }

@@ -79,6 +79,14 @@ static inline const char *test_transport(void)
     return name ? name : "sm";
 }
 
+/* The payload that this process has sent over a transport. */
+static inline uint64_t test_transport_bytes(const char *transport)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s_%s_bytes", strcmp(transport, "ofi") == 0 ? "mtl" : "btl", transport);
+    return test_counter(name);
+}
+
 /* How many ranks share this one's host. Every rank calls it. */
 static inline int test_node_size(void)
 {

@@ -41,7 +41,7 @@ export TERN_MCA_component_path=$PWD/old:$PWD/good
 check_fails "$refusal" mpirun -n 2 --mca btl self,mailbox ./ring
 output=$(mpirun -n 2 --explain --mca btl ^sm,verbs ./ring 2>&1 | sed -E 's/; (verbs|ofi): [^;)]*//g')
 check_contains "$output" "rank 0: plug-in mailbox cannot be loaded: $PWD/$refusal"
-check_contains "$output" "within the node: tcp (sm: excluded by parameter btl; mailbox: $PWD/$refusal)"
+check_contains "$output" "within the node: tcp (sm: excluded by parameter btl; mailbox: $PWD/$refusal"
 check_equal "$(tern_info --params --counters mailbox 2>/dev/null | grep -c mailbox || true)" 0
 
 # Files that are no plug-ins.

@@ -137,6 +137,7 @@ static union wire_header random_header(uint32_t type)
                                                below(2) ? 0 : number(CAPACITY)}};
     return (union wire_header){
         .message = {type,
+                    below(4) ? 0 : below(8),
                     {0, (int32_t)number(2), (int32_t)number(2)},
                     FRAGMENT * below(2) + number(CAPACITY) % (1UL << 20 << 40 * below(2)),
                     number(2),

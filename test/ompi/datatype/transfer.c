@@ -143,9 +143,8 @@ static void transfer_from_bottom(void)
 
 static void check_transport(void)
 {
-    char name[64];
-    snprintf(name, sizeof name, "btl_%s_bytes", ranks > 1 ? test_transport() : "self");
-    int64_t carried = (int64_t)(test_counter(name) + test_counter("cuda_ipc_bytes"));
+    int64_t carried = (int64_t)(test_transport_bytes(ranks > 1 ? test_transport() : "self") +
+                                test_counter("cuda_ipc_bytes"));
     MPI_Allreduce(MPI_IN_PLACE, &carried, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
     CHECK(carried >= total_bytes);
 }

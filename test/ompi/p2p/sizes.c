@@ -142,18 +142,16 @@ static void sweep(void)
     transfer_batch();
 }
 
-static int64_t total_of(const char *counter)
+static int64_t total_of(uint64_t own)
 {
-    int64_t bytes = (int64_t)test_counter(counter);
+    int64_t bytes = (int64_t)own;
     MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, control);
     return bytes;
 }
 
 static int64_t carried_by(const char *transport)
 {
-    char name[64];
-    snprintf(name, sizeof name, "btl_%s_bytes", transport);
-    return total_of(name);
+    return total_of(test_transport_bytes(transport));
 }
 
 int main(void)
@@ -167,7 +165,7 @@ int main(void)
     meet();
     int64_t carried = carried_by(ranks > 1 ? test_transport() : "self");
     /* A message between devices may pass the transport by. */
-    carried += total_of("cuda_ipc_bytes");
+    carried += total_of(test_counter("cuda_ipc_bytes"));
     if (carried < whole_bytes || carried > offered_bytes + CONTROL_BYTES)
         FAIL("the transport carried %ld bytes, not between %ld and %ld", carried, whole_bytes, offered_bytes);
     CHECK(carried_by(ranks > 1 ? "self" : test_transport()) < CONTROL_BYTES);

@@ -1,5 +1,6 @@
 /* The stand-in's allocations, and IPC. */
 #include "test/support/cuda/internal.h"
+#include "test/support/cuda/stand_in.h"
 
 static struct allocation allocations[MOST]; /* in order of address */
 static size_t allocation_count;
@@ -22,6 +23,13 @@ struct allocation *find(uintptr_t address)
     size_t above = first_above(address);
     struct allocation *found = above ? &allocations[above - 1] : NULL;
     return found && address - found->address < found->size ? found : NULL;
+}
+
+char *stand_in_bytes(const void *address)
+{
+    LOCK;
+    const struct allocation *found = find((uintptr_t)address);
+    return found && found->kind != PINNED ? found->bytes + ((uintptr_t)address - found->address) : NULL;
 }
 
 uint64_t *stamp_of(char *bytes)

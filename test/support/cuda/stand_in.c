@@ -59,13 +59,6 @@ CUresult admit(struct call **call, const char *name, enum needs needs)
     return needs == CONTEXT && !current() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
 }
 
-void *stand_in_bytes(void *address)
-{
-    LOCK;
-    return initialised && (uintptr_t)address - arena < arena_size ? arena_bytes + ((uintptr_t)address - arena)
-                                                                  : NULL;
-}
-
 long stand_in_calls(const char *name)
 {
     LOCK;

@@ -6,7 +6,7 @@
 __attribute__((weak)) long stand_in_calls(const char *name);
 /* After `successes` more calls, the next one does nothing and returns `result`. */
 __attribute__((weak)) void stand_in_fail(const char *name, int successes, int result);
+/* Where a network card would find the bytes of device memory, or NULL for any other. */
+__attribute__((weak)) char *stand_in_bytes(const void *address);
 /* No query finds an event complete until the file exists. */
 __attribute__((weak)) void stand_in_stall_until(const char *file);
-/* Where the bytes of a device address really are, or NULL: what a network adapter's driver would learn. */
-__attribute__((weak)) void *stand_in_bytes(void *address);

@@ -1,0 +1,338 @@
+/* The libfabric MTL: opening, peers, and the way of all work to the provider and back. */
+#include "mca/mtl/ofi/ofi.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+OPAL_COUNTER(mtl_ofi_bytes, "Payload bytes sent or written through libfabric");
+OPAL_COUNTER(mtl_ofi_retries, "Operations that the provider refused for the moment");
+
+struct ofi_state ofi;
+struct opal_counter *const ofi_bytes = &mtl_ofi_bytes;
+
+static struct ofi_peer **peers;
+static size_t peer_capacity;
+static unsigned all_slots[OFI_SHARES];
+static struct opal_list stalled = OPAL_LIST_INIT(stalled);
+static bool at_rest(struct opal_tally *tally);
+/* EFA has no wait object in most versions, and a software provider polls by a system call. */
+static struct opal_poller poller = {.poll = ofi_poll, .at_rest = at_rest, .costly = true, .silent = true};
+
+/* What a process publishes. Peers must agree on all but the name. */
+struct card {
+    struct terms {
+        char provider[48];
+        uint64_t tag_bits, largest_message, largest_piece;
+    } terms;
+    char name[192];
+};
+static const char card_key[] = "tern.mtl.ofi";
+static struct card own_card;
+
+/* ---- Work ---- */
+
+static _Noreturn void fail(const char *what, const struct ofi_peer *peer, int error, const char *detail)
+{
+    char *whom =
+        peer ? opal_format(" rank %d on %s", opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc))
+             : "";
+    opal_fatal("%s%s failed in libfabric's provider %s: %s%s%s", what, whom, own_card.terms.provider,
+               fi_strerror(error), detail ? ": " : "", detail ? detail : "");
+}
+
+bool ofi_accepted(ssize_t result, const char *what, struct ofi_peer *peer)
+{
+    if (OPAL_LIKELY(result == 0))
+        return true;
+    if (result != -FI_EAGAIN && !ofi.closing)
+        fail(what, peer, (int)-result, NULL);
+    mtl_ofi_retries.value++;
+    if (peer)
+        peer->refused_in = ofi.round;
+    return false;
+}
+
+bool ofi_post(struct ofi_work *work)
+{
+    const struct ofi_kind *kind = work->kind;
+    if (!ofi.slots[kind->share] || (work->peer && !ofi_may_try(work->peer)) ||
+        !ofi_accepted(kind->post(work), kind->what, work->peer))
+        return false;
+    ofi.slots[kind->share]--;
+    return true;
+}
+
+bool ofi_post_or_stall(struct ofi_work *work)
+{
+    if (ofi_post(work))
+        return true;
+    opal_list_append(&stalled, &work->link);
+    return false;
+}
+
+static void complete(const struct fi_cq_err_entry *entry)
+{
+    struct ofi_work *work = entry->op_context;
+    ofi.slots[work->kind->share]++;
+    ofi.completed++;
+    if (!ofi.closing || work->kind->share == OFI_PACKETS_OUT || work->kind->share == OFI_PACKETS_IN)
+        work->kind->complete(work, entry);
+}
+
+/* Whether a failure is only that of a late packet, such as credit, for a peer that is free to be gone. */
+static bool may_have_closed(const struct ofi_work *work)
+{
+    if (!work)
+        return opal_job.finishing || opal_job.meets_outsiders;
+    return work->kind->share == OFI_PACKETS_OUT &&
+           (opal_job.finishing || opal_proc_is_outsider(work->peer->proc));
+}
+
+static OPAL_NOINLINE void take_error(void)
+{
+    char data[256], text[256] = "";
+    struct fi_cq_err_entry entry = {.err_data = data, .err_data_size = sizeof data};
+    if (fi_cq_readerr(ofi.completions, &entry, 0) != 1)
+        return;
+    entry.err = abs(entry.err); /* some providers get the sign wrong */
+    /* An injected message has no work. */
+    const struct ofi_work *work = entry.op_context;
+    if (work && entry.err && (entry.err == work->kind->expected[0] || entry.err == work->kind->expected[1]))
+        complete(&entry);
+    else if (may_have_closed(work)) {
+        if (work)
+            complete(&entry);
+    } else
+        fail(work ? work->kind->what : "a small send", work ? work->peer : NULL, entry.err,
+             fi_cq_strerror(ofi.completions, entry.prov_errno, entry.err_data, text, sizeof text));
+}
+
+bool ofi_poll(void)
+{
+    enum { BATCH = 32 };
+    bool busy = false;
+    for (ssize_t count = BATCH; count == BATCH || count == -FI_EAVAIL;) {
+        struct fi_cq_tagged_entry entries[BATCH];
+        count = fi_cq_read(ofi.completions, entries, BATCH);
+        ofi.round++;
+        if (count == -FI_EAVAIL)
+            take_error();
+        else if (count < 0 && count != -FI_EAGAIN && count != -FI_EINTR)
+            fail("reading completions", NULL, (int)-count, NULL);
+        for (const struct fi_cq_tagged_entry *each = entries; each < entries + OPAL_MAX(count, 0); each++)
+            complete(&(struct fi_cq_err_entry){.op_context = each->op_context,
+                                               .flags = each->flags,
+                                               .len = each->len,
+                                               .data = each->data,
+                                               .tag = each->tag});
+        busy |= count > 0 || count == -FI_EAVAIL;
+    }
+    OPAL_LIST_EACH (link, &stalled) {
+        if (ofi_post(OPAL_CONTAINER_OF(link, struct ofi_work, link))) {
+            opal_list_remove(link);
+            busy = true;
+        }
+    }
+    return busy;
+}
+
+/* Only receives that wait for a message may be under way. */
+static bool at_rest(struct opal_tally *tally)
+{
+    tally->sent += ofi.tally.sent;
+    tally->received += ofi.tally.received;
+    for (enum ofi_share share = 0; share < OFI_SHARES; share++)
+        if (share != OFI_PACKETS_IN && share != OFI_MESSAGES_IN && ofi.slots[share] != all_slots[share])
+            return false;
+    return opal_list_empty(&stalled);
+}
+
+/* ---- Peers ---- */
+
+struct ofi_peer *ofi_peer(opal_proc proc)
+{
+    if ((size_t)proc >= peer_capacity) {
+        size_t capacity = 2 * (size_t)proc + 1;
+        peers = opal_resize(peers, capacity, sizeof(struct ofi_peer *));
+        memset(peers + peer_capacity, 0, (capacity - peer_capacity) * sizeof(struct ofi_peer *));
+        peer_capacity = capacity;
+    }
+    if (!peers[proc]) {
+        struct ofi_peer *peer = peers[proc] = opal_alloc(sizeof *peer);
+        *peer = (struct ofi_peer){.proc = proc,
+                                  .address = FI_ADDR_NOTAVAIL,
+                                  .early = OPAL_LIST_INIT(peer->early),
+                                  .reads = OPAL_LIST_INIT(peer->reads),
+                                  .writes = OPAL_LIST_INIT(peer->writes)};
+    }
+    return peers[proc];
+}
+
+opal_proc ofi_sender(uint64_t job, uint32_t rank)
+{
+    if (OPAL_LIKELY(job == opal_job.id && rank < (uint32_t)opal_job.size))
+        return (opal_proc)rank;
+    opal_proc outsider = opal_proc_find(job, (int)rank);
+    if (outsider < 0)
+        opal_fatal("libfabric delivered a message from a rank %u that is not known", rank);
+    return outsider;
+}
+
+static int ofi_connect(opal_proc proc, struct btl_endpoint **endpoint)
+{
+    struct ofi_peer *peer = ofi_peer(proc);
+    *endpoint = &peer->endpoint;
+    if (peer->address != FI_ADDR_NOTAVAIL)
+        return MPI_SUCCESS;
+    struct card card;
+    OPAL_TRY(opal_rte_fetch(proc, card_key, sizeof card, &card));
+    if (memcmp(&card.terms, &own_card.terms, sizeof card.terms) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "its provider %.48s differs from %s, or has other limits",
+                          card.terms.provider, own_card.terms.provider);
+    int inserted = fi_av_insert(ofi.addresses, card.name, 1, &peer->address, 0, NULL);
+    if (inserted == 1)
+        return MPI_SUCCESS;
+    peer->address = FI_ADDR_NOTAVAIL;
+    return OPAL_ERROR(MPI_ERR_OTHER, "provider %s refuses its address: %s", own_card.terms.provider,
+                      fi_strerror(inserted < 0 ? -inserted : FI_EADDRNOTAVAIL));
+}
+
+/* ---- Opening and closing ---- */
+
+static int checked(int result, const char *call)
+{
+    if (result == 0)
+        return MPI_SUCCESS;
+    return OPAL_ERROR(MPI_ERR_OTHER, "%s failed in libfabric's provider %s on %s: %s", call,
+                      ofi.info->fabric_attr->prov_name, ofi.info->domain_attr->name, fi_strerror(-result));
+}
+
+#define TRY_FABRIC(function, ...) OPAL_TRY(checked(function(__VA_ARGS__), #function))
+
+/* Returns the number of slots. */
+static size_t share_queues(void)
+{
+    enum { DEEPEST = 2048, MOST_PACKETS_IN = 32 };
+    unsigned out = (unsigned)OPAL_MIN(ofi.info->tx_attr->size, DEEPEST) / 8;
+    unsigned in = (unsigned)OPAL_MIN(ofi.info->rx_attr->size, DEEPEST) / 8;
+    const unsigned slots[OFI_SHARES] = {[OFI_PACKETS_OUT] = 2 * out,
+                                        [OFI_MESSAGES_OUT] = 3 * out,
+                                        [OFI_BULK_OUT] = 2 * out,
+                                        [OFI_ACCESSES] = out,
+                                        [OFI_PACKETS_IN] = OPAL_MIN(in, MOST_PACKETS_IN),
+                                        [OFI_MESSAGES_IN] = 4 * in - 1,
+                                        [OFI_BULK_IN] = 2 * in,
+                                        [OFI_FETCHES] = in,
+                                        [OFI_PEEKS] = 1};
+    memcpy(ofi.slots, slots, sizeof slots);
+    memcpy(all_slots, slots, sizeof slots);
+    return 8 * (out + in);
+}
+
+static int open_endpoint(void)
+{
+    /* Twice the slots leaves room for the errors of injected messages, which have none. */
+    struct fi_cq_attr queue = {.size = 2 * share_queues(), .format = FI_CQ_FORMAT_TAGGED};
+    struct fi_av_attr table = {.type = FI_AV_TABLE, .count = (size_t)opal_job.size};
+    TRY_FABRIC(fi_fabric, ofi.info->fabric_attr, &ofi.fabric, NULL);
+    TRY_FABRIC(fi_domain, ofi.fabric, ofi.info, &ofi.domain, NULL);
+    TRY_FABRIC(fi_av_open, ofi.domain, &table, &ofi.addresses, NULL);
+    TRY_FABRIC(fi_cq_open, ofi.domain, &queue, &ofi.completions, NULL);
+    TRY_FABRIC(fi_endpoint, ofi.domain, ofi.info, &ofi.endpoint, NULL);
+    TRY_FABRIC(fi_ep_bind, ofi.endpoint, &ofi.addresses->fid, 0);
+    TRY_FABRIC(fi_ep_bind, ofi.endpoint, &ofi.completions->fid, FI_TRANSMIT | FI_RECV);
+    TRY_FABRIC(fi_enable, ofi.endpoint);
+    TRY_FABRIC(fi_getname, &ofi.endpoint->fid, own_card.name, &(size_t){sizeof own_card.name - 1});
+    return MPI_SUCCESS;
+}
+
+static int ofi_open(const struct btl_host *host)
+{
+    ofi = (struct ofi_state){.host = host, .round = 1};
+    OPAL_TRY(ofi_provider_choose());
+    ofi.registers_host = ofi.info->domain_attr->mr_mode & FI_MR_LOCAL;
+    ofi_tagged_open();
+    own_card = (struct card){.terms = {.tag_bits = ofi_tag_bits(ofi.info),
+                                       .largest_message = ofi_mtl.largest_message,
+                                       .largest_piece = ofi.largest_piece}};
+    snprintf(own_card.terms.provider, sizeof own_card.terms.provider, "%s", ofi.info->fabric_attr->prov_name);
+    OPAL_TRY(open_endpoint());
+    ofi_memory_open();
+    OPAL_TRY(ofi_channel_open());
+    opal_poller_enable(&poller);
+    return opal_rte_publish(card_key, &own_card, sizeof own_card);
+}
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+static void ofi_admit_outsiders(void)
+{
+    opal_card_add(card_key, &own_card, sizeof own_card);
+}
+
+/* Closing discards what the provider has yet to send. Where no fence has shown that a peer has all it needs,
+ * its goodbye does. One that makes no MPI call meanwhile is given up on. */
+static void take_leave(void)
+{
+    enum { PATIENCE_S = 10 };
+    uint64_t deadline = opal_now() + PATIENCE_S * UINT64_C(1000000000);
+    ofi.closing = true;
+    for (size_t i = 0; i < peer_capacity; i++)
+        if (peers[i] && peers[i]->used && (opal_job.leaves_alone || opal_proc_is_outsider(peers[i]->proc)))
+            ofi_say_goodbye(peers[i]);
+    for (size_t i = 0; i < peer_capacity; i++)
+        while (peers[i] && peers[i]->said_goodbye && (!peers[i]->has_left || peers[i]->packets_out) &&
+               opal_now() < deadline)
+            if (!ofi_poll())
+                usleep(100);
+}
+
+static void ofi_close(void)
+{
+    take_leave();
+    opal_poller_disable(&poller);
+    CLOSE(ofi.endpoint);
+    opal_list_init(&stalled);
+    for (size_t i = 0; i < peer_capacity; i++) {
+        if (peers[i]) {
+            ofi_channel_forget(peers[i]);
+            ofi_memory_forget(peers[i]);
+        }
+        free(peers[i]);
+    }
+    free(peers);
+    peers = NULL;
+    peer_capacity = 0;
+    ofi_tagged_close();
+    ofi_channel_close();
+    ofi_memory_close();
+    CLOSE(ofi.completions);
+    CLOSE(ofi.addresses);
+    CLOSE(ofi.domain);
+    CLOSE(ofi.fabric);
+    fi_freeinfo(ofi.info);
+    ofi = (struct ofi_state){0};
+}
+
+struct mtl ofi_mtl = {
+    .channel = {.component = {.framework = "mtl",
+                              .name = "ofi",
+                              .help = "EFA, or another provider of libfabric",
+                              .priority = 80},
+                .open = ofi_open,
+                .close = ofi_close,
+                .connect = ofi_connect,
+                .reserve = ofi_reserve,
+                .commit = ofi_commit,
+                .rdma = &ofi_rdma,
+                .admit_outsiders = ofi_admit_outsiders},
+    .inject = ofi_inject,
+    .send = ofi_send,
+    .receive = ofi_receive,
+    .cancel = ofi_cancel,
+    .claim = ofi_claim,
+    .fetch = ofi_fetch,
+    .receive_bulk = ofi_receive_bulk,
+    .send_bulk = ofi_send_bulk,
+};
+OPAL_PLUGIN(ofi_mtl.channel.component, MTL_VERSION);

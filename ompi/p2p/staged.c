@@ -1,0 +1,104 @@
+/* MPIX_Isend_staged: a standard send with one request for its buffer and one for its arrival. */
+#include "ompi/hang/describe.h"
+#include "ompi/p2p/operation.h"
+
+struct staged_send {
+    struct ompi_request reusable, arrived;
+    struct ompi_type *type;
+    int requests; /* that have not been destroyed */
+    struct pml_tracked transfer;
+};
+
+static struct opal_pool pool = OPAL_POOL_INIT(struct staged_send);
+static const struct ompi_request_kind reusable_kind;
+
+static struct staged_send *send_of(struct ompi_request *request)
+{
+    return request->kind == &reusable_kind ? OPAL_CONTAINER_OF(request, struct staged_send, reusable)
+                                           : OPAL_CONTAINER_OF(request, struct staged_send, arrived);
+}
+
+static int outcome(struct ompi_request *request, MPI_Status *status)
+{
+    const struct pml_request *send = &send_of(request)->transfer.send;
+    ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, send->cancelled);
+    return opal_cuda_error(send->fault);
+}
+
+static int cancel(struct ompi_request *request)
+{
+    pml_cancel(&send_of(request)->transfer.send);
+    return MPI_SUCCESS;
+}
+
+static int destroy(struct ompi_request *request)
+{
+    struct staged_send *staged = send_of(request);
+    ompi_request_retire(request);
+    if (--staged->requests == 0) {
+        ompi_type_release(staged->type);
+        opal_pool_give(&pool, staged);
+    }
+    return MPI_SUCCESS;
+}
+
+static void describe(const void *request)
+{
+    const struct pml_tracked *transfer = &send_of((struct ompi_request *)request)->transfer;
+    hang_awaits_transfer(transfer->send.state == PML_DONE ? &transfer->receipt : &transfer->send);
+}
+
+static const struct ompi_request_kind reusable_kind = {
+    .outcome = outcome, .destroy = destroy, .cancel = cancel, .describe = describe};
+static const struct ompi_request_kind arrived_kind = {
+    .outcome = outcome, .destroy = destroy, .describe = describe};
+
+static void on_reusable(struct pml_tracked *transfer)
+{
+    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct staged_send, transfer)->reusable);
+}
+
+static void on_arrived(struct pml_tracked *transfer)
+{
+    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct staged_send, transfer)->arrived);
+}
+
+static int isend_staged(const void *buffer, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+                        int level, MPI_Request *reusable, MPI_Request *arrived)
+{
+    struct p2p_operation send;
+    OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
+    if (level != MPIX_COMPLETE_DELIVERED && level != MPIX_COMPLETE_MATCHED)
+        return OPAL_ERROR(MPI_ERR_ARG, "level is %d, not MPIX_COMPLETE_DELIVERED or MPIX_COMPLETE_MATCHED",
+                          level);
+    OPAL_TRY(ompi_check_pointer("reusable", reusable));
+    OPAL_TRY(ompi_check_pointer("arrived", arrived));
+    if (reusable == arrived)
+        return OPAL_ERROR(MPI_ERR_ARG, "reusable and arrived are the same address");
+    if (dest == MPI_PROC_NULL) {
+        *reusable = *arrived = ompi_request_handle(&ompi_request_proc_null);
+        return MPI_SUCCESS;
+    }
+    struct staged_send *staged = opal_pool_take(&pool);
+    ompi_request_init(&staged->reusable, &reusable_kind, send.comm, false);
+    ompi_request_init(&staged->arrived, &arrived_kind, send.comm, false);
+    *reusable = ompi_request_handle(&staged->reusable);
+    *arrived = ompi_request_handle(&staged->arrived);
+    staged->type = ompi_type_retain(send.type);
+    staged->requests = 2;
+    staged->transfer.on_reusable = on_reusable;
+    staged->transfer.on_arrived = on_arrived;
+    p2p_data(&send, &staged->transfer.send.data);
+    pml_track(&staged->transfer, p2p_destination(&send), p2p_envelope(&send), level == MPIX_COMPLETE_MATCHED);
+    p2p_send_start(&staged->transfer.send, &send, PML_CANCELLABLE | PML_TRACKED);
+    return MPI_SUCCESS;
+}
+
+OPAL_EXPORT int MPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                                  MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
+    __attribute__((weak, alias("PMPIX_Isend_staged")));
+OPAL_EXPORT int PMPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                                   MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
+{
+    return OMPI_CALL(comm, isend_staged(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
+}

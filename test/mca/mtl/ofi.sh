@@ -1,0 +1,25 @@
+#!/bin/bash
+# The libfabric MTL over tcp and over the layer that stands in for EFA, all on loopback.
+source "$TERN_SOURCE/test/support/check.sh"
+[[ $TERN_TEST_STRICT ]] || skip "Tern was built without libfabric"
+export IPATH_NO_BACKTRACE=1 FI_TCP_IFACE=lo FI_PROVIDER=tcp,ofi_rxm TERN_MCA_mtl_ofi_domain=lo
+export FI_OFI_RXM_MSG_RX_SIZE=128 # only to start sooner
+build_program paths -O0
+ofi=(mpirun -n 2 --mca mtl ofi --mca btl self)
+
+check_contains "$("${ofi[@]}" --mca mtl_ofi_provider tcp --explain ./paths 2>&1)" 'within the node: ofi (sm: excluded'
+check_fails 'has no provider "absent" on lo' "${ofi[@]}" --mca mtl_ofi_provider absent ./paths
+
+export TERN_MCA_component_path=$TERN_TEST_STRICT
+STRICT_LOCAL=1 STRICT_LARGEST=9000 STRICT_TAG_BITS=48 "${ofi[@]}" ./paths
+STRICT_DIRECT=1 check_fails 'has no provider "efa"' "${ofi[@]}" ./paths
+STRICT_FAIL=300 check_fails "on $(hostname) failed in libfabric's provider efa: Input/output error: Unresponsive receiver" \
+    "${ofi[@]}" ./paths
+
+read -ra flags <<<"$TERN_CFLAGS"
+mpicc "${flags[@]}" "$TERN_SOURCE/examples/staged.c" -o staged
+check_equal "$("${ofi[@]}" ./staged)" 'The batches add up to 190000'
+
+[[ $TERN_TEST_LIBCUDA ]] || exit 0
+TERN_TEST_MEMORY=device "${ofi[@]}" ./paths
+TERN_TEST_MEMORY=device STRICT_HMEM=1 "${ofi[@]}" ./paths

@@ -1,0 +1,117 @@
+/* Which way messages take over the libfabric MTL, and its remote access. Two ranks, with no sm. */
+#include "mca/mtl/mtl.h"
+#include "test/ompi/p2p/suite.h"
+
+static void plain_messages_are_matched_by_the_provider(int bytes)
+{
+    struct buffer in = incoming(bytes), out = outgoing(bytes, 1);
+    MPI_Request receive;
+    uint64_t handed = test_counter("pml_mtl_receives"), staged = test_counter("cuda_staged_bytes");
+    MPI_Irecv(BUFFER(in), peer, 1, WORLD, &receive);
+    if (!getenv("TERN_TEST_MEMORY")) /* the stand-in refuses some registrations */
+        CHECK(test_counter("pml_mtl_receives") == handed + 1);
+    meet();
+    (bytes == LARGE ? MPI_Ssend : MPI_Send)(BUFFER(out), peer, 1, WORLD);
+    MPI_Wait(&receive, MPI_STATUS_IGNORE);
+    if (getenv("TERN_TEST_MEMORY") && !getenv("STRICT_HMEM"))
+        CHECK_EQUAL(test_counter("cuda_staged_bytes") - staged, 2 * bytes);
+    buffer_free(out);
+    CHECK_RECEIVED(in, bytes, 1);
+}
+
+/* A wildcard that a message to self satisfies, and a receive that must wait behind it. */
+static void two_matchers_keep_the_order(int bytes)
+{
+    struct buffer in[3] = {incoming(bytes), incoming(bytes), incoming(bytes)};
+    MPI_Request receives[3];
+    for (int i = 0; i < 3; i++)
+        MPI_Irecv(BUFFER(in[i]), i < 2 ? MPI_ANY_SOURCE : peer, MPI_ANY_TAG, WORLD, &receives[i]);
+    MPI_Send(pattern(0), bytes, MPI_BYTE, rank, 0, WORLD);
+    meet();
+    for (int tag = 1; tag < 3; tag++)
+        MPI_Send(pattern(tag), bytes, MPI_BYTE, peer, tag, WORLD);
+    MPI_Waitall(3, receives, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 3; i++)
+        CHECK_RECEIVED(in[i], bytes, i);
+}
+
+static void the_largest_tag_and_many_communicators_work(void)
+{
+    enum { COMMS = 70 }; /* beyond the matcher, if tags have 48 bits */
+    MPI_Comm comms[COMMS];
+    int *largest, found;
+    MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &largest, &found);
+    for (int i = 0; i < COMMS; i++) {
+        MPI_Comm_dup(WORLD, &comms[i]);
+        MPI_Send(pattern(*largest - i), TINY, MPI_BYTE, peer, *largest - i, comms[i]);
+    }
+    for (int i = COMMS - 1; i >= 0; i--) {
+        MPI_Status status;
+        MPI_Probe(peer, MPI_ANY_TAG, comms[i], &status);
+        CHECK_RECV(TINY, peer, *largest - i, comms[i]);
+        CHECK_EQUAL(status.MPI_TAG, *largest - i);
+        MPI_Comm_free(&comms[i]);
+    }
+}
+
+static int unfinished;
+
+static void count_done(struct btl_operation *operation)
+{
+    (void)operation;
+    unfinished--;
+}
+
+static void start(bool (*call)(struct btl_endpoint *, struct btl_operation *), struct btl_endpoint *endpoint,
+                  struct btl_operation *operation)
+{
+    operation->done = count_done;
+    for (unfinished++; !call(endpoint, operation);)
+        has_arrived(peer, 9, WORLD);
+}
+
+static void a_flush_covers_all_earlier_writes(void)
+{
+    enum { WRITES = 20, PIECE = 5001 };
+    static unsigned char window[WRITES * PIECE], back[sizeof window];
+    const struct opal_component *component = opal_components();
+    while (strcmp(component->name, "ofi") != 0)
+        component = component->next;
+    const struct btl *channel = OPAL_CONTAINER_OF(component, struct btl, component);
+    struct btl_endpoint *endpoint;
+    struct btl_region *region;
+    struct btl_key key;
+    CHECK_EQUAL(channel->connect(peer, &endpoint), MPI_SUCCESS);
+    CHECK_EQUAL(channel->rdma->acquire(window, sizeof window, BTL_TARGET, false, &region, &key), MPI_SUCCESS);
+    MPI_Sendrecv_replace(&key, sizeof key, MPI_BYTE, peer, 0, peer, 0, control, MPI_STATUS_IGNORE);
+    uint64_t remote = trade((intptr_t)window);
+    struct btl_operation writes[WRITES], last = {0};
+    for (int i = 0; i < WRITES; i++) {
+        writes[i] = (struct btl_operation){
+            .local = (char *)noise + i * PIECE, .remote = remote + i * PIECE, .key = &key, .size = PIECE};
+        start(channel->rdma->write, endpoint, &writes[i]);
+    }
+    start(channel->rdma->flush, endpoint, &last);
+    while (unfinished)
+        has_arrived(peer, 9, WORLD);
+    meet();
+    CHECK(memcmp(window, noise, sizeof window) == 0);
+    last = (struct btl_operation){.local = back, .remote = remote, .key = &key, .size = sizeof back};
+    for (start(channel->rdma->read, endpoint, &last); unfinished;)
+        has_arrived(peer, 9, WORLD);
+    CHECK(memcmp(back, noise, sizeof back) == 0);
+    meet();
+    channel->rdma->release(region);
+}
+
+int main(void)
+{
+    suite_begin();
+    for_each_size(plain_messages_are_matched_by_the_provider);
+    for_each_size(two_matchers_keep_the_order);
+    the_largest_tag_and_many_communicators_work();
+    CHECK(test_counter("pml_mtl_claims") > 0);
+    CHECK_EQUAL(test_counter("mtl_ofi_registrations") > 0, getenv("STRICT_LOCAL") || getenv("STRICT_HMEM"));
+    a_flush_covers_all_earlier_writes();
+    return suite_end();
+}
