@@ -50,7 +50,8 @@ static struct btl_space mock_reserve(struct btl_endpoint *endpoint, enum btl_lan
 static void mock_commit(struct btl_endpoint *endpoint)
 {
     (void)endpoint;
-    ck_assert(!memchr(outgoing.payload, SECRET, outgoing_size));
+    /* An offer's payload is an address, which may hold any byte. */
+    ck_assert(outgoing.header.type == WIRE_OFFER || !memchr(outgoing.payload, SECRET, outgoing_size));
 }
 
 static void mock_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t header_size,

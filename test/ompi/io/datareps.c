@@ -81,7 +81,7 @@ static int three_digits(MPI_Datatype type, MPI_Aint *extent, void *extra_state)
 {
     CHECK(extra_state == &state);
     *extent = type == MPI_INT ? 3 : type == MPI_CHAR ? 1 : MPI_UNDEFINED;
-    return type == MPI_FLOAT ? 77 : MPI_SUCCESS;
+    return type == MPI_FLOAT ? MPI_ERR_TYPE : MPI_SUCCESS;
 }
 
 static int write_digits_c(void *userbuf, MPI_Datatype type, MPI_Count count, void *filebuf,
@@ -141,7 +141,7 @@ static void check_registered(MPI_File fh, const char *name)
     int code = MPI_File_write_at_all(fh, 0, &(int){rank ? 1000 : 5}, 1, MPI_INT, &status);
     rank ? CHECK_ERROR(code, MPI_ERR_CONVERSION, "write_conversion_fn") : OK(code);
     CHECK_FILE("005002120121", 12);
-    CHECK_ERROR(MPI_File_get_type_extent(fh, MPI_FLOAT, &(MPI_Aint){0}), MPI_ERR_CONVERSION, "returned 77");
+    CHECK_ERROR(MPI_File_get_type_extent(fh, MPI_FLOAT, &(MPI_Aint){0}), MPI_ERR_CONVERSION, "returned 3");
     CHECK_ERROR(MPI_File_set_view(fh, 0, MPI_DOUBLE, MPI_DOUBLE, name, MPI_INFO_NULL),
                 MPI_ERR_VALUE_TOO_LARGE, name);
 }

@@ -249,6 +249,10 @@ static void check_handlers(void)
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     CHECK_EQUAL(MPI_File_seek(fh, -1, MPI_SEEK_SET), MPI_ERR_UNKNOWN);
     CHECK(handled_file == fh && handled_code == MPI_ERR_ARG);
+    OK(MPI_File_call_errhandler(fh, MPI_ERR_QUOTA));
+    CHECK_EQUAL(handled_code, MPI_ERR_QUOTA);
+    OK(MPI_File_get_errhandler(MPI_FILE_NULL, &errhandler));
+    CHECK(errhandler == MPI_ERRORS_ARE_FATAL);
     OK(MPI_File_close(&fh));
 }
 

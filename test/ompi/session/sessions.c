@@ -187,6 +187,27 @@ static void check_bad_init(void)
     MPI_Info_free(&info);
 }
 
+static void on_error_of_session(MPI_Session *where, int *code, ...)
+{
+    CHECK(*where == session);
+    handled = *code;
+}
+
+static void check_handlers(void)
+{
+    MPI_Errhandler usual, handler, current;
+    MPI_Session_get_errhandler(session, &usual);
+    MPI_Session_create_errhandler(on_error_of_session, &handler);
+    MPI_Session_set_errhandler(session, handler);
+    MPI_Session_get_errhandler(session, &current);
+    CHECK(current == handler && current != usual);
+    MPI_Errhandler_free(&current);
+    MPI_Errhandler_free(&handler);
+    CHECK_EQUAL(MPI_Session_call_errhandler(session, MPI_ERR_IO), MPI_SUCCESS);
+    CHECK_EQUAL(handled, MPI_ERR_IO);
+    MPI_Session_set_errhandler(session, usual);
+}
+
 static void check_bad_arguments(void)
 {
     static char long_tag[MPI_MAX_STRINGTAG_LEN + 1];
@@ -228,6 +249,7 @@ int main(void)
     check_sets();
     check_communicators();
     check_buffers();
+    check_handlers();
     check_bad_arguments();
     MPI_Group_free(&all);
     CHECK_EQUAL(MPI_Session_finalize(&session), MPI_SUCCESS);

@@ -323,7 +323,7 @@ static void gather(struct fid_cq *queue)
     for (ssize_t count = 1; count == 1 || count == -FI_EAVAIL;) {
         struct fi_cq_tagged_entry entry;
         struct fi_cq_err_entry error = {0};
-        count = real_queue.read(queue, &entry, 1);
+        count = real_queue.readfrom(queue, &entry, 1, NULL); /* `read` would call the wrapped table */
         if (count == 1)
             note_result((struct fi_cq_err_entry){.op_context = entry.op_context,
                                                  .flags = entry.flags,
