@@ -36,8 +36,10 @@ struct pml_peer {
     char *route_text; /* if pml_explaining: the transport, and why not the others */
     opal_proc proc;
     bool direct_refused;
-    bool tagged;               /* the route is the MTL, and its matcher is used */
-    size_t tagged_limit;       /* the largest tagged message that is sent before it is matched */
+    bool tagged;         /* the route is the MTL, and its matcher is used */
+    size_t tagged_limit; /* the largest tagged message that is sent before it is matched */
+    /* Tagged offers that the peer's MTL may still hold, and the peer's that left this one's unreported. */
+    uint32_t offers_in_matcher, offers_taken;
     struct pml_parcel *parcel; /* of the oldest queued send, if the MTL had no room for it */
 };
 

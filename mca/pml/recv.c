@@ -346,9 +346,11 @@ static OPAL_NOINLINE void dispatch(opal_proc from, const union wire_header *head
         on_cancel(peer, &header->message);
         break;
     case WIRE_CREDIT:
-        if (header->control.size > peer->credit_window - peer->credit)
+        if (header->control.size > peer->credit_window - peer->credit ||
+            header->control.send_id > peer->offers_in_matcher)
             pml_protocol_error(peer, "more credit than it was owed");
         peer->credit += header->control.size;
+        peer->offers_in_matcher -= header->control.send_id;
         break;
     default:
         pml_transfer_deliver(peer, &header->control, payload, size);

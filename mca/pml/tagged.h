@@ -6,6 +6,9 @@
 #include "mca/pml/match.h"
 #include "mca/pml/peer.h"
 
+/* A provider spends a whole buffer on each message that it holds, so offers need a bound of their own. */
+enum { PML_MOST_OFFERS_IN_MATCHER = 128 };
+
 /* A wildcard fits. */
 static inline bool pml_tagged_fits(const struct pml_key *key)
 {

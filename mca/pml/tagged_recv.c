@@ -56,6 +56,15 @@ static void announcement_free(struct announcement *announcement)
     free(announcement);
 }
 
+static void note_offer_taken(struct pml_peer *peer)
+{
+    if (++peer->offers_taken < PML_MOST_OFFERS_IN_MATCHER / 2)
+        return;
+    pml_send_control(peer,
+                     &(union wire_header){.control = {.type = WIRE_CREDIT, .send_id = peer->offers_taken}});
+    peer->offers_taken = 0;
+}
+
 /* Finds the sender and the header of a message, unless the header is yet to come. */
 static bool describe(const struct mtl_operation *message, struct announcement *description)
 {
@@ -71,6 +80,8 @@ static bool describe(const struct mtl_operation *message, struct announcement *d
         return false;
     *description = *announcement;
     announcement_free(announcement);
+    if (description->header.type == WIRE_OFFER)
+        note_offer_taken(description->peer);
     return true;
 }
 

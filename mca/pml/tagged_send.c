@@ -180,6 +180,9 @@ bool pml_tagged_push(struct pml_request *request)
             if (answer != MTL_REFUSED)
                 return answer == MTL_POSTED;
         }
+        if (peer->offers_in_matcher == PML_MOST_OFFERS_IN_MATCHER)
+            return false;
+        peer->offers_in_matcher++;
         union wire_header offer;
         pml_offer_write(request, &offer.message);
         pml_send_control(peer, &offer);

@@ -57,7 +57,8 @@ struct wire_message {
 /* All the others. */
 struct wire_control {
     uint32_t type : 8, : 24;
-    uint32_t send_id, recv_id;
+    uint32_t send_id; /* CREDIT: how many offers have left the MTL's matcher */
+    uint32_t recv_id;
     uint32_t failed; /* HELPED: a put was refused; LOST: the fault */
     uint64_t size;   /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share; LOST: not sent */
     uint64_t address; /* HELP and PULL: of the receive buffer, or 0 if it is not one block; DATA: the

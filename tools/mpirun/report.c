@@ -230,8 +230,8 @@ static void print_mismatch(const struct report *report)
             const struct opal_hang_wait *others = first_wait(report, other);
             if (others->collective == wait->collective && others->turn == wait->turn &&
                 strcmp(others->call, wait->call) != 0) {
-                fprintf(report->out, "\n  mismatch: %.*s, rank %d is in %s but rank %d in %s", (int)strcspn(wait->text, "\n"), wait->text, rank,
-                        wait->call, other, others->call);
+                fprintf(report->out, "\n  mismatch: %.*s, rank %d is in %s but rank %d in %s",
+                        (int)strcspn(wait->text, "\n"), wait->text, rank, wait->call, other, others->call);
                 return;
             }
         }

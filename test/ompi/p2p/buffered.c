@@ -1,8 +1,9 @@
-/* Buffered sends: process and communicator buffers, automatic ones, flushing and detaching. */
-// run: -n 2
+/* Buffered sends: process and communicator buffers, automatic ones, flushing and detaching. The limit
+ * makes a large message stay in its buffer until it is matched, also over an MTL. */
+// run: -n 2 --mca pml_eager_limit 60K
 // run: -n 1
 // run: -n 2 --mca pml_eager_limit 0 --mca pml_large_protocol copy
-// run: -n 2 -x TERN_TEST_MEMORY=device
+// run: -n 2 --mca pml_eager_limit 60K -x TERN_TEST_MEMORY=device
 #include "test/ompi/p2p/suite.h"
 
 /* Each case runs for the process's buffer and for a communicator's, with int and MPI_Count sizes. */

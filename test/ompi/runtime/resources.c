@@ -1,6 +1,6 @@
 /* What a rank costs others on its node: memory after talking to everybody, and the processor while it waits.
  */
-// run: -n 32 -- memory
+// run: -n 32 --mca btl self,sm,tcp -- memory
 // run: -n 4 -- waiting
 #include "test/support/check_mpi.h"
 
