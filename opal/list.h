@@ -40,3 +40,12 @@ static inline void opal_list_remove(struct opal_list *link)
     link->previous->next = link->next;
     link->next->previous = link->previous;
 }
+
+/* The list must not be empty. */
+static inline struct opal_list *opal_list_take_first(struct opal_list *head)
+{
+    struct opal_list *first = head->next;
+    head->next = first->next;
+    head->next->previous = head;
+    return first;
+}

@@ -12,9 +12,7 @@
  * for each packet, or that poller is `silent`.
  *
  * A transport may be built in, or be a plug-in (see OPAL_PLUGIN). A plug-in can call the functions that
- * the installed headers mark OPAL_EXPORT.
- *
- * PROVISIONAL: this interface will change to serve one-sided communication. */
+ * the installed headers mark OPAL_EXPORT. */
 #pragma once
 
 #include "mca/btl/rdma.h"

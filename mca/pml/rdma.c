@@ -1,7 +1,7 @@
 /* The rendezvous by RDMA: the sender registers its buffer and offers the key, and the receiver reads straight
  * into its own. If either side cannot register, the message is pulled through the transport's packets. */
 #include "datatype/pipeline.h"
-#include "mca/pml/peer.h"
+#include "mca/pml/tagged.h"
 #include "opal/counter.h"
 
 OPAL_COUNTER(pml_rdma_bytes, "Bytes that this process read from a sender's buffer by RDMA");
@@ -32,9 +32,10 @@ static bool is_eligible(const struct pml_request *request)
 {
     const struct convertor *data = &request->data;
     bool on_device = data->copy == convertor_device_copy && data->place >> OPAL_CUDA_FAULT_SHIFT == 0;
-    /* An MTL moves the data itself, with no key. */
-    return request->peer->btl->rdma && !request->peer->tagged && !data->type &&
-           (!data->needs_staging || on_device) && !request->fault;
+    /* Messages over an MTL promise to register nothing. */
+    bool over_mtl = pml_mtl && request->peer->btl == &pml_mtl->channel;
+    return request->peer->btl->rdma && !over_mtl && !data->type && (!data->needs_staging || on_device) &&
+           !request->fault;
 }
 
 static bool acquire(struct pml_request *request, size_t size, enum btl_access access)

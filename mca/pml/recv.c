@@ -187,15 +187,20 @@ struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found)
     return describe(message, found) ? message : NULL;
 }
 
+static void await_fetch(struct pml_request *request, const struct pml_message *message)
+{
+    request->entry.key = message->header.envelope;
+    request->state = PML_RECEIVING;
+    request->peer = message->peer;
+    message->parcel->request = request;
+}
+
 void pml_recv_claimed(struct pml_request *request, struct pml_message *message)
 {
     request->cancelled = false;
     request->fault = 0;
     if (OPAL_UNLIKELY(message->parcel)) {
-        request->entry.key = message->header.envelope;
-        request->state = PML_RECEIVING;
-        request->peer = message->peer;
-        message->parcel->request = request;
+        await_fetch(request, message);
         return;
     }
     if (message->peer->filling_message == message)
@@ -212,7 +217,7 @@ struct pml_message *pml_message_fetching(struct pml_peer *peer, const struct wir
     struct pml_request *request = match_find_posted(&header->envelope);
     if (request) {
         match_remove_posted(request);
-        pml_recv_claimed(request, message);
+        await_fetch(request, message);
     } else {
         enqueue(message);
     }

@@ -94,6 +94,7 @@ static int add_elements(const struct ompi_datarep *datarep, const struct ompi_ty
                      : add_members(datarep, type, room, depth, &one));
     /* `one` is now a whole element, or as much of the first as fits. */
     bool cut = one.native_bytes < type->layout.size;
+    assert(cut || one.file_bytes > 0);
     int64_t times = cut ? 1 : OPAL_MIN(count, room / one.file_bytes);
     sum->items += times * one.items;
     sum->native_bytes += times * one.native_bytes;

@@ -123,6 +123,8 @@ void p2p_send_launch(struct p2p_request *p2p);
 OPAL_INLINE struct p2p_request *p2p_request_new(const struct p2p_operation *operation, enum p2p_mode mode,
                                                 bool persistent)
 {
+    if (!operation->comm) /* which only other kinds of request may lack */
+        __builtin_unreachable();
     struct p2p_request *p2p = opal_pool_take(&p2p_request_pool);
     ompi_request_init(&p2p->request, &p2p_request_kind, operation->comm, persistent);
     p2p->type = ompi_type_retain(operation->type);

@@ -156,8 +156,7 @@ static void launch_all_due(struct part *part)
 static bool newly_greeted_poll(void)
 {
     while (!opal_list_empty(&newly_greeted)) {
-        struct part *part = OPAL_CONTAINER_OF(newly_greeted.next, struct part, link);
-        opal_list_remove(&part->link);
+        struct part *part = OPAL_CONTAINER_OF(opal_list_take_first(&newly_greeted), struct part, link);
         opal_list_init(&part->link);
         launch_all_due(part);
     }

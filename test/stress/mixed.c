@@ -57,7 +57,7 @@ struct buffer {
 
 static struct buffer buffer_new(int length, int step)
 {
-    struct buffer buffer = {malloc((length * step + 1) * sizeof(int)), length, step, length, MPI_INT};
+    struct buffer buffer = {calloc(length * step + 1, sizeof(int)), length, step, length, MPI_INT};
     for (int i = 0; i <= length * step; i++)
         buffer.at[i] = GUARD;
     if (step > 1) {

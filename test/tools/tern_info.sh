@@ -18,3 +18,11 @@ check_contains "$(TERN_MCA_bt=sm tern_info --version 2>&1)" 'unknown parameter b
 check_fails 'parameter pml_eager_limit is "lots"' env TERN_MCA_pml_eager_limit=lots tern_info
 check_fails 'no place for --frobnicate' tern_info --frobnicate
 check_contains "$(tern_info --help)" Usage:
+
+# The reference has every line that this build prints, and no others if the build has every plug-in.
+reference=$TERN_SOURCE/docs/parameters.md
+tern_info --markdown >current
+check_equal "$(grep -vxFf "$reference" current || true)" ''
+if [[ $all == *'btl verbs'* && $all == *'mtl ofi'* && $TERN_TEST_LIBCUDA ]]; then
+    diff <(sort "$reference") <(sort current)
+fi

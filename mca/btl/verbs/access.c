@@ -202,7 +202,7 @@ static bool share_out(struct verbs_peer *peer, size_t size)
     for (unsigned i = 0; i < peer->path_count; start = peer->paths[i++].end) {
         so_far += weight(peer, i, size);
         peer->paths[i].next = start;
-        peer->paths[i].end = so_far == total ? size : size / total * so_far & -(size_t)OPAL_CACHE_LINE;
+        peer->paths[i].end = so_far >= total ? size : size / total * so_far & -(size_t)OPAL_CACHE_LINE;
     }
     return room;
 }

@@ -15,6 +15,7 @@ struct verbs_mailbox {
     struct ibv_cq *cq;
     struct ibv_qp *qp;
     struct ibv_mr *region;
+    uint32_t incoming, outgoing;     /* the slots of each kind that the device has room for */
     struct ibv_ah *routes[OUTGOING]; /* of the sends that are under way */
     struct slot slots[SLOTS];
 };
@@ -30,20 +31,23 @@ int verbs_mailbox_open(struct verbs_rail *rail, struct verbs_port *port)
 {
     const struct verbs_device *device = rail->device;
     struct verbs_mailbox *box = rail->mailbox = opal_alloc_zeroed(1, sizeof *box);
+    box->incoming = (uint32_t)OPAL_MIN(INCOMING, device->limits.max_qp_wr);
+    box->outgoing = (uint32_t)OPAL_MIN(OUTGOING, device->limits.max_qp_wr);
     if (!(box->region = ibv_reg_mr(device->pd, box->slots, sizeof box->slots, IBV_ACCESS_LOCAL_WRITE)) ||
         !(box->cq = ibv_create_cq(device->context, SLOTS, NULL, device->channel, 0)) ||
-        !(box->qp = ibv_create_qp(device->pd, &(struct ibv_qp_init_attr){.send_cq = box->cq,
-                                                                         .recv_cq = box->cq,
-                                                                         .cap = {OUTGOING, INCOMING, 1, 1, 0},
-                                                                         .qp_type = IBV_QPT_UD,
-                                                                         .sq_sig_all = true})))
+        !(box->qp = ibv_create_qp(device->pd,
+                                  &(struct ibv_qp_init_attr){.send_cq = box->cq,
+                                                             .recv_cq = box->cq,
+                                                             .cap = {box->outgoing, box->incoming, 1, 1, 0},
+                                                             .qp_type = IBV_QPT_UD,
+                                                             .sq_sig_all = true})))
         return errno;
     port->datagram_qp = box->qp->qp_num;
     port->datagram_key = (uint32_t)opal_now() >> 1; /* keys with the top bit are privileged */
     struct ibv_qp_attr first = {
         .qp_state = IBV_QPS_INIT, .port_num = rail->number, .qkey = port->datagram_key};
     int error = ibv_modify_qp(box->qp, &first, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    for (size_t slot = 0; !error && slot < INCOMING; slot++)
+    for (size_t slot = 0; !error && slot < box->incoming; slot++)
         error = post_receive(box, slot);
     error = error ?: ibv_modify_qp(box->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
     return error
@@ -76,10 +80,10 @@ void verbs_mailbox_send(unsigned rail, const struct verbs_port *to, struct verbs
 {
     struct verbs_mailbox *box = verbs.rails[rail].mailbox;
     size_t index = 0;
-    while (index < OUTGOING && box->routes[index])
+    while (index < box->outgoing && box->routes[index])
         index++;
     struct ibv_ah_attr route = verbs_rail_route(rail, to);
-    if (index == OUTGOING || !(box->routes[index] = ibv_create_ah(verbs.rails[rail].device->pd, &route)))
+    if (index == box->outgoing || !(box->routes[index] = ibv_create_ah(verbs.rails[rail].device->pd, &route)))
         return;
     datagram.from_secret = verbs.card.secret;
     datagram.from = opal_job.rank;

@@ -43,7 +43,7 @@ static void spawn_plain(const char *transport)
     CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_SUCCESS && codes[2] == -1);
     MPI_Bcast(&size, 1, MPI_INT, rank ? MPI_PROC_NULL : MPI_ROOT, children);
     check_across(children, 2);
-    if (getenv("TERN_MCA_btl") && strcmp(getenv("TERN_MCA_btl"), "self") == 0)
+    if (strcmp(getenv("TERN_MCA_btl") ?: "", "self") == 0)
         transport = test_transport();
     CHECK(test_transport_bytes(transport) >= ACROSS_LARGE);
     CHECK_EQUAL(test_counter(strcmp(transport, "sm") == 0 ? "btl_tcp_bytes" : "btl_sm_bytes"), 0);

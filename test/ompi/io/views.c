@@ -16,6 +16,7 @@ static unsigned seed; /* the same on all ranks */
 
 static int below(int limit)
 {
+    CHECK(limit > 0);
     return rand_r(&seed) % limit;
 }
 

@@ -41,7 +41,8 @@ extern struct opal_list strict_regions;
 
 static inline size_t strict_setting(const char *name, size_t usual)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : usual;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : usual;
 }
 
 /* Where a network card would find the bytes of device memory, or NULL for host memory. */

@@ -5,7 +5,9 @@
 
 #include "mca/btl/btl.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum { MEGABYTE = 1 << 20, ABOVE_EAGER = 68 << 10 };
@@ -293,11 +295,26 @@ static void one_sided(void)
 
 /* ---- Cases that end only with a failure ---- */
 
+/* Keeps the connection to the launcher open, which would otherwise be the first to tell of a death. */
+static void leave_sockets_to_a_child(void)
+{
+    if (fork() != 0)
+        return;
+    struct stat file;
+    for (int fd = 3; fd < 256; fd++)
+        if (fstat(fd, &file) == 0)
+            fcntl(fd, F_SETFD, S_ISSOCK(file.st_mode) ? 0 : FD_CLOEXEC);
+    execlp("sleep", "sleep", "200", NULL);
+    _exit(EXIT_FAILURE);
+}
+
 static _Noreturn void killed(void)
 {
     meet();
-    if (receiving)
+    if (receiving) {
+        leave_sockets_to_a_child();
         raise(SIGKILL);
+    }
     MPI_Recv(NULL, 0, MPI_BYTE, peer, 0, WORLD, MPI_STATUS_IGNORE);
     FAIL("a message came from a dead rank");
 }
