@@ -362,7 +362,7 @@ static char refusals[600];
 
 static void note_refusal(int error, const char *name, unsigned port)
 {
-    char number[16] = "";
+    char number[24] = "";
     if (port)
         snprintf(number, sizeof number, " port %u", port);
     size_t used = strlen(refusals);

@@ -1,5 +1,5 @@
 /* Spawning: what the children are given, traffic between the jobs, and bad arguments. The parent's argument
- * is the transport that must carry that traffic, unless an MTL is all there is. */
+ * is the transport that must carry that traffic, unless the whole suite is run without sm. */
 // run: -n 1 --host localhost -- sm
 // run: -n 3 --host localhost --mca pml_unexpected_budget 64K -- sm
 // run: -n 2 --host localhost --mca btl self,tcp -- tcp
@@ -43,7 +43,7 @@ static void spawn_plain(const char *transport)
     CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_SUCCESS && codes[2] == -1);
     MPI_Bcast(&size, 1, MPI_INT, rank ? MPI_PROC_NULL : MPI_ROOT, children);
     check_across(children, 2);
-    if (strcmp(getenv("TERN_MCA_btl") ?: "", "self") == 0)
+    if (strcmp(transport, "sm") == 0 && !strstr(getenv("TERN_MCA_btl") ?: "sm", "sm"))
         transport = test_transport();
     CHECK(test_transport_bytes(transport) >= ACROSS_LARGE);
     CHECK_EQUAL(test_counter(strcmp(transport, "sm") == 0 ? "btl_tcp_bytes" : "btl_sm_bytes"), 0);
