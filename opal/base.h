@@ -45,6 +45,8 @@ OPAL_EXPORT uint64_t opal_hash(uint64_t before, const void *bytes, size_t size);
 
 /* Tells Valgrind that another process or a device has written these bytes, or will. */
 OPAL_EXPORT void opal_mark_written(const void *bytes, size_t size);
+/* Tells LeakSanitizer to ignore what this thread allocates, until the next call. */
+void opal_ignore_leaks(bool ignore);
 
 /* Nanoseconds on the monotonic clock. */
 OPAL_EXPORT uint64_t opal_now(void);

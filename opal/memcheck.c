@@ -1,5 +1,15 @@
-/* What Valgrind cannot see by itself. Its header is used if it is there when Tern is built. */
+/* What memory checkers cannot see by themselves. Valgrind's header is used if it is there when Tern is built.
+ */
 #include "opal/base.h"
+
+/* The program brings these, if it is sanitized. */
+OPAL_EXPORT __attribute__((weak)) void __lsan_disable(void), __lsan_enable(void);
+
+void opal_ignore_leaks(bool ignore)
+{
+    if (__lsan_disable)
+        (ignore ? __lsan_disable : __lsan_enable)();
+}
 
 #if __has_include(<valgrind/memcheck.h>)
 

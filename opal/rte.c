@@ -8,6 +8,7 @@
 #include "opal/progress.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pmix.h>
 #include <semaphore.h>
@@ -15,6 +16,8 @@
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { PMIX_DESCRIPTORS = 8 };
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
@@ -145,9 +148,23 @@ static void on_launcher_lost(size_t id, pmix_status_t status, const pmix_proc_t 
     _exit(EXIT_FAILURE);
 }
 
+/* PMIx 4.2 crashes if it runs out of descriptors while it starts. */
+static int check_spare_descriptors(int count)
+{
+    int descriptor = open("/", O_PATH | O_CLOEXEC);
+    if (descriptor < 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "PMIx cannot start: %s", strerror(errno));
+    int error = count > 1 ? check_spare_descriptors(count - 1) : MPI_SUCCESS;
+    close(descriptor);
+    return error;
+}
+
 static int join_job(void)
 {
+    OPAL_TRY(check_spare_descriptors(PMIX_DESCRIPTORS));
+    opal_ignore_leaks(true); /* some of PMIx's have no frame that a suppression could name */
     pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    opal_ignore_leaks(false);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER,
                           "PMIX_NAMESPACE is set, but the launcher's PMIx server cannot be reached: %s",

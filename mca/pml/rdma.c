@@ -94,6 +94,7 @@ static void read_done(struct btl_operation *read)
 {
     struct pml_rdma *rdma = OPAL_CONTAINER_OF(read, struct pml_rdma, read);
     rdma->finished = true;
+    opal_mark_written(read->local, read->size);
     pml_rdma_bytes.value += read->size;
     move_to(&due, rdma);
 }
