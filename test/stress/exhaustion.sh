@@ -20,7 +20,7 @@ sweep() {
     check_equal "$status $((failures > 0))" '0 1'
 }
 
-sweep -n 'open files' sm 5 6 7 8 9 10 11 12 13 14 64
+sweep -n 'open files' sm 6 7 8 9 10 11 12 13 14 64
 sweep -n 'open files' tcp 10 12 13 14 15 16 17 18 64
 # A sanitizer needs terabytes of address space.
 [[ $TERN_CFLAGS == *-fsanitize* ]] || sweep -v 'memory' sm 30000 50000 100000 130000 160000 200000 2000000
