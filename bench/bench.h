@@ -49,7 +49,7 @@ struct bench_workload {
 
 /* Each table ends with a null name. */
 extern const struct bench_workload bench_p2p[], bench_datatypes[], bench_collectives[], bench_onesided[],
-    bench_files[], bench_footprint[];
+    bench_files[], bench_scaling[], bench_footprint[];
 
 /* job.c */
 _Noreturn void bench_die(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -47,10 +47,17 @@ void bench_choose_device(const struct bench_job *job)
     device_enter(); /* other MPIs need a current context */
 }
 
+/* Messages of an odd size start at an odd address too. */
+static size_t misalignment(const struct bench_job *job)
+{
+    return (size_t)job->size % 8;
+}
+
 void bench_buffers(struct bench_job *job, size_t send_bytes, size_t receive_bytes)
 {
-    job->host_send = bench_allocate(job->send_bytes = send_bytes);
-    job->host_receive = bench_allocate(job->receive_bytes = receive_bytes);
+    size_t skip = misalignment(job);
+    job->host_send = (unsigned char *)bench_allocate(skip + (job->send_bytes = send_bytes)) + skip;
+    job->host_receive = (unsigned char *)bench_allocate(skip + (job->receive_bytes = receive_bytes)) + skip;
     job->send = job->on_device ? device_allocate(send_bytes) : job->host_send;
     job->receive = job->on_device ? device_allocate(receive_bytes) : job->host_receive;
 }
@@ -69,8 +76,10 @@ void bench_release(struct bench_job *job)
         device_free(job->send);
         device_free(job->receive);
     }
-    free(job->host_send);
-    free(job->host_receive);
+    if (job->host_send) {
+        free(job->host_send - misalignment(job));
+        free(job->host_receive - misalignment(job));
+    }
     free(job->requests);
     if (job->type != MPI_BYTE)
         MPI_Type_free(&job->type);

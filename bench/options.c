@@ -10,7 +10,8 @@
 enum { LARGEST_SIZE = 1 << 30, UNSET = -1, CSV_OPTION = 256 };
 
 static const struct bench_workload *const tables[] = {
-    bench_p2p, bench_datatypes, bench_collectives, bench_onesided, bench_files, bench_footprint, NULL};
+    bench_p2p,   bench_datatypes, bench_collectives, bench_onesided,
+    bench_files, bench_scaling,   bench_footprint,   NULL};
 
 static const char usage[] =
     "Usage: tern_bench WORKLOAD[:SIZE]... [options] [D|H D|H]\n"

@@ -13,6 +13,7 @@ passes() {
 check_equal "$(passes 2 -m 0:65536 "${pairs[@]}")" $((6 * 18))
 check_equal "$(passes 2 matching:8 matching:13 vector halo struct)" 5
 check_equal "$(passes 2 put:100 put_dynamic:100 fetch_add fetch_add_dynamic)" 4
+check_equal "$(passes 2 many_{posted,waiting,requests,comms,blocks}:101)" 5
 check_equal "$(passes 4 mbw_mr:100)" 1
 for ranks in 1 3; do
     check_equal "$(passes $ranks -m 8:65536 "${collectives[@]}")" $((6 * 14))
