@@ -2,6 +2,8 @@
  * a byte outside a block, not even to write it back, because a gap may belong to another thread. */
 #include "datatype/convertor.h"
 
+#include "opal/copy.h"
+
 enum {
     SMALL_BLOCK = 256,   /* longer blocks are worth a call to memcpy */
     BOUNCE_BYTES = 8192, /* between two scattered buffers; it stays in the L1 cache */
@@ -88,7 +90,8 @@ OPAL_NOINLINE static void copy_blocks(struct blocks to, struct blocks from, size
         if (length <= SMALL_BLOCK)
             copy_loop(to, from, count, length, 32, 0);
         else
-            copy_loop(to, from, count, length, length, 1);
+            for (; count > 0; count--, to.address += to.stride, from.address += from.stride)
+                opal_copy_long((void *)to.address, (const void *)from.address, length);
     }
 }
 
@@ -146,7 +149,7 @@ OPAL_INLINE opal_cuda_fault move(const struct convertor *data, size_t offset, si
         convertor_walk(data, offset, size, CONVERTOR_ANY_ORDER, packing ? pack_piece : unpack_piece, packed);
     } else {
         char *block = (char *)((uintptr_t)data->base + offset);
-        memcpy(packing ? packed : block, packing ? block : packed, size);
+        opal_copy_long(packing ? packed : block, packing ? block : packed, size);
     }
     return 0;
 }

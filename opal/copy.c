@@ -1,6 +1,19 @@
-/* Copying without leaving the destination in the cache. Only x86 has a way to ask for that. */
+/* The loops behind copy.h. */
 #include "opal/copy.h"
 
+#include <stdatomic.h>
+
+void opal_copy_by_lines(void *to, const void *from, size_t size)
+{
+    size_t last = size - OPAL_CACHE_LINE;
+    for (size_t done = 0; done < last; done += OPAL_CACHE_LINE) {
+        memcpy((char *)to + done, (const char *)from + done, OPAL_CACHE_LINE);
+        atomic_signal_fence(memory_order_seq_cst); /* or the compiler makes one memcpy of the loop */
+    }
+    memcpy((char *)to + last, (const char *)from + last, OPAL_CACHE_LINE);
+}
+
+/* Only x86 has a way to keep the destination out of the cache. */
 #ifdef __SSE2__
 
 #include <emmintrin.h>

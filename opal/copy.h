@@ -1,4 +1,5 @@
-/* Copies that memcpy does not do well: a few bytes, and bytes for a core that shares no cache. */
+/* Copies that memcpy does not do well: a few bytes, a bad alignment, and bytes for a core that shares no
+ * cache. */
 #pragma once
 
 #include "opal/base.h"
@@ -8,6 +9,19 @@ OPAL_INLINE void opal_copy_ends(char *to, const char *from, size_t size, size_t 
 {
     memcpy(to, from, width);
     memcpy(to + size - width, from + size - width, width);
+}
+
+/* Of at least a cache line. */
+OPAL_EXPORT void opal_copy_by_lines(void *to, const void *from, size_t size);
+
+/* Where the target lies 1 to 31 bytes further into its page than the source, glibc's `rep movsb` is 16 times
+ * as slow on an AMD EPYC. A large block from malloc lies 16 bytes into its page. */
+OPAL_INLINE void opal_copy_long(void *to, const void *from, size_t size)
+{
+    if (OPAL_UNLIKELY(size > 2048 && ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31))
+        opal_copy_by_lines(to, from, size);
+    else
+        memcpy(to, from, size);
 }
 
 /* The pointers may be NULL if `size` is 0. */
@@ -25,7 +39,7 @@ OPAL_INLINE void opal_copy(void *to, const void *from, size_t size)
     } else if (size <= 32) {
         opal_copy_ends(to, from, size, 16);
     } else {
-        memcpy(to, from, size);
+        opal_copy_long(to, from, size);
     }
 }
 

@@ -31,6 +31,7 @@ enum {
 };
 
 bool opal_threaded;
+unsigned opal_polls_thoroughly;
 bool (*opal_long_wait_hook)(const struct opal_wait *, uint64_t, opal_describe_fn *, const void *);
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
@@ -151,7 +152,10 @@ bool opal_progress_briefly(void)
 bool opal_progress(void)
 {
     polls_until_costly = 0;
-    return poll_each(&cheap);
+    opal_polls_thoroughly++;
+    bool busy = poll_each(&cheap);
+    opal_polls_thoroughly--;
+    return busy;
 }
 
 /* What the latest poll counts for in a spin. */

@@ -63,8 +63,10 @@ bool opal_pollers_at_rest(struct opal_tally *tally);
 /* Polls everything once, and says whether anything happened. A poller that finds work may leave
  * some, for the sake of latency, but two calls in a row take all that had arrived before them. */
 bool opal_progress(void);
-/* The same, but costly pollers are polled only when their turn has come. */
+/* The same for a wait, which will poll again unless it is over. Costly pollers are polled only when their
+ * turn has come, and any poller may leave work, unless `opal_polls_thoroughly` is set. */
 bool opal_progress_briefly(void);
+OPAL_INTERNAL extern unsigned opal_polls_thoroughly;
 /* For calls that users repeat in a loop, such as MPI_Test. It takes all that has arrived, and gives
  * way to other processes when the loop finds nothing and they need the core. */
 void opal_progress_politely(void);

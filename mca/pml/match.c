@@ -41,13 +41,15 @@ OPAL_INLINE bool same_key(struct pml_key a, struct pml_key b)
     return a.tag == b.tag && a.source == b.source && a.context == b.context;
 }
 
-/* Multiplicative hashing, with a different odd constant for each field. */
+/* Multiplicative hashing, with a different odd constant for each field. The tag's low bits are only added, so
+ * consecutive tags fill consecutive buckets, and neither collide nor miss the cache. */
 OPAL_INLINE struct opal_list *bucket_of(const struct table *table, struct pml_key key)
 {
-    uint64_t hash = (uint32_t)key.tag * UINT64_C(0x9e3779b97f4a7c15) +
+    uint64_t hash = ((uint64_t)(uint32_t)key.tag >> table->bits) * UINT64_C(0x9e3779b97f4a7c15) +
                     (uint32_t)key.source * UINT64_C(0x6a09e667f3bcc909) +
                     key.context * UINT64_C(0xbb67ae8584caa73b);
-    return &table->buckets[hash >> (64 - table->bits)];
+    return &table->buckets[((hash >> (64 - table->bits)) + (uint32_t)key.tag) &
+                           (((size_t)1 << table->bits) - 1)];
 }
 
 static OPAL_COLD void table_grow(struct table *table)

@@ -31,6 +31,8 @@ struct pml_peer {
      * them is under way, and the time charged to it is the time that any was. */
     struct opal_choice protocol_choice;
     size_t chosen_receives, chosen_bytes;
+    size_t pulled_receives;     /* matched offers from the peer whose data is under way */
+    unsigned exchange_receives; /* how many of the next are taken to be halves of exchanges */
     uint64_t chosen_since;
 
     char *route_text; /* if pml_explaining: the transport, and why not the others */
@@ -150,6 +152,8 @@ static inline bool pml_has_credit(const struct pml_peer *peer, size_t size)
     return size + PML_MESSAGE_OVERHEAD <= peer->credit;
 }
 
+/* Whether this process is likely to be reading while it writes to the peer. */
+bool pml_is_exchanging(const struct pml_peer *peer);
 void pml_spend_credit(struct pml_peer *peer, size_t size);
 /* As pml_offer_make, with all that the header needs, and counts the send. */
 void pml_offer_write(struct pml_request *request, struct wire_message *offer);

@@ -90,6 +90,7 @@ void pml_transfer_finish(struct pml_request *request)
 {
     if (request->chosen)
         record_choice(request->peer, pml_accepted_size(request));
+    request->peer->pulled_receives -= request->state == PML_RECEIVING;
     pml_rdma_release(request);
     transfers[request->id] = (struct transfer){.next_free = first_free};
     first_free = request->id;
@@ -284,6 +285,11 @@ static bool goes_directly(struct pml_request *request, const struct wire_message
         return pml_large_protocol == LARGE_DIRECT;
     if (peer->proc == opal_job.rank || pml_accepted_size(request) < SMALLEST_DIRECT)
         return peer->proc == opal_job.rank;
+    /* In an exchange each side's choice would spoil the other's timing, and warm lines make copying cheap. */
+    if (peer->exchange_receives > 0) {
+        peer->exchange_receives--;
+        return false;
+    }
     request->chosen = true;
     if (peer->chosen_receives++ == 0)
         peer->chosen_since = opal_now();
@@ -315,6 +321,7 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
         pml_accepted_size(request) > 0 && pml_staged_import(request, payload))
         return;
     pml_transfer_add(request);
+    request->peer->pulled_receives++;
     request->direct_failed = false;
     if (pml_accepted_size(request) == 0)
         add_share(request, (struct share){0});
@@ -328,7 +335,9 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
 
 static void send_pulled(struct pml_request *request, const struct wire_control *pull)
 {
-    const struct pml_peer *peer = request->peer;
+    struct pml_peer *peer = request->peer;
+    if (pml_is_exchanging(peer))
+        peer->exchange_receives = 2;
     pml_rdma_release(request);
     request->state = PML_SENDING;
     request->remote_id = pull->recv_id;

@@ -10,6 +10,8 @@ OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
 OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 
+enum { SHORTEST_FRAGMENT = 8 << 10, FRAGMENTS = 16, LISTENS_UNTIL = 128 << 10 };
+
 struct queued_control {
     struct opal_list link;
     union wire_header header;
@@ -85,6 +87,16 @@ static uint64_t time_after_stores(void)
     return opal_now();
 }
 
+bool pml_is_exchanging(const struct pml_peer *peer)
+{
+    return match_posted_count.value || peer->pulled_receives;
+}
+
+static bool has_store_choice(const struct pml_peer *peer, size_t size)
+{
+    return size > PML_SMALLEST_STREAMED && peer->endpoint->doorbell;
+}
+
 /* On an AMD EPYC, 1 MiB through the cache takes 52 us between cores that share an L3 cache and 270 us
  * between others; past the cache it takes 90 us either way. The handicap stands for the receiver,
  * which must then read from memory. */
@@ -93,17 +105,28 @@ static void pack_payload(struct pml_peer *peer, const struct convertor *data, si
 {
     static const struct opal_choice_rules rules = {
         .round_bytes = 16 << 10, .longest_gap = 127, .handicap = 1.3};
-    if (size <= PML_SMALLEST_STREAMED || !peer->endpoint->doorbell) {
+    struct opal_choice *choice = &peer->store_choice;
+    if (!has_store_choice(peer, size) || peer->endpoint->reserved_warm) {
         convertor_pack(data, offset, size, payload);
         return;
     }
-    struct opal_choice *choice = &peer->store_choice;
     uint64_t start = opal_choice_timed(choice) ? time_after_stores() : 0;
     if (opal_choice_second(choice))
         pack_past_cache(data, offset, size, payload);
     else
         convertor_pack(data, offset, size, payload);
     opal_choice_record(choice, &rules, size, start ? time_after_stores() - start : 0);
+}
+
+/* Through shared memory, short fragments let the receiver start while the sender writes. Each costs a
+ * crossing, so they grow with the message, and are longest if the receiver is busy writing too. */
+static size_t fragment_size(const struct pml_request *request, enum btl_lane lane)
+{
+    const struct pml_peer *peer = request->peer;
+    size_t most = peer->btl->fragment_size[lane];
+    if (!peer->endpoint->doorbell || pml_is_exchanging(peer))
+        return most;
+    return OPAL_MIN(most, opal_round_up(request->message_size / FRAGMENTS + 1, SHORTEST_FRAGMENT));
 }
 
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
@@ -113,7 +136,7 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
 {
     struct pml_peer *peer = request->peer;
     size_t header_size = wire_header_size(header->type);
-    size_t size = OPAL_MIN(request->message_size - request->moved, peer->btl->fragment_size[lane]);
+    size_t size = OPAL_MIN(request->message_size - request->moved, fragment_size(request, lane));
     struct convertor window;
     bool staged = request->data.needs_staging;
     if (OPAL_UNLIKELY(staged)) {
@@ -121,7 +144,11 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
             return false;
         size = OPAL_MIN(size, window.size);
     }
+    /* Warm lines leave all the crossing to the reader, which pays only if the writer has reading to do too.
+     */
+    peer->endpoint->declines_warm = has_store_choice(peer, size) && !pml_is_exchanging(peer);
     struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
+    peer->endpoint->declines_warm = false;
     if (!space.header)
         return false;
     pack_payload(peer, staged ? &window : &request->data, staged ? 0 : request->moved, size, space.payload);
@@ -167,6 +194,15 @@ static OPAL_COLD bool push_lost(const struct pml_request *request)
                                                          .size = request->message_size - request->moved}});
 }
 
+/* In an exchange the peer's offer may be just behind its PULL. If the answer to that came behind all this
+ * data, the two would take turns. So a send pauses after its first fragments. */
+static bool should_listen(const struct pml_request *request)
+{
+    const struct pml_peer *peer = request->peer;
+    return peer->endpoint->doorbell && match_posted_count.value && !peer->pulled_receives &&
+           request->moved < OPAL_MIN(request->message_size, LISTENS_UNTIL);
+}
+
 static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire_type type)
 {
     while (request->moved < request->message_size) {
@@ -174,6 +210,8 @@ static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire
             .control = {.type = type, .recv_id = request->remote_id, .address = request->moved}};
         if (!push_fragment(request, lane, &header))
             return request->fault && push_lost(request);
+        if (lane == BTL_BULK && should_listen(request))
+            return false;
     }
     return true;
 }
@@ -226,7 +264,7 @@ static bool push_send(struct pml_request *request)
             (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_may_be_eager(request)))
             return push_offer(request);
         uint32_t receipt = pml_receipt_of(request);
-        bool whole = size <= peer->btl->fragment_size[BTL_ORDERED] && !receipt;
+        bool whole = size <= fragment_size(request, BTL_ORDERED) && !receipt;
         union wire_header header = {.message = {.type = whole ? WIRE_WHOLE : WIRE_EAGER,
                                                 .receipt = receipt,
                                                 .envelope = request->entry.key,

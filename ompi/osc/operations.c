@@ -65,6 +65,22 @@ OPAL_INLINE int get(struct osc_buffer origin, struct osc_place place, MPI_Reques
     return MPI_SUCCESS;
 }
 
+/* The usual target of MPI_Fetch_and_op, for which a vector kernel is a long way round. */
+OPAL_INLINE bool is_counter(struct osc_place place, size_t size)
+{
+    return size == sizeof(uint64_t) && (place.type == MPI_LONG || place.type == MPI_INT64_T ||
+                                        place.type == MPI_UNSIGNED_LONG || place.type == MPI_UINT64_T);
+}
+
+OPAL_INLINE void add_to_counter(void *counter, const void *increment)
+{
+    uint64_t value, step;
+    memcpy(&value, counter, sizeof value);
+    memcpy(&step, increment, sizeof step);
+    value += step;
+    memcpy(counter, &value, sizeof value);
+}
+
 OPAL_INLINE int update(struct osc_buffer origin, bool fetches, struct osc_buffer result,
                        struct osc_place place, MPI_Op handle, MPI_Request *const *request)
 {
@@ -81,7 +97,9 @@ OPAL_INLINE int update(struct osc_buffer origin, bool fetches, struct osc_buffer
     osc_updating_begin(quick.control);
     if (fetches)
         opal_copy((void *)result.address, quick.address, quick.size);
-    if (op)
+    if (handle == MPI_SUM && is_counter(place, quick.size))
+        add_to_counter(quick.address, origin.address);
+    else if (op)
         ompi_op_reduce(op, quick.type, place.count, origin.address, quick.address, quick.address);
     else if (!reads_only)
         opal_copy(quick.address, origin.address, quick.size);

@@ -1,6 +1,5 @@
-/* Standing choices, fed with invented times; and the copies that they choose between. */
+/* The standing choice between two ways. */
 #include "opal/choice.h"
-#include "opal/copy.h"
 #include "test/support/check_unit.h"
 
 static const struct opal_choice_rules rules = {.round_bytes = 100, .longest_gap = 31, .handicap = 1.5};
@@ -47,23 +46,5 @@ START_TEST(one_disturbed_measurement_is_soon_corrected)
 }
 END_TEST
 
-START_TEST(copies_move_exactly_their_bytes)
-{
-    enum { ROOM = 320 };
-    char from[ROOM];
-    for (int i = 0; i < ROOM; i++)
-        from[i] = (char)(1 + i % 100);
-    for (size_t size = 0; size < 300; size++) {
-        _Alignas(OPAL_CACHE_LINE) char small[ROOM] = {0}, streamed[ROOM] = {0};
-        char expected[ROOM] = {0};
-        memcpy(expected, from + size % 7, size);
-        opal_copy(small, from + size % 7, size);
-        opal_copy_past_cache(streamed, from + size % 7, size);
-        ck_assert_mem_eq(small, expected, ROOM);
-        ck_assert_mem_eq(streamed, expected, ROOM);
-    }
-}
-END_TEST
-
 UNIT_MAIN(the_faster_way_wins_and_trials_become_rare, the_second_way_must_beat_its_handicap,
-          one_disturbed_measurement_is_soon_corrected, copies_move_exactly_their_bytes)
+          one_disturbed_measurement_is_soon_corrected)

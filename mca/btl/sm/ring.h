@@ -51,8 +51,10 @@ static inline uint8_t sm_lap(uint32_t slot)
     return (uint8_t)(slot / SM_MIN_SLOTS + 1);
 }
 
-/* From the low end: a mark (8 bits), header size (8), payload size (16), a number (32). In a ring the
- * mark is the lap, and in one with many senders the number says which. */
+enum { SM_IN_CELL = 1 << 15 };
+
+/* From the low end: a mark (8 bits), header size (7), SM_IN_CELL, payload size (16), a number (32). In a ring
+ * the mark is the lap, and in one with many senders the number says which. */
 static inline uint64_t sm_descriptor(uint8_t mark, size_t header_size, size_t payload_size, uint32_t number)
 {
     return mark | header_size << 8 | payload_size << 16 | (uint64_t)number << 32;

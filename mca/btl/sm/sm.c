@@ -3,7 +3,7 @@
  * Each process owns one segment, through which it receives. The segment holds an inbox that any
  * peer may write to, and a few private rings. A peer that has sent enough packets takes a ring,
  * says so with a marker in the inbox, and sends its ordered packets through the ring from then on.
- * Bulk packets always use the inbox, whose data area is large. So memory and polling time do not
+ * Bulk packets use the inbox, whose data area is large. So memory and polling time do not
  * grow with the number of peers.
  *
  * Two processes with rings to each other also share a baton: one slot that they write in turn. The
@@ -11,6 +11,10 @@
  * has already brought the line over, so on an AMD EPYC an answer between distant cores takes 0.26 us
  * instead of 0.36. A baton's descriptor has its writer's side as the mark, and as the number the
  * count of ring slots that precede it.
+ *
+ * Cells do the same for payloads. The pair shares a few; a packet of either lane takes one of its sender's
+ * along, through the ring, and leaves it to the receiver. So in an exchange each line crosses once, not
+ * twice: 64 KiB each way takes 7 us instead of 17 between distant cores. A sender without cells does without.
  *
  * In the inbox a descriptor's number says who sent the packet. An outsider's rank would not do, so it
  * draws a number from the receiver's segment, and its first packet is a marker that gives its name. */
@@ -34,8 +38,9 @@ enum {
     LARGEST_RING_DATA = 1 << 20,
     INBOX_SLOTS = 1024,
     INBOX_DATA = 1 << 20,
-    ORDERED_FRAGMENT = 8 << 10,
-    BULK_FRAGMENT = 16 << 10,
+    FRAGMENT = 32 << 10,
+    CELL = FRAGMENT, /* a pair's cells take as much room as a ring's data */
+    LONG_PAYLOAD = 4 << 10,
     PACKETS_BEFORE_RING = 32,
     /* Taking a line from another core lasts as long as about this many small sends. */
     SLOTS_OWNED_AHEAD = 16,
@@ -43,23 +48,24 @@ enum {
     APART = 2 * OPAL_CACHE_LINE,
     PAGE = 4096,
 };
-static_assert(ORDERED_FRAGMENT <= SMALLEST_RING_DATA / SM_PAYLOAD_FRACTION &&
-                  BULK_FRAGMENT <= INBOX_DATA / SM_PAYLOAD_FRACTION && BULK_FRAGMENT <= UINT16_MAX,
+static_assert(FRAGMENT <= SMALLEST_RING_DATA / SM_PAYLOAD_FRACTION && FRAGMENT <= UINT16_MAX,
               "every packet fits a drained ring and its descriptor");
+static_assert(LARGEST_RING_DATA / CELL <= 64, "a word has a bit for each cell");
 
 OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring to this process");
 OPAL_PARAM_BOOL(btl_sm_direct, true,
                 "Use process_vm_readv and process_vm_writev where the system allows them");
 OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
 OPAL_COUNTER(btl_sm_baton_packets, "Packets sent in the slot that two ranks write in turn");
+OPAL_COUNTER(btl_sm_cell_packets, "Packets whose payload was written where an earlier one had been read");
 OPAL_LEVEL(btl_sm_rings_used, "Peers to which this process sends through a private ring");
 
-static const char address_key[] = "tern.btl.sm.2"; /* the number is the version of the layout */
+static const char address_key[] = "tern.btl.sm.3"; /* the number is the version of the layout */
 
 /* Only the pages that are touched take memory. */
 struct segment {
     _Alignas(APART) opal_doorbell doorbell;
-    uint32_t ring_data_size;
+    uint32_t ring_data_size, ring_count;
     _Alignas(APART) _Atomic int rings_left; /* counted down by senders */
     _Atomic uint32_t next_number;           /* counted up by outsiders, from the size of the job */
     _Alignas(APART) _Atomic struct sm_position inbox_reserved; /* moved by senders */
@@ -71,7 +77,7 @@ struct segment {
     _Alignas(PAGE) struct sm_slot inbox_slots[INBOX_SLOTS];
     char inbox_data[INBOX_DATA];
     _Atomic uint64_t words[BTL_SHARED_WORDS];
-    char rings[]; /* the slots of each, then its data */
+    char rings[]; /* the slots of each, then its data; after all of them, the cells that go with each baton */
 };
 
 enum { LOWER_RANK = 1, HIGHER_RANK = 2 };
@@ -82,6 +88,8 @@ struct endpoint {
     uint64_t descriptor;
     struct sm_ring ring;   /* its `slots` is NULL until this process has taken one */
     struct sm_slot *baton; /* NULL until the higher rank has taken a ring */
+    char *cells;           /* likewise */
+    uint64_t own_cells;    /* a bit for each that this process may write */
     bool holds_baton;
     uint8_t side;    /* this process's mark: LOWER_RANK or HIGHER_RANK */
     bool introduced; /* the peer knows whose number this is */
@@ -132,6 +140,22 @@ static struct sm_ring ring_of(struct segment *segment, int index)
                             .slot_count = RING_SLOTS,
                             .data_size = segment->ring_data_size,
                             .consumed = &segment->ring_state[index].consumed};
+}
+
+static char *cells_of(struct segment *segment, int index)
+{
+    return segment->rings + segment->ring_count * ring_footprint(segment->ring_data_size) +
+           (size_t)index * segment->ring_data_size;
+}
+
+/* `segment` is the lower rank's, and `index` the ring that the higher took. Each starts with every other
+ * cell. */
+static void share_baton_and_cells(struct endpoint *endpoint, struct segment *segment, int index)
+{
+    endpoint->baton = &segment->ring_state[index].baton;
+    endpoint->holds_baton = endpoint->side == HIGHER_RANK;
+    endpoint->cells = cells_of(segment, index);
+    endpoint->own_cells = (UINT64_MAX >> (64 - segment->ring_data_size / CELL)) / 3 * endpoint->side;
 }
 
 /* ---- Sending ---- */
@@ -200,42 +224,19 @@ static void ask_for_ring(struct endpoint *endpoint)
         return;
     endpoint->ring = ring_of(endpoint->segment, index);
     btl_sm_rings_used.value++;
-    if (endpoint->side == HIGHER_RANK) {
-        endpoint->baton = &endpoint->segment->ring_state[index].baton;
-        endpoint->holds_baton = true;
-    }
+    if (endpoint->side == HIGHER_RANK)
+        share_baton_and_cells(endpoint, endpoint->segment, index);
 }
 
-static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane, size_t header_size,
-                                   size_t payload_size);
-
-static OPAL_NOINLINE struct btl_space reserve_without_ring(struct endpoint *endpoint, enum btl_lane lane,
-                                                           size_t header_size, size_t payload_size)
+/* `stored_size` is the payload's, or 0 if that lies in a cell. */
+OPAL_INLINE struct btl_space reserve_in_ring(struct endpoint *endpoint, size_t header_size,
+                                             size_t payload_size, size_t stored_size)
 {
-    if (OPAL_UNLIKELY(!endpoint->introduced) && !introduce(endpoint))
-        return (struct btl_space){0};
-    if (lane == BTL_ORDERED && endpoint->packets_until_ring == 0) {
-        ask_for_ring(endpoint);
-        if (endpoint->ring.slots)
-            return sm_reserve(&endpoint->base, lane, header_size, payload_size);
-    }
-    struct btl_space space = reserve_in_inbox(endpoint, header_size, payload_size);
-    if (lane == BTL_ORDERED && space.header && endpoint->packets_until_ring > 0)
-        endpoint->packets_until_ring--;
-    return space;
-}
-
-static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane, size_t header_size,
-                                   size_t payload_size)
-{
-    struct endpoint *endpoint = (struct endpoint *)base;
     struct sm_ring *ring = &endpoint->ring;
-    if (OPAL_UNLIKELY(lane != BTL_ORDERED || !ring->slots))
-        return reserve_without_ring(endpoint, lane, header_size, payload_size);
     bool baton = endpoint->holds_baton;
     struct sm_position start = ring->next, end = {start.slot + !baton, start.byte};
     struct sm_slot *slot = baton ? endpoint->baton : sm_ring_slot(ring, start);
-    char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
+    char *payload = sm_ring_payload(ring, slot, &end, header_size, stored_size);
     if (OPAL_UNLIKELY(!sm_ring_has_room(ring, end)))
         return (struct btl_space){0};
     ring->next = end;
@@ -246,6 +247,50 @@ static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane
     }
     __builtin_prefetch(sm_ring_slot(ring, (struct sm_position){start.slot + SLOTS_OWNED_AHEAD, 0}), 1);
     return hand_out(endpoint, slot, sm_lap(start.slot), 0, header_size, payload, payload_size);
+}
+
+/* The cell's number follows the header. Both sides take their lowest, so the same few stay in the cache. */
+static struct btl_space reserve_in_cell(struct endpoint *endpoint, size_t header_size, size_t payload_size)
+{
+    char *header = reserve_in_ring(endpoint, header_size, payload_size, 0).header;
+    if (!header)
+        return (struct btl_space){0};
+    int cell = __builtin_ctzll(endpoint->own_cells);
+    endpoint->own_cells &= endpoint->own_cells - 1;
+    endpoint->descriptor |= SM_IN_CELL;
+    header[header_size] = (char)cell;
+    btl_sm_cell_packets.value++;
+    return (struct btl_space){header, endpoint->cells + (size_t)cell * CELL};
+}
+
+static OPAL_NOINLINE struct btl_space reserve_anywhere(struct endpoint *endpoint, enum btl_lane lane,
+                                                       size_t header_size, size_t payload_size)
+{
+    if (OPAL_UNLIKELY(!endpoint->introduced) && !introduce(endpoint))
+        return (struct btl_space){0};
+    if (OPAL_UNLIKELY(endpoint->packets_until_ring == 0) && lane == BTL_ORDERED)
+        ask_for_ring(endpoint);
+    endpoint->base.reserved_warm = endpoint->own_cells && endpoint->ring.slots &&
+                                   !endpoint->base.declines_warm && header_size < BTL_MAX_HEADER &&
+                                   header_size + payload_size > BTL_MAX_HEADER;
+    if (endpoint->base.reserved_warm)
+        return reserve_in_cell(endpoint, header_size, payload_size);
+    if (lane == BTL_ORDERED && endpoint->ring.slots)
+        return reserve_in_ring(endpoint, header_size, payload_size, payload_size);
+    struct btl_space space = reserve_in_inbox(endpoint, header_size, payload_size);
+    if (lane == BTL_ORDERED && space.header && endpoint->packets_until_ring > 0)
+        endpoint->packets_until_ring--;
+    return space;
+}
+
+static struct btl_space sm_reserve(struct btl_endpoint *base, enum btl_lane lane, size_t header_size,
+                                   size_t payload_size)
+{
+    struct endpoint *endpoint = (struct endpoint *)base;
+    if (OPAL_UNLIKELY(lane != BTL_ORDERED || !endpoint->ring.slots ||
+                      header_size + payload_size > BTL_MAX_HEADER))
+        return reserve_anywhere(endpoint, lane, header_size, payload_size);
+    return reserve_in_ring(endpoint, header_size, payload_size, payload_size);
 }
 
 /* ---- Receiving ---- */
@@ -289,7 +334,7 @@ static OPAL_COLD void accept_marker(uint32_t number, const void *payload, size_t
         opal_fatal("rank %d sends through shared memory, but this rank cannot reach it that way", from);
     incoming[incoming_count++] = (struct source){.ring = ring_of(own, index), .sender = sender};
     if (sender->side == LOWER_RANK)
-        sender->baton = &own->ring_state[index].baton;
+        share_baton_and_cells(sender, own, index);
 }
 
 /* The descriptor of the source's next packet, or 0; and whether that packet is in the baton. */
@@ -310,11 +355,14 @@ OPAL_INLINE uint64_t peek(const struct source *source, bool *in_baton)
 OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
 {
     struct sm_ring *ring = &source->ring;
-    size_t header_size = (uint8_t)(descriptor >> 8), payload_size = (uint16_t)(descriptor >> 16);
+    size_t header_size = (uint8_t)((descriptor & ~SM_IN_CELL) >> 8),
+           payload_size = (uint16_t)(descriptor >> 16);
     struct sm_slot *slot = in_baton ? source->sender->baton : sm_ring_slot(ring, ring->next);
     uint32_t number = (uint32_t)(descriptor >> 32);
     struct sm_position end = {ring->next.slot + !in_baton, ring->next.byte};
-    const char *payload = sm_ring_payload(ring, slot, &end, header_size, payload_size);
+    int cell = OPAL_UNLIKELY(descriptor & SM_IN_CELL) ? slot->bytes[header_size] : -1;
+    const char *payload = cell >= 0 ? source->sender->cells + (size_t)cell * CELL
+                                    : sm_ring_payload(ring, slot, &end, header_size, payload_size);
     __builtin_prefetch(slot, 1);
     __builtin_prefetch(payload);
     if (OPAL_LIKELY(header_size))
@@ -323,20 +371,25 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
     else
         accept_marker(number, payload, payload_size);
     sm_ring_consume(ring, end);
+    /* Only now: delivery may send. */
     if (in_baton)
-        source->sender->holds_baton = true; /* only now: delivery may send */
+        source->sender->holds_baton = true;
+    if (cell >= 0)
+        source->sender->own_cells |= UINT64_C(1) << cell;
 }
 
 /* The first packet after a lull is taken alone: it is usually the awaited one, and looking at the
  * next slot would put a cache miss before the reply. Otherwise this takes up to a lap and a baton,
- * which is all that had arrived, yet a bounded amount if the sender keeps going. */
+ * which is all that had arrived, yet a bounded amount if the sender keeps going. A wait stops after a long
+ * one too: the next may be for a receive that is about to be posted, and would be copied twice. */
 static OPAL_NOINLINE void drain(struct source *source, uint64_t descriptor, bool in_baton)
 {
     uint32_t left = source->busy ? source->ring.slot_count + 1 : 1;
     source->busy = true;
     do
         take(source, descriptor, in_baton);
-    while (--left && (descriptor = peek(source, &in_baton)));
+    while (--left && (opal_polls_thoroughly || (uint16_t)(descriptor >> 16) < LONG_PAYLOAD) &&
+           (descriptor = peek(source, &in_baton)));
 }
 
 static bool sm_poll(void)
@@ -405,10 +458,11 @@ static int sm_open(const struct btl_host *host)
     while (data_size > SMALLEST_RING_DATA && (size_t)rings * data_size > ALL_RINGS_DATA)
         data_size /= 2;
     void *base;
-    OPAL_TRY(opal_segment_create("tern-sm", sizeof *own + (size_t)rings * ring_footprint(data_size),
-                                 &own_name, &base));
+    OPAL_TRY(opal_segment_create(
+        "tern-sm", sizeof *own + (size_t)rings * (ring_footprint(data_size) + data_size), &own_name, &base));
     own = base;
     own->ring_data_size = data_size;
+    own->ring_count = (uint32_t)rings;
     atomic_init(&own->rings_left, rings);
     atomic_init(&own->next_number, (uint32_t)opal_job.size);
     /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
@@ -438,9 +492,9 @@ static void sm_close(void)
         return;
     opal_poller_disable(&poller);
     opal_doorbell_move(NULL);
-    /* Outsiders may live on, and keep the mapping. Of all this, they still read only the batons. */
+    /* Outsiders may live on, and keep the mapping. Of all this, they still read only batons and cells. */
     if (outsiders)
-        madvise(own->inbox_slots, own_name.size - offsetof(struct segment, inbox_slots), MADV_REMOVE);
+        madvise(own->inbox_slots, (size_t)(cells_of(own, 0) - (char *)own->inbox_slots), MADV_REMOVE);
     free(outsiders);
     outsiders = NULL;
     outsider_capacity = 0;
@@ -484,7 +538,7 @@ static struct btl sm = {
                   .help = "Shared memory between processes on one node",
                   .priority = 90},
     .reach = BTL_REACHES_NODE,
-    .fragment_size = {ORDERED_FRAGMENT, BULK_FRAGMENT},
+    .fragment_size = {FRAGMENT, FRAGMENT},
     .open = sm_open,
     .close = sm_close,
     .connect = sm_connect,

@@ -7,9 +7,11 @@ static void plain_messages_are_matched_by_the_provider(int bytes)
     struct buffer in = incoming(bytes), out = outgoing(bytes, 1);
     MPI_Request receive;
     uint64_t handed = test_counter("pml_mtl_receives"), staged = test_counter("cuda_staged_bytes");
+    uint64_t refused = test_counter("mtl_ofi_retries");
     MPI_Irecv(BUFFER(in), peer, 1, WORLD, &receive);
-    if (!getenv("TERN_TEST_MEMORY")) /* the stand-in refuses some registrations */
-        CHECK(test_counter("pml_mtl_receives") == handed + 1);
+    refused = test_counter("mtl_ofi_retries") - refused; /* which the stand-in does at random */
+    if (!getenv("TERN_TEST_MEMORY"))                     /* the stand-in refuses some registrations */
+        CHECK_EQUAL(test_counter("pml_mtl_receives") - handed, !refused);
     meet();
     (bytes == LARGE ? MPI_Ssend : MPI_Send)(BUFFER(out), peer, 1, WORLD);
     MPI_Wait(&receive, MPI_STATUS_IGNORE);
@@ -110,7 +112,7 @@ int main(void)
     for_each_size(plain_messages_are_matched_by_the_provider);
     for_each_size(two_matchers_keep_the_order);
     the_largest_tag_and_many_communicators_work();
-    CHECK(test_counter("pml_mtl_claims") > 0);
+    CHECK(test_counter("pml_mtl_claims") > 0 && test_counter("pml_mtl_receives") > 0);
     CHECK_EQUAL(test_counter("mtl_ofi_registrations") > 0, getenv("STRICT_LOCAL") || getenv("STRICT_HMEM"));
     a_flush_covers_all_earlier_writes();
     return suite_end();
