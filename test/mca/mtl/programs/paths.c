@@ -29,6 +29,7 @@ static void two_matchers_keep_the_order(int bytes)
     for (int i = 0; i < 3; i++)
         MPI_Irecv(BUFFER(in[i]), i < 2 ? MPI_ANY_SOURCE : peer, MPI_ANY_TAG, WORLD, &receives[i]);
     MPI_Send(pattern(0), bytes, MPI_BYTE, rank, 0, WORLD);
+    MPI_Wait(&receives[0], MPI_STATUS_IGNORE); /* or the peer's message could rightly take it */
     meet();
     for (int tag = 1; tag < 3; tag++)
         MPI_Send(pattern(tag), bytes, MPI_BYTE, peer, tag, WORLD);
