@@ -131,7 +131,7 @@ def recipes(name, family, mpicc, mpirun, located):
     elif family == "openmpi":
         # Two slots tell it when ranks outnumber cores, so that it yields.
         launcher = [mpirun, "--allow-run-as-root", "--oversubscribe", "--host", "localhost:2", "--mca", "pml"]
-        layers = {name: ["ob1"]}
+        layers = {name: [os.environ.get("OMPI_MCA_pml", "ob1")]}
         about = mpirun.with_name("ompi_info")
         if about.exists() and "pml: ucx" in execute([about]):
             layers[name + "-ucx"] = "ucx --mca pml_ucx_tls any --mca pml_ucx_devices any".split()

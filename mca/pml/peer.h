@@ -40,6 +40,7 @@ struct pml_peer {
     bool direct_refused;
     bool tagged;         /* the route is the MTL, and its matcher is used */
     size_t tagged_limit; /* the largest tagged message that is sent before it is matched */
+    size_t handed_sends; /* that the MTL has yet to finish */
     /* Tagged offers that the peer's MTL may still hold, and the peer's that left this one's unreported. */
     uint32_t offers_in_matcher, offers_taken;
     struct pml_parcel *parcel; /* of the oldest queued send, if the MTL had no room for it */

@@ -107,6 +107,7 @@ static void on_sent(struct mtl_operation *operation)
 {
     struct pml_request *request = pml_parcel_of(operation)->request;
     pml_parcel_free(pml_parcel_of(operation));
+    request->peer->handed_sends--;
     pml_request_finish(request);
 }
 
@@ -137,8 +138,10 @@ static enum mtl_answer send_parcel(struct pml_parcel *parcel)
         return MTL_POSTED;
     }
     enum mtl_answer answer = pml_mtl->send(endpoint, operation);
-    if (answer == MTL_POSTED)
+    if (answer == MTL_POSTED) {
         request->state = PML_HANDED;
+        request->peer->handed_sends++;
+    }
     return answer;
 }
 
@@ -175,7 +178,11 @@ bool pml_tagged_push(struct pml_request *request)
     if (!opal_list_empty(&peer->controls))
         return false;
     if (request->state == PML_QUEUED) {
-        if (!(request->flags & PML_SYNCHRONOUS) && size <= peer->tagged_limit && pml_has_credit(peer, size)) {
+        bool may_be_eager = !(request->flags & PML_SYNCHRONOUS) && size <= peer->tagged_limit;
+        /* While earlier sends are still leaving, waiting for their credit costs less than an offer. */
+        if (may_be_eager && !pml_has_credit(peer, size) && peer->handed_sends)
+            return false;
+        if (may_be_eager && pml_has_credit(peer, size)) {
             enum mtl_answer answer = send_whole(request);
             if (answer != MTL_REFUSED)
                 return answer == MTL_POSTED;
