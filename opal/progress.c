@@ -139,7 +139,8 @@ static bool gate_poll(void)
         return false;
     }
     bool busy = poll_each(&costly);
-    polls_until_costly = costly_gap = busy ? 0 : OPAL_MIN(costly_gap + 1, LONGEST_COSTLY_GAP);
+    costly_gap = busy ? 0 : OPAL_MIN(costly_gap + 1, LONGEST_COSTLY_GAP);
+    polls_until_costly = costly_gap < COSTLY_POLL ? 0 : costly_gap; /* a shorter gap saves little */
     costly_was_polled = true;
     return busy;
 }
