@@ -1,26 +1,45 @@
 /* The loops behind copy.h. */
 #include "opal/copy.h"
 
-#include <stdatomic.h>
+typedef char half_line __attribute__((vector_size(OPAL_CACHE_LINE / 2), aligned(1), may_alias));
 
-void opal_copy_by_lines(void *to, const void *from, size_t size)
+OPAL_INLINE void copy_lines(char *to, const char *from, size_t size)
 {
+    enum { AHEAD = 8 * OPAL_CACHE_LINE };
     size_t last = size - OPAL_CACHE_LINE;
     for (size_t done = 0; done < last; done += OPAL_CACHE_LINE) {
-        memcpy((char *)to + done, (const char *)from + done, OPAL_CACHE_LINE);
-        atomic_signal_fence(memory_order_seq_cst); /* or the compiler makes one memcpy of the loop */
+        /* Lines past the end may be another core's. */
+        __builtin_prefetch(from + OPAL_MIN(done + AHEAD, last));
+        __builtin_prefetch(to + OPAL_MIN(done + AHEAD, last), 1);
+        const half_line *source = (const half_line *)(from + done);
+        half_line low = source[0], high = source[1];
+        ((half_line *)(to + done))[0] = low;
+        ((half_line *)(to + done))[1] = high;
     }
-    memcpy((char *)to + last, (const char *)from + last, OPAL_CACHE_LINE);
+    memcpy(to + last, from + last, OPAL_CACHE_LINE);
 }
 
-/* Only x86 has a way to keep the destination out of the cache. */
-#ifdef __SSE2__
+#ifdef __x86_64__
 
 #include <emmintrin.h>
 
+__attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char *from, size_t size)
+{
+    copy_lines(to, from, size);
+}
+
+void opal_copy_by_lines(void *to, const void *from, size_t size)
+{
+    if (__builtin_cpu_supports("avx2"))
+        copy_lines_wide(to, from, size);
+    else
+        copy_lines(to, from, size);
+}
+
 void opal_copy_past_cache(void *to, const void *from, size_t size)
 {
-    size_t done = 0;
+    size_t done = OPAL_MIN(-(uintptr_t)to % OPAL_CACHE_LINE, size);
+    opal_copy(to, from, done);
     for (; done + OPAL_CACHE_LINE <= size; done += OPAL_CACHE_LINE) {
         const __m128i *source = (const __m128i *)((const char *)from + done);
         __m128i *target = (__m128i *)((char *)to + done);
@@ -37,6 +56,12 @@ void opal_copy_past_cache(void *to, const void *from, size_t size)
 
 #else
 
+void opal_copy_by_lines(void *to, const void *from, size_t size)
+{
+    copy_lines(to, from, size);
+}
+
+/* Only x86 has a way to ask for that. */
 void opal_copy_past_cache(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);

@@ -14,11 +14,12 @@ OPAL_INLINE void opal_copy_ends(char *to, const char *from, size_t size, size_t 
 /* Of at least a cache line. */
 OPAL_EXPORT void opal_copy_by_lines(void *to, const void *from, size_t size);
 
-/* Where the target lies 1 to 31 bytes further into its page than the source, glibc's `rep movsb` is 16 times
- * as slow on an AMD EPYC. A large block from malloc lies 16 bytes into its page. */
+/* On an AMD EPYC, glibc's `rep movsb` loses about 5% on a packet that another core wrote. It is 16 times as
+ * slow where the target lies 1 to 31 bytes further into its page than the source, as a large block from
+ * malloc does. */
 OPAL_INLINE void opal_copy_long(void *to, const void *from, size_t size)
 {
-    if (OPAL_UNLIKELY(size > 2048 && ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31))
+    if (size > 2048 && (size <= 32 << 10 || ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 31))
         opal_copy_by_lines(to, from, size);
     else
         memcpy(to, from, size);
@@ -43,5 +44,5 @@ OPAL_INLINE void opal_copy(void *to, const void *from, size_t size)
     }
 }
 
-/* Writes to memory rather than to this core's cache. `to` is aligned to a cache line. */
+/* Writes to memory rather than to this core's cache. */
 void opal_copy_past_cache(void *to, const void *from, size_t size);

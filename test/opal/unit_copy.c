@@ -31,6 +31,8 @@ START_TEST(so_do_long_ones_at_every_shift_in_a_page)
             memcpy((char *)memset(expected, 0, ROOM) + shift, from, size);
             opal_copy((char *)memset(to, 0, ROOM) + shift, from, size);
             ck_assert(memcmp(to, expected, ROOM) == 0);
+            opal_copy_past_cache((char *)memset(to, 0, ROOM) + shift, from, size);
+            ck_assert(memcmp(to, expected, ROOM) == 0);
         }
     }
 }
