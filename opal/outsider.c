@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-static_assert(sizeof(struct opal_card) == 512, "cards travel as bytes, so they have no padding");
+static_assert(sizeof(struct opal_card) == 1024, "cards travel as bytes, so they have no padding");
 
 struct outsider {
     struct opal_card card;

@@ -5,7 +5,7 @@
 
 #include "opal/rte.h"
 
-enum { OPAL_CARD_VALUES = 432 };
+enum { OPAL_CARD_VALUES = 944 }; /* enough for sm, ofi and tcp together */
 
 /* It travels as bytes. */
 struct opal_card {

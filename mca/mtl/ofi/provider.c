@@ -69,6 +69,13 @@ static struct fi_info *pick(const struct fi_info *list)
     return NULL;
 }
 
+/* These accept the hints, but lose or reorder messages around probes. */
+static bool is_known_to_fail(const char *provider)
+{
+    return strncmp(provider, "net", 3) == 0 || strcmp(provider, "sockets") == 0 ||
+           strstr(provider, "ofi_rxd");
+}
+
 int ofi_provider_choose(void)
 {
     /* EFA keeps FI_MR_LOCAL if it is offered, so it is offered only to a provider that insists. */
@@ -79,6 +86,10 @@ int ofi_provider_choose(void)
             fi_freeinfo(list);
         }
     }
+    if (ofi.info && is_known_to_fail(ofi.info->fabric_attr->prov_name))
+        return OPAL_ERROR(MPI_ERR_OTHER,
+                          "provider %.100s fails Tern's tests of message order; use tcp instead",
+                          ofi.info->fabric_attr->prov_name);
     if (ofi.info)
         return MPI_SUCCESS;
     return OPAL_ERROR(MPI_ERR_OTHER,

@@ -8,7 +8,12 @@ build_program paths -O0
 ofi=(mpirun -n 2 --mca mtl ofi --mca btl self)
 
 check_contains "$("${ofi[@]}" --mca mtl_ofi_provider tcp --explain ./paths 2>&1)" 'within the node: ofi (sm: excluded'
+# A spawning process tells its children how to reach it by every transport.
+read -ra flags <<<"$TERN_CFLAGS"
+mpicc "${flags[@]}" -D_GNU_SOURCE -I"$TERN_SOURCE" "$TERN_SOURCE/test/ompi/dynamic/threads.c" -o threads
+mpirun -n 1 --host localhost --mca mtl ofi --mca mtl_ofi_provider tcp ./threads
 check_fails 'has no provider "absent" on lo' "${ofi[@]}" --mca mtl_ofi_provider absent ./paths
+FI_PROVIDER=sockets check_fails "provider sockets fails Tern's tests" "${ofi[@]}" --mca mtl_ofi_provider sockets ./paths
 
 export TERN_MCA_component_path=$TERN_TEST_STRICT
 STRICT_LOCAL=1 STRICT_LARGEST=9000 STRICT_TAG_BITS=48 "${ofi[@]}" ./paths
@@ -16,7 +21,6 @@ STRICT_DIRECT=1 check_fails 'has no provider "efa"' "${ofi[@]}" ./paths
 STRICT_FAIL=300 check_fails "on $(hostname) failed in libfabric's provider efa: Input/output error: Unresponsive receiver" \
     "${ofi[@]}" ./paths
 
-read -ra flags <<<"$TERN_CFLAGS"
 mpicc "${flags[@]}" "$TERN_SOURCE/examples/staged.c" -o staged
 check_equal "$("${ofi[@]}" ./staged)" 'The batches add up to 190000'
 

@@ -120,6 +120,21 @@ static void order_is_kept_with_other_sends(int bytes)
     }
 }
 
+/* More than a provider keeps by itself, so that it stops reading. */
+static void a_backlog_is_received(void)
+{
+    enum { SENDS = 150, BYTES = 30000 };
+    struct staged sends[SENDS];
+    for (int tag = 0; tag < SENDS; tag++)
+        sends[tag] = start_staged(BYTES, tag);
+    for (int tag = SENDS - 1; receiving && tag >= 0; tag--)
+        CHECK_RECV(BYTES, SENDER, tag, WORLD);
+    for (int tag = 0; tag < SENDS; tag++) {
+        reuse(&sends[tag]);
+        MPI_Wait(&sends[tag].arrived, MPI_STATUS_IGNORE);
+    }
+}
+
 static void a_cancelled_send_never_arrives(int bytes)
 {
     struct staged send = start_staged(bytes, 4);
@@ -159,6 +174,7 @@ int main(void)
         for_each_size(nothing_arrives_while_the_receiver_is_outside);
         for_each_size(a_match_has_all_its_bytes);
         for_each_size(order_is_kept_with_other_sends);
+        a_backlog_is_received();
         for_each_size(a_cancelled_send_never_arrives);
     }
     bad_arguments_are_refused();
