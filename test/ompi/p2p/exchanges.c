@@ -39,8 +39,9 @@ int main(void)
         if (memcmp(place, noise + round, sizes[!side]) != 0 || place[sizes[!side]] != GUARD)
             FAIL("round %d, of %d bytes, is wrong", round, sizes[!side]);
     }
-    /* More than a pair has, so they were passed back. */
-    if (test_counter("btl_sm_bytes") > 0)
-        CHECK(test_counter("btl_sm_cell_packets") > 64);
+    /* A rank starts with at most 16 cells in all, so more than that were passed back. */
+    uint64_t totals[] = {test_counter("btl_sm_bytes"), test_counter("btl_sm_cell_packets")};
+    MPI_Allreduce(MPI_IN_PLACE, totals, 2, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(totals[0] == 0 || totals[1] > 16U * ranks);
     return MPI_Finalize();
 }
