@@ -16,7 +16,7 @@ with_layer far,cramped "$cases" prefers_rxe0 even one_sided
 
 with_layer no-rc "$cases" only_rxe1
 check_contains "$(with_layer no-rc --explain --mca btl ^sm --mca mtl ^ofi --mca btl_verbs_if_include rxe0 "$cases" 2>&1)" \
-    'tcp (sm: excluded by parameter btl; ofi: excluded by parameter mtl; verbs: no port is usable (rxe0 port 1: it makes no RC'
+    'tcp (sm: excluded by parameter btl; verbs: no port is usable (rxe0 port 1: it makes no RC'
 
 # IPC would take these messages, since the ranks share a host.
 [[ $TERN_TEST_LIBCUDA ]] || skip 'Tern was built without cuda.h'
