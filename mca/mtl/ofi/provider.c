@@ -72,12 +72,15 @@ static struct fi_info *pick(const struct fi_info *list)
 /* These accept the hints, but lose or reorder messages around probes. */
 static bool is_known_to_fail(const char *provider)
 {
-    return strncmp(provider, "net", 3) == 0 || strcmp(provider, "sockets") == 0 ||
+    return strcmp(provider, "net") == 0 || strcmp(provider, "sockets") == 0 ||
            strstr(provider, "ofi_rxd");
 }
 
 int ofi_provider_choose(void)
 {
+    /* ofi_rxm crashes when a message that it has cut into segments is claimed. This turns segments off. */
+    if (!ofi_is_efa())
+        setenv("FI_OFI_RXM_SAR_LIMIT", "0", true);
     /* EFA keeps FI_MR_LOCAL if it is offered, so it is offered only to a provider that insists. */
     for (int registering = 0; registering < 2 && !ofi.info; registering++) {
         for (int devices = ofi_mtl.takes_devices; devices >= 0 && !ofi.info; devices--) {
