@@ -29,7 +29,11 @@ char *stand_in_bytes(const void *address)
 {
     LOCK;
     const struct allocation *found = find((uintptr_t)address);
-    return found && found->kind != PINNED ? found->bytes + ((uintptr_t)address - found->address) : NULL;
+    if (found)
+        return found->kind != PINNED ? found->bytes + ((uintptr_t)address - found->address) : NULL;
+    /* A registration is of whole pages, so it may start before its allocation. */
+    return arena && (uintptr_t)address - arena < arena_size ? arena_bytes + ((uintptr_t)address - arena)
+                                                            : NULL;
 }
 
 uint64_t *stamp_of(char *bytes)
