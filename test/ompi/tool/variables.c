@@ -148,7 +148,7 @@ static void sessions_count_apart(void)
 static void queues_and_transports(MPI_T_pvar_session session, int peer)
 {
     char name[64], data[3] = "";
-    snprintf(name, sizeof name, "pml_%s_eager_bytes", test_node_size() == 2 ? test_transport() : "tcp");
+    snprintf(name, sizeof name, "pml_%s_eager_bytes", test_transport());
     MPI_T_pvar_handle bytes = pvar(session, name, MPI_T_PVAR_CLASS_AGGREGATE);
     MPI_T_pvar_handle posted = pvar(session, "pml_posted_receives", MPI_T_PVAR_CLASS_LEVEL);
     MPI_T_pvar_handle unexpected = pvar(session, "pml_unexpected_messages", MPI_T_PVAR_CLASS_LEVEL);
