@@ -72,8 +72,7 @@ static struct fi_info *pick(const struct fi_info *list)
 /* These accept the hints, but lose or reorder messages around probes. */
 static bool is_known_to_fail(const char *provider)
 {
-    return strcmp(provider, "net") == 0 || strcmp(provider, "sockets") == 0 ||
-           strstr(provider, "ofi_rxd");
+    return strcmp(provider, "net") == 0 || strcmp(provider, "sockets") == 0 || strstr(provider, "ofi_rxd");
 }
 
 int ofi_provider_choose(void)
