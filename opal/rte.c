@@ -21,7 +21,7 @@ enum { PMIX_DESCRIPTORS = 8 };
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
-enum { LONGEST_TIMEOUT = 86400 };
+enum { LONGEST_TIMEOUT = 86400, LONGEST_PAUSE_US = 50000 };
 
 OPAL_PARAM_INT(rte_timeout, 30, 1, LONGEST_TIMEOUT,
                "Seconds that the launcher may take to fetch a peer's address");
@@ -104,18 +104,37 @@ static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, con
     return status;
 }
 
+/* PMIx_Get for a rank of this node that may yet have to leave the job before it publishes again. When it
+ * does, the server forgets the questions that wait for it, so none is left waiting. */
+static pmix_status_t get_by_polling(const pmix_proc_t *proc, const char *key, int seconds,
+                                    pmix_value_t **value)
+{
+    pmix_info_t at_once;
+    PMIx_Info_load(&at_once, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
+    uint64_t deadline = opal_now() + seconds * UINT64_C(1000000000);
+    for (unsigned pause = 100; opal_now() < deadline; pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
+        pmix_status_t status = PMIx_Get(proc, key, &at_once, 1, value);
+        if (status != PMIX_ERR_NOT_FOUND)
+            return status;
+        usleep(pause);
+    }
+    return PMIX_ERR_TIMEOUT;
+}
+
 static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     pmix_proc_t proc = self;
     proc.rank = rank;
     /* A server waits for a key that has not been published. */
     pmix_info_t limit;
-    int seconds = all_committed || type != PMIX_BYTE_OBJECT ? rte_timeout : LONGEST_TIMEOUT;
+    bool may_be_early = type == PMIX_BYTE_OBJECT && !all_committed;
+    int seconds = may_be_early ? LONGEST_TIMEOUT : rte_timeout;
     PMIx_Info_load(&limit, PMIX_TIMEOUT, &seconds, PMIX_INT);
     /* The launcher's own keys come with the job; only published bytes have to travel. */
     bool afar = type == PMIX_BYTE_OBJECT && nodes && nodes[rank] != own_node + 1;
-    pmix_status_t status =
-        afar ? get_from_afar(&proc, key, &limit, value) : PMIx_Get(&proc, key, &limit, 1, value);
+    pmix_status_t status = afar                         ? get_from_afar(&proc, key, &limit, value)
+                           : may_be_early && generation ? get_by_polling(&proc, key, seconds, value)
+                                                        : PMIx_Get(&proc, key, &limit, 1, value);
     if (status == PMIX_ERR_TIMEOUT)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
                           seconds);

@@ -1,20 +1,39 @@
 /* Sessions before, beside and after one another and the world model. Each letter of the argument is a step:
  * I and F are MPI_Init and MPI_Finalize, ( and ) open and close a session, x is an exchange in the newest,
- * and z lets one rank fall behind. */
+ * z lets one rank fall behind, and l makes it slow to leave the launcher. */
 // run: -n 3 -- z(x)(x)((x)x)
 // run: -n 3 -- (x)I(x)F(x)(x)
 // run: -n 3 -- (xIxFx)
 // run: -n 3 -- IFz(x)
 // run: -n 3 --mca btl self,tcp -- z(x)I(xFx)z(x)
 // run: -n 3 --mca btl self,tcp -- IF(x)
+// run: -n 3 -- lIF(x)
+// run: -n 3 --mca btl self,tcp -- lIF(x)
 #include "test/support/check_mpi.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 enum { LARGE = 1 << 18 };
 
 static MPI_Session sessions[8];
 static int depth;
+static bool leaves_slowly;
+
+static void fall_behind(void)
+{
+    if (strcmp(getenv("PMIX_RANK") ?: "", "1") == 0)
+        usleep(100000);
+}
+
+/* Takes the place of PMIx's own, so that the others ask for this rank's next address before it has left. */
+int PMIx_Finalize(const void *info, size_t count);
+int PMIx_Finalize(const void *info, size_t count)
+{
+    if (leaves_slowly)
+        fall_behind();
+    return ((__typeof__(PMIx_Finalize) *)dlsym(RTLD_NEXT, "PMIx_Finalize"))(info, count);
+}
 
 /* The send is left to MPI_Session_finalize, and so is the communicator every other time. */
 static void exchange(MPI_Session session)
@@ -55,8 +74,10 @@ int main(int argc, char **argv)
             MPI_Session_finalize(&sessions[--depth]);
         else if (*step == 'x')
             exchange(sessions[depth - 1]);
-        else if (strcmp(getenv("PMIX_RANK") ?: "", "1") == 0)
-            usleep(100000);
+        else if (*step == 'l')
+            leaves_slowly = true;
+        else
+            fall_behind();
         int initialized, finalized;
         MPI_Initialized(&initialized);
         MPI_Finalized(&finalized);
