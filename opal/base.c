@@ -56,5 +56,5 @@ uint64_t opal_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * OPAL_SECOND + (uint64_t)now.tv_nsec;
 }

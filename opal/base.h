@@ -50,3 +50,5 @@ void opal_ignore_leaks(bool ignore);
 
 /* Nanoseconds on the monotonic clock. */
 OPAL_EXPORT uint64_t opal_now(void);
+#define OPAL_MILLISECOND UINT64_C(1000000)
+#define OPAL_SECOND (1000 * OPAL_MILLISECOND)

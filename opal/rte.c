@@ -111,7 +111,7 @@ static pmix_status_t get_by_polling(const pmix_proc_t *proc, const char *key, in
 {
     pmix_info_t at_once;
     PMIx_Info_load(&at_once, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
-    uint64_t deadline = opal_now() + seconds * UINT64_C(1000000000);
+    uint64_t deadline = opal_now() + seconds * OPAL_SECOND;
     for (unsigned pause = 100; opal_now() < deadline; pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
         pmix_status_t status = PMIx_Get(proc, key, &at_once, 1, value);
         if (status != PMIX_ERR_NOT_FOUND)

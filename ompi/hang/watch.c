@@ -16,7 +16,7 @@ OPAL_PARAM_INT(hang_interval, OPAL_HANG_INTERVAL, 10, 3600000,
 OPAL_PARAM_INT(hang_report_after, 0, 0, 1000000000,
                "Seconds after which a blocked rank prints what it waits for; 0 for never");
 
-enum { SECOND = 1000000000, LONG_WAIT_NS = 10000000 };
+enum { LONG_WAIT_NS = 10000000 };
 /* A thread answers in its third step that sees the question. By then it has polled twice, which takes all
  * that had arrived, and has looked at the result of the first poll and at any shared flag. */
 enum { STEPS_BEFORE_ANSWER = 3 };
@@ -120,7 +120,7 @@ static bool answer_question(const struct opal_wait *wait, uint64_t now, opal_des
     } else if (now < next_count) {
         return false;
     }
-    next_count = now + (uint64_t)hang_interval * (SECOND / 1000); /* a thread that is awaited may end */
+    next_count = now + (uint64_t)hang_interval * OPAL_MILLISECOND; /* a thread that is awaited may end */
     /* The progress thread must answer too, as it may be in a user's function or in a system call. */
     int callers =
         ompi_thread_level == MPI_THREAD_MULTIPLE ? hang_count_callers() : 1 + ompi_progress_thread_wanted();
@@ -147,7 +147,7 @@ static void report(uint64_t idle_ns, opal_describe_fn *describe, const void *sub
     }
     free(site);
     flush_output();
-    fprintf(stderr, "%s: blocked for %.0f s in %s\n", opal_speaker, (double)idle_ns / SECOND, text);
+    fprintf(stderr, "%s: blocked for %.0f s in %s\n", opal_speaker, (double)idle_ns / OPAL_SECOND, text);
     opal_lock();
 }
 
@@ -155,7 +155,7 @@ static bool deadline_has_come(void)
 {
     struct timespec now;
     return deadline > 0 && clock_gettime(CLOCK_REALTIME, &now) == 0 &&
-           (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec >= deadline;
+           (uint64_t)now.tv_sec * OPAL_SECOND + (uint64_t)now.tv_nsec >= deadline;
 }
 
 /* Says so once for each wait that is too long, and once for the deadline. */
@@ -163,7 +163,7 @@ static bool report_is_due(const struct opal_wait *wait, uint64_t idle_ns)
 {
     static _Thread_local uint64_t reported; /* the start of that wait */
     static _Thread_local bool past_deadline;
-    if (hang_report_after && idle_ns / SECOND >= (uint64_t)hang_report_after &&
+    if (hang_report_after && idle_ns / OPAL_SECOND >= (uint64_t)hang_report_after &&
         reported != wait->idle_since) {
         reported = wait->idle_since;
         return true;

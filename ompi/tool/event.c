@@ -433,7 +433,7 @@ static int source_get_info(int index, char *name, int *name_len, char *desc, int
     tool_give_text("process", name, name_len);
     tool_give_text("This process, on the clock of MPI_Wtime", desc, desc_len);
     TOOL_GIVE(ordering, MPI_T_SOURCE_UNORDERED); /* between registrations */
-    TOOL_GIVE(ticks_per_second, 1000000000);
+    TOOL_GIVE(ticks_per_second, (MPI_Count)OPAL_SECOND);
     TOOL_GIVE(max_ticks, INT64_MAX);
     TOOL_GIVE(info, no_hints());
     return MPI_SUCCESS;

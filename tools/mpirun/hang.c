@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-enum { MILLISECOND = 1000000, SHORT_PAUSE_MS = 10, SURVEY_INTERVALS = 2, LONGEST_LEAD_S = 5 };
+enum { SHORT_PAUSE_MS = 10, SURVEY_INTERVALS = 2, LONGEST_LEAD_S = 5 };
 /* The last has the ranks walk their stacks, which a healthy job is thus spared. */
 enum { EQUAL_ANSWERS = 3 };
 
@@ -79,7 +79,7 @@ char *hang_look(const struct job *job)
     /* Until a rank has waited long and given the interval, the looks grow ever rarer. */
     static int pause = SHORT_PAUSE_MS;
     pause = segment->interval ?: OPAL_MIN(2 * pause, OPAL_HANG_INTERVAL);
-    next_look = opal_now() + (uint64_t)pause * MILLISECOND;
+    next_look = opal_now() + (uint64_t)pause * OPAL_MILLISECOND;
     if (!all_have_answered(job->size))
         return NULL;
     compare_answers(job->size);
@@ -111,10 +111,10 @@ static bool any_may_answer(const struct job *job)
 char *hang_survey(const struct job *job)
 {
     ask(true);
-    uint64_t end =
-        opal_now() + (uint64_t)(segment->interval ?: OPAL_HANG_INTERVAL) * SURVEY_INTERVALS * MILLISECOND;
+    uint64_t end = opal_now() +
+                   (uint64_t)(segment->interval ?: OPAL_HANG_INTERVAL) * SURVEY_INTERVALS * OPAL_MILLISECOND;
     while (any_may_answer(job) && opal_now() < end)
-        nanosleep(&(struct timespec){.tv_nsec = SHORT_PAUSE_MS * MILLISECOND}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = SHORT_PAUSE_MS * OPAL_MILLISECOND}, NULL);
     return report_waits(segment->answers, job->size, segment->question);
 }
 

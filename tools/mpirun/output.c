@@ -283,8 +283,8 @@ void output_await_writers(uint64_t patience)
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     patience += deadline.tv_nsec;
-    deadline.tv_sec += (time_t)(patience / 1000000000);
-    deadline.tv_nsec = (long)(patience % 1000000000);
+    deadline.tv_sec += (time_t)(patience / OPAL_SECOND);
+    deadline.tv_nsec = (long)(patience % OPAL_SECOND);
     running = running && pthread_timedjoin_np(thread, NULL, &deadline) != 0;
 }
 

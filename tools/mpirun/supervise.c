@@ -8,15 +8,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MILLISECOND UINT64_C(1000000)
-#define SECOND (1000 * MILLISECOND)
 #define NEVER UINT64_MAX
 
 /* How long ranks get to obey a signal before they are killed. */
-#define FAILURE_GRACE (250 * MILLISECOND)
-#define INTERRUPT_GRACE (2 * SECOND)
+#define FAILURE_GRACE (250 * OPAL_MILLISECOND)
+#define INTERRUPT_GRACE (2 * OPAL_SECOND)
 /* A dying process loses its connection first. Its exit status, which says more, is worth this wait. */
-#define STATUS_PATIENCE (250 * MILLISECOND)
+#define STATUS_PATIENCE (250 * OPAL_MILLISECOND)
 
 enum { DEADLOCK_STATUS = 123, TIMEOUT_STATUS = 124 /* as timeout(1) */ };
 
@@ -197,7 +195,7 @@ static void handle(struct watch *watch, int signal)
 static int await_signal(uint64_t until)
 {
     uint64_t now = opal_now(), left = until > now ? until - now : 0;
-    struct timespec wait = {.tv_sec = (time_t)(left / SECOND), .tv_nsec = (long)(left % SECOND)};
+    struct timespec wait = {.tv_sec = (time_t)(left / OPAL_SECOND), .tv_nsec = (long)(left % OPAL_SECOND)};
     return sigtimedwait(&watched, NULL, until == NEVER ? NULL : &wait);
 }
 
@@ -206,7 +204,7 @@ struct outcome supervise_job(struct job *job)
     struct watch watch = {
         .job = job, .running = job->size, .lost_rank = -1, .timeout = NEVER, .deadline = NEVER};
     if (job->options.timeout > 0)
-        watch.timeout = opal_now() + (uint64_t)(job->options.timeout * SECOND);
+        watch.timeout = opal_now() + (uint64_t)(job->options.timeout * OPAL_SECOND);
     while (anything_runs(&watch) && !(watch.ending && opal_now() >= watch.deadline)) {
         uint64_t next_look = OPAL_MIN(watch.timeout, hang_next_look());
         handle(&watch, await_signal(watch.deadline == NEVER ? next_look : watch.deadline));

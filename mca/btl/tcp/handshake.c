@@ -148,7 +148,7 @@ static bool accept_some(unsigned listener, uint64_t now)
         await_hello(begin((struct handshake){.stage = AWAITING_HELLO,
                                              .socket = socket,
                                              .address = listener,
-                                             .deadline = now + tcp.timeout * TCP_SECOND}),
+                                             .deadline = now + tcp.timeout * OPAL_SECOND}),
                     now);
     }
     return true;
@@ -255,14 +255,14 @@ static void give_up(struct tcp_peer *peer, uint64_t now)
 static void tick_dial(struct tcp_dial *dial, uint64_t now)
 {
     if (!dial->deadline)
-        dial->deadline = now + tcp.timeout * TCP_SECOND;
+        dial->deadline = now + tcp.timeout * OPAL_SECOND;
     if (now >= dial->deadline) {
         give_up(dial->peer, now);
         return;
     }
     if (now < dial->next_attempt)
         return;
-    dial->next_attempt = now + NEXT_ATTEMPT_MS * TCP_MILLISECOND;
+    dial->next_attempt = now + NEXT_ATTEMPT_MS * OPAL_MILLISECOND;
     int untried = find_attempt(dial, TCP_UNTRIED);
     if (untried >= 0)
         attempt(dial, (unsigned)untried);

@@ -335,7 +335,7 @@ static int await_welcome(struct dial *dial, double seconds, int *socket)
     uint64_t start = opal_now();
     struct opal_wait wait = {0};
     for (bool trying = true; trying;) {
-        if ((double)(opal_now() - start) > seconds * TCP_SECOND)
+        if ((double)(opal_now() - start) > seconds * OPAL_SECOND)
             return OPAL_ERROR(MPI_ERR_PORT, "nobody accepted at the port on %s within %g s", dial->host,
                               seconds);
         pause_for(&wait, dial->sockets, dial->candidates.count);

@@ -96,7 +96,7 @@ static void check_pulse(struct tcp_peer *peer, uint64_t now)
         peer->heard_at = now;
         peer->segments_in = info.tcpi_segs_in;
         peer->segments_out = info.tcpi_segs_out;
-    } else if (now - peer->heard_at >= tcp.timeout * TCP_SECOND &&
+    } else if (now - peer->heard_at >= tcp.timeout * OPAL_SECOND &&
                info.tcpi_segs_out - peer->segments_out >= UNANSWERED_SEGMENTS) {
         char address[TCP_ADDRESS_TEXT];
         tcp_service_fail(peer->proc,
@@ -110,14 +110,14 @@ static uint64_t tend_connections(uint64_t now)
 {
     static uint64_t next_pulse, next_tails;
     if (now >= next_pulse) {
-        next_pulse = now + probe_period() * TCP_SECOND / 2;
+        next_pulse = now + probe_period() * OPAL_SECOND / 2;
         OPAL_LIST_EACH (link, &connections)
             check_pulse(OPAL_CONTAINER_OF(link, struct tcp_peer, link), now);
     }
     if (!guarding_tails)
         return next_pulse;
     if (!next_tails) {
-        next_tails = now + TAIL_PERIOD_MS * TCP_MILLISECOND;
+        next_tails = now + TAIL_PERIOD_MS * OPAL_MILLISECOND;
     } else if (now >= next_tails) {
         guarding_tails = false;
         OPAL_LIST_EACH (link, &connections) {
@@ -125,7 +125,7 @@ static uint64_t tend_connections(uint64_t now)
             /* The poller meets any error again. */
             guarding_tails |= tcp_send_tail(peer) == 0 && peer->tail;
         }
-        next_tails = guarding_tails ? now + TAIL_PERIOD_MS * TCP_MILLISECOND : 0;
+        next_tails = guarding_tails ? now + TAIL_PERIOD_MS * OPAL_MILLISECOND : 0;
     }
     return next_tails ? OPAL_MIN(next_tails, next_pulse) : next_pulse;
 }
@@ -142,7 +142,7 @@ static void *serve(void *unused)
         sockets[WAKEUP] = (struct pollfd){.fd = wakeup, .events = POLLIN};
         sockets[CONNECTIONS] = (struct pollfd){.fd = watching ? tcp.epoll : -1, .events = POLLIN};
         pthread_mutex_unlock(&tcp.mutex);
-        poll(sockets, count, (int)((pause + TCP_MILLISECOND - 1) / TCP_MILLISECOND));
+        poll(sockets, count, (int)((pause + OPAL_MILLISECOND - 1) / OPAL_MILLISECOND));
         if (sockets[CONNECTIONS].revents) {
             watching = false;
             opal_doorbell_ring(opal_own_doorbell);

@@ -275,7 +275,7 @@ static void tcp_close(void)
 {
     opal_poller_disable(&poller);
     tcp_service_stop();
-    uint64_t deadline = opal_now() + tcp.timeout * TCP_SECOND;
+    uint64_t deadline = opal_now() + tcp.timeout * OPAL_SECOND;
     for (opal_proc proc = 0; proc < tcp.peer_count; proc++) {
         struct tcp_peer *peer = tcp.peers[proc];
         if (!peer)

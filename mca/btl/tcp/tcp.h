@@ -13,8 +13,6 @@
 #include <poll.h>
 #include <pthread.h>
 
-#define TCP_MILLISECOND UINT64_C(1000000)
-#define TCP_SECOND (1000 * TCP_MILLISECOND)
 #define TCP_NEVER UINT64_MAX
 /* No descriptor, yet not the -1 of a peer that may still connect. */
 #define TCP_CLOSED INT32_MAX

@@ -82,7 +82,7 @@ bool verbs_device_relieve(struct verbs_device *device)
     uint64_t now = opal_now();
     if (!device->starved_since)
         device->starved_since = now;
-    if (now - device->starved_since < STARVED_MS * VERBS_MILLISECOND)
+    if (now - device->starved_since < STARVED_MS * OPAL_MILLISECOND)
         return false;
     device->starved_since = 0;
     device->free_buffers = add_buffers(device, device->buffers_per_link);

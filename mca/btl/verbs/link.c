@@ -47,7 +47,7 @@ int verbs_link_create(struct verbs_link *link)
 static uint8_t ack_exponent(void)
 {
     uint8_t exponent = LONGEST_ACK_EXPONENT;
-    while ((RETRIES + 1) * (UINT64_C(4096) << exponent) > verbs.timeout * VERBS_SECOND / 2)
+    while ((RETRIES + 1) * (UINT64_C(4096) << exponent) > verbs.timeout * OPAL_SECOND / 2)
         exponent--;
     return exponent;
 }

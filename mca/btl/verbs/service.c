@@ -56,7 +56,7 @@ static void dial_start(struct opal_list *list, struct verbs_dial *dial)
 {
     if (!opal_list_empty(&dial->link))
         return;
-    *dial = (struct verbs_dial){.deadline = opal_now() + verbs.timeout * VERBS_SECOND};
+    *dial = (struct verbs_dial){.deadline = opal_now() + verbs.timeout * OPAL_SECOND};
     opal_list_append(list, &dial->link);
     eventfd_write(wakeup, 1);
 }
@@ -76,7 +76,7 @@ static uint64_t dials_tick(struct opal_list *list, void (*attempt)(struct verbs_
         struct verbs_dial *dial = OPAL_CONTAINER_OF(link, struct verbs_dial, link);
         if (now >= dial->next) {
             /* Uneven, so that many who ask one process at once do not overflow its mailbox again. */
-            uint64_t pause = FIRST_PAUSE_MS * VERBS_MILLISECOND << OPAL_MIN(dial->attempts, MOST_DOUBLINGS);
+            uint64_t pause = FIRST_PAUSE_MS * OPAL_MILLISECOND << OPAL_MIN(dial->attempts, MOST_DOUBLINGS);
             dial->next = now + pause + (verbs.card.secret + now) % (pause / 2);
             attempt(dial, now);
             dial->attempts++;
@@ -106,7 +106,7 @@ static void ping(struct verbs_dial *dial, uint64_t now)
     struct verbs_peer *peer = OPAL_CONTAINER_OF(dial, struct verbs_peer, dial);
     verbs_pairs pairs = verbs_pairs_plausible(&verbs.card, &peer->card);
     if (peer->answered && dial->attempts > HOPEFUL_ATTEMPTS &&
-        now >= peer->first_answer + STRAGGLERS_MS * VERBS_MILLISECOND) {
+        now >= peer->first_answer + STRAGGLERS_MS * OPAL_MILLISECOND) {
         settle_pairs(peer);
         return;
     }
@@ -259,12 +259,12 @@ static void *serve(void *unused)
         for (unsigned rail = 0; rail < verbs.card.count; rail++)
             verbs_mailbox_read(rail, take_datagram);
         if (opal_now() >= next_pulse) {
-            next_pulse = opal_now() + verbs.timeout * VERBS_SECOND / PULSES_PER_TIMEOUT;
+            next_pulse = opal_now() + verbs.timeout * OPAL_SECOND / PULSES_PER_TIMEOUT;
             ask_poller(VERBS_CHECK_PEERS);
         }
         uint64_t due = dials_tick(&dialling, hello, dials_tick(&pairing, ping, next_pulse)), now = opal_now();
         pthread_mutex_unlock(&verbs.mutex);
-        poll(files, count + 1, (int)((OPAL_MAX(due, now) - now) / VERBS_MILLISECOND) + 1);
+        poll(files, count + 1, (int)((OPAL_MAX(due, now) - now) / OPAL_MILLISECOND) + 1);
         pthread_mutex_lock(&verbs.mutex);
         for (size_t i = 0; i < verbs.device_count; i++) {
             if (files[2 * i].revents)

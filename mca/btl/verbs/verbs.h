@@ -15,9 +15,6 @@
 #include <infiniband/verbs.h>
 #include <pthread.h>
 
-#define VERBS_MILLISECOND UINT64_C(1000000)
-#define VERBS_SECOND (1000 * VERBS_MILLISECOND)
-
 enum {
     VERBS_FRAGMENT = 8192,
     VERBS_MOST_INLINE = 256,

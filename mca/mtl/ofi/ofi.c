@@ -275,7 +275,7 @@ static void ofi_admit_outsiders(void)
 static void take_leave(void)
 {
     enum { PATIENCE_S = 10 };
-    uint64_t deadline = opal_now() + PATIENCE_S * UINT64_C(1000000000);
+    uint64_t deadline = opal_now() + PATIENCE_S * OPAL_SECOND;
     ofi.closing = true;
     for (size_t i = 0; i < peer_capacity; i++)
         if (peers[i] && peers[i]->used && (opal_job.leaves_alone || opal_proc_is_outsider(peers[i]->proc)))

@@ -48,7 +48,7 @@ static void start(void)
 
 static void progress_for(uint64_t milliseconds)
 {
-    uint64_t end = opal_now() + milliseconds * TCP_MILLISECOND;
+    uint64_t end = opal_now() + milliseconds * OPAL_MILLISECOND;
     for (struct opal_wait wait = {0}; opal_now() < end;)
         opal_wait_step(&wait);
 }
