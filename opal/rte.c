@@ -21,7 +21,7 @@ enum { PMIX_DESCRIPTORS = 8 };
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
-enum { LONGEST_TIMEOUT = 86400, LONGEST_PAUSE_US = 50000 };
+enum { LONGEST_TIMEOUT = 86400, FIRST_PAUSE_US = 100, LONGEST_PAUSE_US = 50000 };
 
 OPAL_PARAM_INT(rte_timeout, 30, 1, LONGEST_TIMEOUT,
                "Seconds that the launcher may take to fetch a peer's address");
@@ -104,37 +104,36 @@ static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, con
     return status;
 }
 
-/* PMIx_Get for a rank of this node that may yet have to leave the job before it publishes again. When it
- * does, the server forgets the questions that wait for it, so none is left waiting. */
-static pmix_status_t get_by_polling(const pmix_proc_t *proc, const char *key, int seconds,
-                                    pmix_value_t **value)
+static pmix_status_t ask(const pmix_proc_t *proc, const char *key, pmix_data_type_t type, int seconds,
+                         pmix_value_t **value)
 {
-    pmix_info_t at_once;
-    PMIx_Info_load(&at_once, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
-    uint64_t deadline = opal_now() + seconds * OPAL_SECOND;
-    for (unsigned pause = 100; opal_now() < deadline; pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
-        pmix_status_t status = PMIx_Get(proc, key, &at_once, 1, value);
-        if (status != PMIX_ERR_NOT_FOUND)
-            return status;
-        usleep(pause);
-    }
-    return PMIX_ERR_TIMEOUT;
+    /* A server waits for a key that has not been published. */
+    pmix_info_t limit;
+    PMIx_Info_load(&limit, PMIX_TIMEOUT, &seconds, PMIX_INT);
+    /* The launcher's own keys come with the job; only published bytes have to travel. */
+    if (type == PMIX_BYTE_OBJECT && nodes && nodes[proc->rank] != own_node + 1)
+        return get_from_afar(proc, key, &limit, value);
+    /* It forgets the questions that wait for a rank when that leaves the job, as it may yet have to. */
+    if (type == PMIX_BYTE_OBJECT && generation)
+        PMIx_Info_load(&limit, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
+    return PMIx_Get(proc, key, &limit, 1, value);
 }
 
 static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     pmix_proc_t proc = self;
     proc.rank = rank;
-    /* A server waits for a key that has not been published. */
-    pmix_info_t limit;
     bool may_be_early = type == PMIX_BYTE_OBJECT && !all_committed;
     int seconds = may_be_early ? LONGEST_TIMEOUT : rte_timeout;
-    PMIx_Info_load(&limit, PMIX_TIMEOUT, &seconds, PMIX_INT);
-    /* The launcher's own keys come with the job; only published bytes have to travel. */
-    bool afar = type == PMIX_BYTE_OBJECT && nodes && nodes[rank] != own_node + 1;
-    pmix_status_t status = afar                         ? get_from_afar(&proc, key, &limit, value)
-                           : may_be_early && generation ? get_by_polling(&proc, key, seconds, value)
-                                                        : PMIx_Get(&proc, key, &limit, 1, value);
+    uint64_t deadline = opal_now() + seconds * OPAL_SECOND;
+    pmix_status_t status = ask(&proc, key, type, seconds, value);
+    /* No server can be made to wait for a rank that joins the job a second time. */
+    for (unsigned pause = FIRST_PAUSE_US;
+         status == PMIX_ERR_NOT_FOUND && may_be_early && generation && opal_now() < deadline;
+         pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
+        usleep(pause);
+        status = ask(&proc, key, type, seconds, value);
+    }
     if (status == PMIX_ERR_TIMEOUT)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
                           seconds);
@@ -181,6 +180,9 @@ static int check_spare_descriptors(int count)
 static int join_job(void)
 {
     OPAL_TRY(check_spare_descriptors(PMIX_DESCRIPTORS));
+    /* PMIx 4.2's other stores give no host names to a process that joins a second time. */
+    if (generation)
+        setenv("PMIX_MCA_gds", "hash", true);
     opal_ignore_leaks(true); /* some of PMIx's have no frame that a suppression could name */
     pmix_status_t status = PMIx_Init(&self, NULL, 0);
     opal_ignore_leaks(false);
@@ -264,7 +266,10 @@ void opal_rte_abort(int status, const char *reason)
 static OPAL_COLD void learn_node(opal_proc proc)
 {
     rte_node_queries.value++;
-    char *host = opal_proc_host(proc);
+    pmix_value_t *name;
+    if (get((pmix_rank_t)proc, PMIX_HOSTNAME, PMIX_STRING, &name) != MPI_SUCCESS)
+        opal_fatal("cannot find the host of rank %d: %s", proc, opal_error_text());
+    const char *host = name->data.string;
     pmix_proc_t *peers = NULL;
     size_t count = 0;
     pmix_status_t status = PMIx_Resolve_peers(host, self.nspace, &peers, &count);
@@ -277,7 +282,7 @@ static OPAL_COLD void learn_node(opal_proc proc)
     if (!nodes[proc])
         opal_fatal("the launcher does not list rank %d on %s: %s", proc, host, PMIx_Error_string(status));
     PMIX_PROC_FREE(peers, count);
-    free(host);
+    PMIX_VALUE_RELEASE(name);
 }
 
 opal_proc opal_rte_resident(const char *host)

@@ -7,6 +7,7 @@ under_slurm() {
     check_equal "$(hosts_of srun --mpi=pmix -N2 -n4 --overcommit --distribution=cyclic)" 'h1 h2 h1 h2'
     check_fails 'with srun --mpi=pmix' srun -N2 ./routes
     check_fails 'with srun --mpi=pmix' srun --mpi=pmi2 -N2 ./routes
+    srun --mpi=pmix -N2 -n3 --overcommit --kill-on-bad-exit ./lifetimes 'lIF(x)' # a session after MPI_Finalize
     salloc --quiet --nodes 2 --ntasks-per-node 1 --exclusive bash "$0" in_allocation
 }
 
@@ -30,4 +31,5 @@ in_allocation() {
 enter_lab "$@"
 build_program routes
 build_program fault
+mpicc -D_GNU_SOURCE -I"$TERN_SOURCE" "${build_flags[@]}" "$TERN_SOURCE/test/ompi/session/lifetimes.c" -o lifetimes
 in_lab --slurm -- under_slurm
