@@ -290,8 +290,8 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
     turn->mine = mine;
     turn->size = size;
     turn->next = -1;
-    sched_poll_for(sched, all_have_posted,
-                   sched->mode == SCHED_BLOCKING ? describe_blocking : describe_recorded, turn);
+    sched_poll(sched, all_have_posted, sched->mode == SCHED_BLOCKING ? describe_blocking : describe_recorded,
+               turn);
     return turn;
 }
 

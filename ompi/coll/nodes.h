@@ -22,7 +22,7 @@ struct coll_nodes *coll_nodes_discover(const struct ompi_group *group);
 static inline const struct coll_nodes *coll_nodes_of(const struct sched *sched, const struct sched_team *team)
 {
     struct ompi_comm *comm = sched->comm;
-    if (team->size <= 2 || !comm || team->size != comm->local.group->size || team->table || team->stride != 1)
+    if (team->size <= 2 || !comm || team->size != comm->local.group->size || team->table)
         return NULL;
     if (OPAL_UNLIKELY(!comm->nodes))
         comm->nodes = coll_nodes_discover(comm->local.group);

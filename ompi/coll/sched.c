@@ -183,6 +183,15 @@ static bool load_stage(struct sched_request *recorded)
     return recorded->next_stage(&recorded->sched, recorded->stage_argument);
 }
 
+/* The next step, if that waits for a flag of another process. */
+static const struct sched_step *awaited_flag(const struct sched_request *recorded)
+{
+    if (recorded->next_step == recorded->sched.step_count)
+        return NULL;
+    const struct sched_step *step = &recorded->sched.steps[recorded->next_step];
+    return step->kind == SCHED_POLL ? step : NULL;
+}
+
 /* Runs a recorded schedule as far as it can go, and says whether it got anywhere. It is on no list
  * meanwhile, so a user's function may drop the lock. */
 static bool advance(struct sched_request *recorded)
@@ -192,7 +201,7 @@ static bool advance(struct sched_request *recorded)
     while (recorded->next_step < sched->step_count && run_step(sched, &sched->steps[recorded->next_step]))
         recorded->next_step++;
     bool moved = recorded->next_step != first;
-    if (recorded->next_step < sched->step_count && sched->steps[recorded->next_step].kind == SCHED_POLL) {
+    if (awaited_flag(recorded)) {
         make_ready(recorded);
     } else if (sched->pending > 0) {
         recorded->awaits_messages = true;
@@ -221,15 +230,6 @@ static bool ready_poll(void)
 }
 
 /* ---- What schedules wait for ---- */
-
-/* The next step, if that waits for a flag of another process. */
-static const struct sched_step *awaited_flag(const struct sched_request *recorded)
-{
-    if (recorded->next_step == recorded->sched.step_count)
-        return NULL;
-    const struct sched_step *step = &recorded->sched.steps[recorded->next_step];
-    return step->kind == SCHED_POLL && step->poll.describe ? step : NULL;
-}
 
 static bool ready_at_rest(struct opal_tally *tally)
 {

@@ -20,27 +20,24 @@ enum sched_mode { SCHED_BLOCKING, SCHED_NONBLOCKING, SCHED_PERSISTENT };
 
 /* The members of a communicator that an algorithm runs on: all, a node's, the leaders of the nodes. */
 struct sched_team {
-    int rank, size; /* `rank` is MPI_UNDEFINED in the other group of an intercommunicator */
-    /* Member i has rank table[i] in its group, or first + i * stride if there is no table. */
-    int first, stride;
-    const int *table;
-    bool remote; /* the members are in the other group of an intercommunicator */
+    int rank, size;   /* `rank` is MPI_UNDEFINED in the other group of an intercommunicator */
+    const int *table; /* each member's rank in its group, or NULL for the whole group */
+    bool remote;      /* the members are in the other group of an intercommunicator */
 };
 
 static inline struct sched_team sched_local_team(const struct ompi_comm *comm)
 {
-    return (struct sched_team){.rank = comm->rank, .size = comm->local.group->size, .stride = 1};
+    return (struct sched_team){.rank = comm->rank, .size = comm->local.group->size};
 }
 
 static inline struct sched_team sched_remote_team(const struct ompi_comm *comm)
 {
-    return (struct sched_team){
-        .rank = MPI_UNDEFINED, .size = comm->remote.group->size, .stride = 1, .remote = true};
+    return (struct sched_team){.rank = MPI_UNDEFINED, .size = comm->remote.group->size, .remote = true};
 }
 
 static inline int sched_team_member(const struct sched_team *team, int member)
 {
-    return team->table ? team->table[member] : team->first + member * team->stride;
+    return team->table ? team->table[member] : member;
 }
 
 struct sched;
@@ -148,8 +145,8 @@ OPAL_INLINE void sched_call(struct sched *sched, sched_call_fn *function, void *
 }
 
 /* For shared flags. Whoever sets the flag rings this process's doorbell. `describe` is given `argument`. */
-OPAL_INLINE void sched_poll_for(struct sched *sched, sched_poll_fn *function, opal_describe_fn *describe,
-                                void *argument)
+OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, opal_describe_fn *describe,
+                            void *argument)
 {
     if (sched->mode != SCHED_BLOCKING) {
         sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, describe, argument}});
@@ -157,12 +154,6 @@ OPAL_INLINE void sched_poll_for(struct sched *sched, sched_poll_fn *function, op
     }
     for (struct opal_wait wait = {0}; !function(sched, argument);)
         opal_wait_step_for(&wait, describe, argument);
-}
-
-/* For a step that may finish by itself. */
-OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, void *argument)
-{
-    sched_poll_for(sched, function, NULL, argument);
 }
 
 OPAL_INLINE void sched_wait(struct sched *sched)

@@ -151,7 +151,7 @@ static int compare_messages(const void *left, const void *right)
 static void emit(const struct trial *trial, struct sched *sched, int rank)
 {
     size_t bytes = (size_t)trial->size * BLOCK;
-    struct sched_team team = {.rank = rank, .size = trial->size, .stride = 1};
+    struct sched_team team = {.rank = rank, .size = trial->size};
     struct call call = {sched,
                         &team,
                         trial->size * 2 / 3,
@@ -441,7 +441,7 @@ static struct sched record_allreduce(int rank, bool needs_staging)
                      output = convertor_of_bytes(recv_buffer, 1 << 20);
     input.needs_staging = output.needs_staging = needs_staging;
     coll_reduction_stage(&sched, &reduction, &input, &output);
-    coll_allreduce(&sched, &(struct sched_team){.rank = rank, .size = 2, .stride = 1}, &reduction);
+    coll_allreduce(&sched, &(struct sched_team){.rank = rank, .size = 2}, &reduction);
     coll_reduction_unstage(&sched, &reduction, &output);
     return sched;
 }
