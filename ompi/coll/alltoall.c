@@ -65,7 +65,7 @@ void coll_alltoallv_in_place(struct sched *sched, const struct sched_team *team,
 struct shuffle {
     char *slots, *packed;
     size_t block;
-    int size;
+    int rank, size;
     int bit; /* the slots whose number has this bit travel in this round */
     bool unpack;
 };
@@ -83,12 +83,12 @@ static int shuffle_travellers(void *argument)
     return MPI_SUCCESS;
 }
 
-/* Orders the slots by source; `bit` holds this member's rank. */
+/* Orders the slots by source. */
 static int shuffle_arrivals(void *argument)
 {
     const struct shuffle *shuffle = argument;
     for (int slot = 0; slot < shuffle->size; slot++) {
-        size_t source = (size_t)coll_shift(shuffle->bit, -slot, shuffle->size);
+        size_t source = (size_t)coll_shift(shuffle->rank, -slot, shuffle->size);
         memcpy(shuffle->packed + source * shuffle->block, shuffle->slots + (size_t)slot * shuffle->block,
                shuffle->block);
     }
@@ -113,7 +113,7 @@ static void alltoall_bruck(struct sched *sched, const struct sched_team *team, c
     sched_copy(sched, &later, &slots);
     sched_copy(sched, &earlier, &last_slots);
 
-    struct shuffle shuffle = {.slots = slots.base, .block = block, .size = team->size};
+    struct shuffle shuffle = {.slots = slots.base, .block = block, .rank = team->rank, .size = team->size};
     for (int bit = 1; bit < team->size; bit *= 2) {
         /* At most half of the slots travel. */
         int count = team->size / (2 * bit) * bit + OPAL_MAX(team->size % (2 * bit) - bit, 0);
@@ -128,7 +128,6 @@ static void alltoall_bruck(struct sched *sched, const struct sched_team *team, c
         shuffle.unpack = true;
         emit_shuffle(sched, shuffle_travellers, shuffle, in.base);
     }
-    shuffle.bit = team->rank;
     emit_shuffle(sched, shuffle_arrivals, shuffle, spare.base);
     sched_copy(sched, &spare, recv);
 }

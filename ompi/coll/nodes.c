@@ -62,9 +62,7 @@ struct coll_nodes *coll_nodes_discover(const struct ompi_group *group)
 {
     /* A node is split in the order in which its processes were placed. Their numbers give that,
      * but processes of different jobs do not agree on them. */
-    bool one_job = true;
-    for (int rank = 0; rank < group->size; rank++)
-        one_job &= ompi_group_proc(group, rank) < opal_job.size;
+    bool one_job = !ompi_group_has_outsiders(group);
     struct resident *residents = opal_alloc((size_t)group->size * sizeof *residents);
     for (int rank = 0; rank < group->size; rank++) {
         opal_proc proc = ompi_group_proc(group, rank);
