@@ -1,10 +1,12 @@
-/* The slow paths of the API boundary: threads, calls at the wrong time, and failures. */
+/* The slow paths of the API boundary: threads, calls at the wrong time, failures, and checks of arguments. */
 #include "ompi/api.h"
 
 #include "ompi/comm/comm.h"
 #include "ompi/error/errhandler.h"
 #include "ompi/runtime/runtime.h"
 #include "ompi/runtime/stats.h"
+
+#include <stdio.h>
 
 bool ompi_unguarded;
 
@@ -73,6 +75,40 @@ int ompi_check_text(const char *argument, const char *text, size_t capacity, int
         return OPAL_ERROR(error_class, "%s (\"%.20s...\") is longer than %zu characters", argument, text,
                           capacity - 1);
     return MPI_SUCCESS;
+}
+
+int ompi_check_rank(const char *argument, int rank, int size)
+{
+    if (rank >= 0 && rank < size)
+        return MPI_SUCCESS;
+    if (size == 0)
+        return OPAL_ERROR(MPI_ERR_RANK, "%s is %d, but the group is empty", argument, rank);
+    return OPAL_ERROR(MPI_ERR_RANK, "%s is %d, but the ranks are 0 to %d", argument, rank, size - 1);
+}
+
+int ompi_check_rank_at(const char *argument, const int *ranks, int index, int size)
+{
+    if (ranks[index] >= 0 && ranks[index] < size)
+        return MPI_SUCCESS;
+    char element[64];
+    snprintf(element, sizeof element, "%s[%d]", argument, index);
+    return ompi_check_rank(element, ranks[index], size);
+}
+
+int ompi_check_ranks(const char *argument, const int *ranks, int count, int size)
+{
+    if (count > 0)
+        OPAL_TRY(ompi_check_pointer(argument, ranks));
+    for (int i = 0; i < count; i++)
+        OPAL_TRY(ompi_check_rank_at(argument, ranks, i, size));
+    return MPI_SUCCESS;
+}
+
+int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length)
+{
+    if (length < 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "%s is %d, but must not be negative", length_argument, length);
+    return length > 0 ? ompi_check_pointer(argument, array) : MPI_SUCCESS;
 }
 
 void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what)

@@ -122,6 +122,23 @@ static inline int ompi_check_count(const char *argument, MPI_Count count)
     return MPI_SUCCESS;
 }
 
+/* Checks that an argument is one of `size` ranks. */
+int ompi_check_rank(const char *argument, int rank, int size);
+/* The same for one element of an array. */
+int ompi_check_rank_at(const char *argument, const int *ranks, int index, int size);
+/* The same for each of `count` elements of an array, which may be NULL if there are none. */
+int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
+/* Checks the length of an array, and that the array exists unless it is empty. */
+int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);
+
+/* Checks an output argument, and stores `value` in it. */
+static inline int ompi_give_int(const char *argument, int value, int *result)
+{
+    OPAL_TRY(ompi_check_pointer(argument, result));
+    *result = value;
+    return MPI_SUCCESS;
+}
+
 /* The name of an object is allocated, or NULL while it is empty. */
 int ompi_name_set(const char *argument, const char *text, char **name);
 int ompi_name_get(const char *argument, const char *name, char *text, int *resultlen);

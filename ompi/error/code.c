@@ -270,10 +270,7 @@ static int add_string(int errorcode, const char *string)
 {
     struct added_code *entry;
     OPAL_TRY(get_added("errorcode", errorcode, &entry));
-    OPAL_TRY(ompi_check_pointer("string", string));
-    if (strnlen(string, MPI_MAX_ERROR_STRING) == MPI_MAX_ERROR_STRING)
-        return OPAL_ERROR(MPI_ERR_ARG, "string (\"%.20s...\") is longer than %d characters", string,
-                          MPI_MAX_ERROR_STRING - 1);
+    OPAL_TRY(ompi_check_text("string", string, MPI_MAX_ERROR_STRING, MPI_ERR_ARG));
     free(entry->text);
     entry->text = opal_strdup(string);
     return MPI_SUCCESS;

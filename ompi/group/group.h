@@ -52,10 +52,3 @@ int ompi_group_compare(struct ompi_group *first, struct ompi_group *second);
 
 /* If so, its members have different numbers for one another. */
 bool ompi_group_has_outsiders(const struct ompi_group *group);
-
-/* Checks that an argument is one of `size` ranks. */
-int ompi_check_rank(const char *argument, int rank, int size);
-/* The same for each of `count` elements of an array, which may be NULL if there are none. */
-int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
-/* Checks the length of an array, and that the array exists unless it is empty. */
-int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);

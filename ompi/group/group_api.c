@@ -1,41 +1,5 @@
-/* The MPI_Group_ calls, and the checks of arguments that name ranks. */
+/* The MPI_Group_ calls. */
 #include "ompi/group/group.h"
-
-#include <stdio.h>
-
-int ompi_check_rank(const char *argument, int rank, int size)
-{
-    if (rank >= 0 && rank < size)
-        return MPI_SUCCESS;
-    if (size == 0)
-        return OPAL_ERROR(MPI_ERR_RANK, "%s is %d, but the group is empty", argument, rank);
-    return OPAL_ERROR(MPI_ERR_RANK, "%s is %d, but the ranks are 0 to %d", argument, rank, size - 1);
-}
-
-static int check_rank_at(const char *argument, const int *ranks, int index, int size)
-{
-    if (ranks[index] >= 0 && ranks[index] < size)
-        return MPI_SUCCESS;
-    char element[64];
-    snprintf(element, sizeof element, "%s[%d]", argument, index);
-    return ompi_check_rank(element, ranks[index], size);
-}
-
-int ompi_check_ranks(const char *argument, const int *ranks, int count, int size)
-{
-    if (count > 0)
-        OPAL_TRY(ompi_check_pointer(argument, ranks));
-    for (int i = 0; i < count; i++)
-        OPAL_TRY(check_rank_at(argument, ranks, i, size));
-    return MPI_SUCCESS;
-}
-
-int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length)
-{
-    if (length < 0)
-        return OPAL_ERROR(MPI_ERR_ARG, "%s is %d, but must not be negative", length_argument, length);
-    return length > 0 ? ompi_check_pointer(argument, array) : MPI_SUCCESS;
-}
 
 /* ---- Accessors ---- */
 
@@ -84,7 +48,7 @@ static int translate_ranks(MPI_Group group1, int n, const int *ranks1, MPI_Group
             ranks2[i] = MPI_PROC_NULL;
             continue;
         }
-        OPAL_TRY(check_rank_at("ranks1", ranks1, i, from->size));
+        OPAL_TRY(ompi_check_rank_at("ranks1", ranks1, i, from->size));
         ranks2[i] = ompi_group_find(to, ompi_group_proc(from, ranks1[i]));
     }
     return MPI_SUCCESS;

@@ -170,12 +170,8 @@ static int info_get_writable(MPI_Info handle, struct ompi_info **info)
 
 static int check_key(const char *key)
 {
-    if (!key || !*key)
-        return OPAL_ERROR(MPI_ERR_INFO_KEY, "key is %s", key ? "empty" : "NULL");
-    if (strnlen(key, MPI_MAX_INFO_KEY) == MPI_MAX_INFO_KEY)
-        return OPAL_ERROR(MPI_ERR_INFO_KEY, "key (\"%.20s...\") is longer than %d characters", key,
-                          MPI_MAX_INFO_KEY - 1);
-    return MPI_SUCCESS;
+    OPAL_TRY(ompi_check_text("key", key, MPI_MAX_INFO_KEY, MPI_ERR_INFO_KEY));
+    return *key ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_INFO_KEY, "key is empty");
 }
 
 static int info_create(const struct ompi_info *original, const char *argument, MPI_Info *handle)
@@ -236,11 +232,7 @@ static int info_set(MPI_Info handle, const char *key, const char *value)
     struct ompi_info *info;
     OPAL_TRY(info_get_writable(handle, &info));
     OPAL_TRY(check_key(key));
-    if (!value)
-        return OPAL_ERROR(MPI_ERR_INFO_VALUE, "value is NULL");
-    if (strnlen(value, MPI_MAX_INFO_VAL + 1) > MPI_MAX_INFO_VAL)
-        return OPAL_ERROR(MPI_ERR_INFO_VALUE, "value (\"%.20s...\") is longer than %d characters", value,
-                          MPI_MAX_INFO_VAL);
+    OPAL_TRY(ompi_check_text("value", value, MPI_MAX_INFO_VAL + 1, MPI_ERR_INFO_VALUE));
     ompi_info_set(info, key, value);
     return MPI_SUCCESS;
 }

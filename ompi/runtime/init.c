@@ -200,31 +200,25 @@ OMPI_API(Abort, MPI_Comm comm, int errorcode)
     opal_rte_abort(errorcode, opal_format("called MPI_Abort with code %d", errorcode));
 }
 
-static int report(const char *argument, int value, int *result)
-{
-    OPAL_TRY(ompi_check_pointer(argument, result));
-    *result = value;
-    return MPI_SUCCESS;
-}
-
 OMPI_API(Initialized, int *flag)
 {
-    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_world_phase) != OMPI_BEFORE_INIT, flag));
+    return OMPI_CALL_ANYTIME(ompi_give_int("flag", atomic_load(&ompi_world_phase) != OMPI_BEFORE_INIT, flag));
 }
 
 OMPI_API(Finalized, int *flag)
 {
-    return OMPI_CALL_ANYTIME(report("flag", atomic_load(&ompi_world_phase) == OMPI_FINALIZED, flag));
+    return OMPI_CALL_ANYTIME(ompi_give_int("flag", atomic_load(&ompi_world_phase) == OMPI_FINALIZED, flag));
 }
 
 OMPI_API(Query_thread, int *provided)
 {
     bool world = atomic_load(&ompi_world_phase) == OMPI_RUNNING;
     return OMPI_CALL(MPI_COMM_SELF,
-                     report("provided", world ? world_thread_level : ompi_thread_level, provided));
+                     ompi_give_int("provided", world ? world_thread_level : ompi_thread_level, provided));
 }
 
 OMPI_API(Is_thread_main, int *flag)
 {
-    return OMPI_CALL(MPI_COMM_SELF, report("flag", pthread_equal(pthread_self(), main_thread) != 0, flag));
+    return OMPI_CALL(MPI_COMM_SELF,
+                     ompi_give_int("flag", pthread_equal(pthread_self(), main_thread) != 0, flag));
 }

@@ -23,17 +23,10 @@ OMPI_API_RETURNING(double, Wtick, void)
     return OPAL_MAX(tick, rounding);
 }
 
-static int give_number(const char *argument, int value, int *result)
-{
-    OPAL_TRY(ompi_check_pointer(argument, result));
-    *result = value;
-    return MPI_SUCCESS;
-}
-
 static int get_version(int *version, int *subversion)
 {
-    OPAL_TRY(give_number("version", MPI_VERSION, version));
-    return give_number("subversion", MPI_SUBVERSION, subversion);
+    OPAL_TRY(ompi_give_int("version", MPI_VERSION, version));
+    return ompi_give_int("subversion", MPI_SUBVERSION, subversion);
 }
 
 OMPI_API(Get_version, int *version, int *subversion)
@@ -43,8 +36,8 @@ OMPI_API(Get_version, int *version, int *subversion)
 
 static int abi_get_version(int *abi_major, int *abi_minor)
 {
-    OPAL_TRY(give_number("abi_major", MPI_ABI_VERSION, abi_major));
-    return give_number("abi_minor", MPI_ABI_SUBVERSION, abi_minor);
+    OPAL_TRY(ompi_give_int("abi_major", MPI_ABI_VERSION, abi_major));
+    return ompi_give_int("abi_minor", MPI_ABI_SUBVERSION, abi_minor);
 }
 
 OMPI_API(Abi_get_version, int *abi_major, int *abi_minor)
@@ -70,24 +63,16 @@ OMPI_API(Abi_get_info, MPI_Info *info)
     return OMPI_CALL_ANYTIME(abi_get_info(info));
 }
 
-/* `text` is shorter than the standard's limit for the argument. */
-static int give_text(const char *argument, const char *text, char *result, int *resultlen)
-{
-    OPAL_TRY(ompi_check_pointer(argument, result));
-    memcpy(result, text, strlen(text) + 1);
-    return give_number("resultlen", (int)strlen(text), resultlen);
-}
-
 OMPI_API(Get_library_version, char *version, int *resultlen)
 {
-    return OMPI_CALL_ANYTIME(give_text("version", "Tern " PACKAGE_VERSION, version, resultlen));
+    return OMPI_CALL_ANYTIME(ompi_name_get("version", "Tern " PACKAGE_VERSION, version, resultlen));
 }
 
 OMPI_API(Get_processor_name, char *name, int *resultlen)
 {
     struct utsname machine;
     uname(&machine);
-    return OMPI_CALL_ANYTIME(give_text("name", machine.nodename, name, resultlen));
+    return OMPI_CALL_ANYTIME(ompi_name_get("name", machine.nodename, name, resultlen));
 }
 
 /* The standard gives this call no effect: it is there for profiling libraries to replace. */

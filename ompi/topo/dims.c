@@ -4,7 +4,7 @@
  *
  * A factor of 1 beside a composite one never wins, because splitting that is better. So the search looks for
  * at most as many factors as the number has primes, all above 1, and leaves any branch that cannot tie. */
-#include "ompi/group/group.h"
+#include "ompi/api.h"
 
 #include <limits.h>
 
