@@ -94,11 +94,8 @@ static int isend_staged(const void *buffer, int count, MPI_Datatype type, int de
     return MPI_SUCCESS;
 }
 
-OPAL_EXPORT int MPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
-                                  MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
-    __attribute__((weak, alias("PMPIX_Isend_staged")));
-OPAL_EXPORT int PMPIX_Isend_staged(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
-                                   MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
+OMPI_EXTENSION(Isend_staged, const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+               MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
 {
     return OMPI_CALL(comm, isend_staged(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
 }

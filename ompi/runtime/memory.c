@@ -55,8 +55,7 @@ OMPI_API(Free_mem, void *base)
 }
 
 /* Any thread may ask, also before MPI_Init. */
-OPAL_EXPORT int MPIX_Query_cuda_support(void) __attribute__((weak, alias("PMPIX_Query_cuda_support")));
-OPAL_EXPORT int PMPIX_Query_cuda_support(void)
+OMPI_EXTENSION(Query_cuda_support, void)
 {
     opal_lock_threaded();
     if (atomic_load(&ompi_phase) == OMPI_BEFORE_INIT && opal_params_read() == MPI_SUCCESS)
