@@ -8,7 +8,6 @@
 #include "ompi/comm/comm.h"
 #include "ompi/datatype/type.h"
 #include "ompi/error/code.h"
-#include "ompi/error/errhandler.h"
 #include "ompi/osc/win.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/rte.h"

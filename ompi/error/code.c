@@ -1,7 +1,6 @@
 /* Error classes, codes and their texts, predefined and added by the user. */
 #include "ompi/error/code.h"
 
-#include "ompi/error/errhandler.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/rte.h"
 

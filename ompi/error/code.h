@@ -11,3 +11,6 @@ void ompi_code_remember(int code, const char *call);
 
 /* The standard's name for a predefined code, or the user's text for an added one. The caller frees it. */
 char *ompi_code_label(int code);
+
+/* The value of the MPI_LASTUSEDCODE attribute. */
+OPAL_INTERNAL extern int ompi_last_used_code;

@@ -28,6 +28,3 @@ struct ompi_comm *ompi_errhandler_holder(void *handle);
  * opal_error_text describes. Returns the code that the entry point `call` should return. The lock
  * is dropped around a user's handler. */
 int ompi_error_raise(struct ompi_comm *comm, int error, const char *call);
-
-/* The value of the MPI_LASTUSEDCODE attribute. */
-OPAL_INTERNAL extern int ompi_last_used_code;

@@ -1,14 +1,42 @@
-/* Conversions of handles and statuses to integers and back. They are legal at any time. */
-#include "ompi/runtime/handle.h"
+/* Conversions of handles and statuses to integers and back. They are legal at any time.
+ *
+ * A predefined handle is its own number, and an object has that of its place in the pools. Neither direction
+ * takes a lock, and a handle that is not valid stays so. */
+#include "ompi/request/request.h"
+#include "opal/pool.h"
+
+/* Two requests are the only objects behind an address that lie in no pool. */
+enum { NUMBER_SENT = 4096, NUMBER_PROC_NULL, NUMBER_POOLED };
+
+static int handle_to_int(const void *handle)
+{
+    if (ompi_is_predefined(handle))
+        return (int)(uintptr_t)handle;
+    if (handle == &ompi_request_sent)
+        return NUMBER_SENT;
+    if (handle == &ompi_request_proc_null)
+        return NUMBER_PROC_NULL;
+    return (int)(NUMBER_POOLED + opal_pool_number(handle));
+}
+
+/* NULL, which is no valid handle, for a number that was never given out. */
+static void *handle_from_int(int number)
+{
+    if ((unsigned)number >= NUMBER_POOLED)
+        return opal_pool_place((unsigned)number - NUMBER_POOLED);
+    if (number < NUMBER_SENT)
+        return (void *)(uintptr_t)number;
+    return number == NUMBER_SENT ? &ompi_request_sent : &ompi_request_proc_null;
+}
 
 #define CONVERSION_PAIR(type, to, from, argument) \
     OMPI_API(to, type argument) \
     { \
-        return ompi_handle_to_int(argument); \
+        return handle_to_int(argument); \
     } \
     OMPI_API_RETURNING(type, from, int argument) \
     { \
-        return ompi_handle_from_int(argument); \
+        return handle_from_int(argument); \
     }
 
 /* Fortran's integers are the ABI's. */

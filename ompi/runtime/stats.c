@@ -194,7 +194,7 @@ static void print_table(FILE *out, struct table *table)
         if (row->kind != ROW_CALL || calls_seen++ < SHOWN_CALLS)
             width = OPAL_MAX(width, (int)strlen(row->name));
     fprintf(out, "tern: %d rank%s ran for %.3f s between MPI_Init and MPI_Finalize\n", opal_job.size,
-            opal_job.size == 1 ? "" : "s", (double)table->rows[0].greatest / 1e9);
+            opal_job.size == 1 ? "" : "s", (double)table->rows[0].greatest / OPAL_SECOND);
     calls_seen = 0;
     for (const struct row *row = table->rows + 1; row < end; row++) {
         bool traffic = row->kind == ROW_TRAFFIC;
