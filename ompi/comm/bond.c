@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    WATCH_PERIOD_NS = 100000000,
+    WATCH_PERIOD_MS = 100,
     /* If one launcher runs both jobs, it knows the cause, and should have the time to report it first. */
     GRACE_US = 500000,
 };
@@ -57,7 +57,7 @@ static bool watch_lifelines(void)
     uint64_t now = opal_now();
     if (now < next_look)
         return false;
-    next_look = now + WATCH_PERIOD_NS;
+    next_look = now + WATCH_PERIOD_MS * OPAL_MILLISECOND;
     OPAL_LIST_EACH (link, &bonds) {
         int lifeline = bond_at(link)->lifeline;
         ssize_t size = lifeline < 0 ? 1 : recv(lifeline, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
@@ -189,7 +189,7 @@ void ompi_bond_release(struct ompi_bond *bond)
     }
 }
 
-bool ompi_bond_hangs_on(const struct ompi_comm *comm)
+bool ompi_bond_ends_with(const struct ompi_comm *comm)
 {
     return comm->bond && comm->bond->object.references == 1 && comm->bond->size == ompi_comm_population(comm);
 }

@@ -16,9 +16,8 @@ void ompi_bond_make(struct ompi_comm *comm, struct ompi_comm *own, const struct 
 struct ompi_bond *ompi_bond_retain(struct ompi_bond *bond);
 void ompi_bond_release(struct ompi_bond *bond);
 
-/* Whether this process would be done with the bond of `comm` without it, and it has all the bond's members.
- */
-bool ompi_bond_hangs_on(const struct ompi_comm *comm);
+/* Whether `comm` is this process's last user of its bond, and has all the bond's members. */
+bool ompi_bond_ends_with(const struct ompi_comm *comm);
 /* Waits until all members are done with the bond. */
 void ompi_bond_end(struct ompi_bond *bond);
 /* The same for all bonds of a session, or of the world model if it is 0. */

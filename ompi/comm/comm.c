@@ -102,8 +102,7 @@ void ompi_comm_destroy(struct ompi_comm *comm)
     ompi_bond_release(comm->bond);
     ompi_topo_release(comm->topo);
     ompi_errhandler_release(comm->errhandler);
-    if (comm->hints)
-        ompi_info_free(comm->hints);
+    ompi_info_free(comm->hints);
     free(comm->name);
     ompi_context_release(comm->context_id);
     comm->object.kind = OMPI_FREED;
@@ -156,7 +155,7 @@ static int comm_disconnect(MPI_Comm *handle)
     for (struct opal_wait wait = {0}; comm->abandoned > 0;)
         opal_wait_step(&wait);
     struct ompi_offer *offers;
-    int error = ompi_offers_exchange(comm, (struct ompi_offer){.color = ompi_bond_hangs_on(comm)}, &offers);
+    int error = ompi_offers_exchange(comm, (struct ompi_offer){.color = ompi_bond_ends_with(comm)}, &offers);
     bool all_done = !error;
     for (int i = 0; all_done && i < ompi_comm_population(comm); i++)
         all_done = offers[i].color;

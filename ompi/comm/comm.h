@@ -101,22 +101,28 @@ static inline int ompi_comm_get(const char *argument, MPI_Comm handle, struct om
 int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
 int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
 
-/* The processes of both groups, in an order on which all of them agree. */
+/* The number of processes in both groups. */
 int ompi_comm_population(const struct ompi_comm *comm);
+/* These two put them in an order on which all agree. */
 bool ompi_comm_remote_is_first(const struct ompi_comm *comm);
 opal_proc ompi_comm_inhabitant(const struct ompi_comm *comm, int index);
 
 /* The value of the info key mpi_memory_alloc_kinds. */
 const char *ompi_memory_kinds(void);
 
+static inline uint32_t ompi_context_of(uint32_t id, enum ompi_channel channel)
+{
+    return id * OMPI_CHANNELS + channel;
+}
+
 /* The context on which this process receives. */
 static inline uint32_t ompi_comm_context(const struct ompi_comm *comm, enum ompi_channel channel)
 {
-    return comm->context_id * OMPI_CHANNELS + channel;
+    return ompi_context_of(comm->context_id, channel);
 }
 
 /* The context on which a member of `side` receives. */
 static inline uint32_t ompi_side_context(const struct ompi_side *side, int rank, enum ompi_channel channel)
 {
-    return (side->context_ids ? side->context_ids[rank] : side->common_id) * OMPI_CHANNELS + channel;
+    return ompi_context_of(side->context_ids ? side->context_ids[rank] : side->common_id, channel);
 }

@@ -49,8 +49,8 @@ static uint32_t take_lowest(void)
 
 static bool has_messages(uint32_t id)
 {
-    for (uint32_t channel = 0; channel < OMPI_CHANNELS; channel++)
-        if (pml_context_has_messages(id * OMPI_CHANNELS + channel))
+    for (enum ompi_channel channel = 0; channel < OMPI_CHANNELS; channel++)
+        if (pml_context_has_messages(ompi_context_of(id, channel)))
             return true;
     return false;
 }

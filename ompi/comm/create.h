@@ -38,8 +38,7 @@ int ompi_comm_dup_private(struct ompi_comm *parent, struct ompi_comm **comm);
 /* MPI_Comm_split, with wider colours. `created` is NULL where the process is not a member. */
 int ompi_comm_split(struct ompi_comm *parent, int64_t color, int key, struct ompi_comm **created);
 
-/* A constructor's first check. It clears the argument for the new handle, so that any failure leaves it null.
- */
+/* A constructor's first check. It clears the new handle, so that any failure leaves it null. */
 static inline int ompi_comm_clear_result(const char *argument, MPI_Comm *result)
 {
     OPAL_TRY(ompi_check_pointer(argument, result));

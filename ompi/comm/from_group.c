@@ -174,11 +174,10 @@ static int intercomm_create_from_groups(struct creation creation, int leader, MP
         return MPI_SUCCESS;
     OPAL_TRY(ompi_check_rank("local_leader", leader, checked.group->size));
 
-    struct leaders leaders = {
-        .meeting.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap, -1},
-        .remote_group = remote_group,
-        .remote_leader = remote_leader,
-        .stringtag = creation.stringtag};
+    struct leaders leaders = {.meeting.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap},
+                              .remote_group = remote_group,
+                              .remote_leader = remote_leader,
+                              .stringtag = creation.stringtag};
     struct ompi_comm *local, *comm;
     OPAL_TRY(create(checked.group, creation.stringtag, checked.errhandler, TRANSIENT, &local));
     int error = ompi_meet(local, leader, &leaders.meeting.base, &comm);

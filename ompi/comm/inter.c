@@ -35,7 +35,7 @@ OMPI_API(Intercomm_create, MPI_Comm local_comm, int local_leader, MPI_Comm peer_
          int tag, MPI_Comm *newintercomm)
 {
     struct through_peer_comm through = {
-        .meeting = {.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap, -1},
+        .meeting = {.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap},
                     .remote_leader = remote_leader,
                     .tag = tag},
         .handle = peer_comm};

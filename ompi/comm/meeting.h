@@ -9,7 +9,7 @@ struct ompi_meeting {
     /* Checks the arguments that matter only at the leader, and finds the other leader. */
     int (*open)(struct ompi_meeting *meeting, struct ompi_comm *local);
     int (*swap)(struct ompi_meeting *meeting, struct convertor ours, struct convertor theirs);
-    int socket; /* that `open` has connected to the other leader, or -1; ompi_meet takes it over */
+    int socket; /* -1, unless `open` connects one to the other leader; ompi_meet takes it over */
 };
 
 /* Collective over `local`. A failure of the leader is that of all. */

@@ -228,8 +228,7 @@ static OPAL_NOINLINE void reduce_by_user(const struct ompi_op *op, const struct 
     opal_lock();
 }
 
-/* A predefined operation on a derived type. The operands are `left` and `right` bytes away from the result.
- */
+/* A predefined operation on a derived type. The operands lie `left` and `right` bytes from the result. */
 struct reduction {
     op_kernel *kernel;
     const struct datatype *element;

@@ -21,8 +21,7 @@ static struct p2p_operation addressing_of(const struct p2p_request *p2p)
 void p2p_send_start(struct pml_request *transfer, const struct p2p_operation *send, unsigned flags)
 {
     opal_proc to = p2p_destination(send);
-    /* A rank that only sends never waits, so the credit may be there unseen. One poll may stop short of it.
-     */
+    /* A rank that only sends never waits, so credit may have come unseen. One poll may stop short of it. */
     for (int polls = 0; polls < 3 && OPAL_UNLIKELY(pml_lacks_credit(to, transfer->data.size)); polls++)
         opal_progress();
     pml_send_start(transfer, to, p2p_envelope(send), flags);

@@ -107,7 +107,7 @@ static void begin_round(struct part *part)
 
 static uint32_t data_context(const struct greeting *from_receiver)
 {
-    return from_receiver->context_id * OMPI_CHANNELS + OMPI_CHANNEL_USER;
+    return ompi_context_of(from_receiver->context_id, OMPI_CHANNEL_USER);
 }
 
 static void launch_if_due(struct part *part, uint32_t index)

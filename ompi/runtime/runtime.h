@@ -1,4 +1,4 @@
-/* The life of the library: what has happened so far, for the calls that are legal at any time. */
+/* The life of the library, and what else the runtime does for other chapters. */
 #pragma once
 
 #include "ompi/api.h"
