@@ -56,7 +56,7 @@ static inline int ompi_leave(int error, void *handle, const char *call)
 
 struct ompi_comm;
 /* Sends the failure that the body is about to return to this communicator's handler, for calls
- * such as MPI_Wait that learn their communicator on the way. */
+ * such as MPI_Wait that learn their communicator on the way. No user's code may run in between. */
 void ompi_blame(struct ompi_comm *comm);
 
 /* ---- Objects behind handles ---- */

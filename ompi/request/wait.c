@@ -21,8 +21,25 @@ static void set_empty(MPI_Status *status)
         status->MPI_ERROR = MPI_SUCCESS;
 }
 
-/* Gives the outcome of a request that is not running. */
-OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
+/* The results of a call that completes several requests. */
+struct batch {
+    MPI_Status *statuses;
+    int count;
+    char *first_failure;       /* NULL while there is none */
+    struct ompi_comm *culprit; /* a reference to that of the first failure which has one, or NULL */
+};
+
+/* A batch blames only at its end, because callbacks may run until then, and their own calls may fail. */
+OPAL_INLINE void blame(struct batch *batch, struct ompi_comm *comm)
+{
+    if (!batch)
+        ompi_blame(comm);
+    else if (comm && !batch->culprit)
+        batch->culprit = ompi_comm_retain(comm);
+}
+
+/* Gives the outcome of a request that is not running. `batch` is NULL if the call completes only one. */
+OPAL_INLINE int collect(MPI_Request *handle, enum how how, struct batch *batch, MPI_Status *status)
 {
     if (*handle == ompi_request_handle(&ompi_request_sent) && how != PEEK) {
         *handle = MPI_REQUEST_NULL;
@@ -37,7 +54,7 @@ OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
     int error = request->succeeded && status == MPI_STATUS_IGNORE ? MPI_SUCCESS
                                                                   : request->kind->outcome(request, status);
     if (OPAL_UNLIKELY(error))
-        ompi_blame(request->comm);
+        blame(batch, request->comm);
     if (how == PEEK)
         return error;
     if (request->persistent) {
@@ -48,13 +65,6 @@ OPAL_INLINE int collect(MPI_Request *handle, enum how how, MPI_Status *status)
     int destroy_error = request->kind->destroy(request);
     return destroy_error ? destroy_error : error; /* the standard reports the last callback's */
 }
-
-/* The results of a call that completes several requests. */
-struct batch {
-    MPI_Status *statuses;
-    int count;
-    char *first_failure; /* NULL while there is none */
-};
 
 /* The standard lets MPI_ERROR fields change only if the call returns MPI_ERR_IN_STATUS. */
 static OPAL_COLD void batch_note(struct batch *batch, int index, int error)
@@ -70,8 +80,8 @@ static OPAL_COLD void batch_note(struct batch *batch, int index, int error)
 
 OPAL_INLINE void batch_collect(struct batch *batch, MPI_Request *handles, int index, enum how how)
 {
-    int error =
-        collect(&handles[index], how, batch->statuses ? &batch->statuses[batch->count] : MPI_STATUS_IGNORE);
+    int error = collect(&handles[index], how, batch,
+                        batch->statuses ? &batch->statuses[batch->count] : MPI_STATUS_IGNORE);
     if (OPAL_UNLIKELY(error || batch->first_failure))
         batch_note(batch, index, error);
     batch->count++;
@@ -83,6 +93,9 @@ static int batch_end(struct batch *batch)
         return MPI_SUCCESS;
     opal_error_describe("%s", batch->first_failure);
     free(batch->first_failure);
+    ompi_blame(batch->culprit);
+    if (batch->culprit)
+        ompi_comm_release(batch->culprit);
     return MPI_ERR_IN_STATUS;
 }
 
@@ -117,7 +130,7 @@ OPAL_INLINE void await(MPI_Request handle)
 int ompi_request_wait(MPI_Request handle, MPI_Status *status)
 {
     await(handle);
-    return collect(&handle, WAIT, status);
+    return collect(&handle, WAIT, NULL, status);
 }
 
 static bool none_running(int count, const MPI_Request *handles)
@@ -148,7 +161,7 @@ OPAL_INLINE int complete_one(MPI_Request *handle, enum how how, int *flag, MPI_S
     if (how == WAIT)
         await(*handle);
     *flag = how == WAIT || test_all(1, handle);
-    return *flag ? collect(handle, how, status) : MPI_SUCCESS;
+    return *flag ? collect(handle, how, NULL, status) : MPI_SUCCESS;
 }
 
 OPAL_INLINE int complete_all(int count, MPI_Request *handles, enum how how, int *flag, MPI_Status *statuses)
@@ -204,7 +217,7 @@ static int complete_any(int count, MPI_Request *handles, enum how how, int *inde
     *index = found >= 0 ? found : MPI_UNDEFINED;
     if (found == MPI_UNDEFINED)
         set_empty(status);
-    return found >= 0 ? collect(&handles[found], how, status) : MPI_SUCCESS;
+    return found >= 0 ? collect(&handles[found], how, NULL, status) : MPI_SUCCESS;
 }
 
 static int complete_some(int count, MPI_Request *handles, enum how how, int *outcount, int *indices,

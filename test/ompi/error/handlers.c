@@ -178,6 +178,38 @@ static void misuse_of_added_codes(void)
     CHECK_ERROR(MPI_Remove_error_code(first), MPI_ERR_ARG, "added as a class");
 }
 
+/* `state` is a communicator whose errors return. */
+static int query_with_a_failing_call(void *state, MPI_Status *status)
+{
+    (void)status;
+    CHECK_EQUAL(MPI_Comm_size(state, NULL), MPI_ERR_ARG);
+    return MPI_SUCCESS;
+}
+
+/* A callback's failure comes between that of a receive and the end of the call that reports it. */
+static void nested_failure_keeps_to_its_own_handler(void)
+{
+    MPI_Comm outer, inner;
+    MPI_Errhandler handler;
+    MPI_Comm_dup(MPI_COMM_SELF, &outer);
+    MPI_Comm_dup(MPI_COMM_SELF, &inner);
+    MPI_Comm_create_errhandler(record, &handler);
+    MPI_Comm_set_errhandler(outer, handler);
+    MPI_Comm_set_errhandler(inner, MPI_ERRORS_RETURN);
+    MPI_Request requests[2];
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, outer, &requests[0]);
+    MPI_Send(&(int){1}, 1, MPI_INT, 0, 0, outer);
+    MPI_Grequest_start(query_with_a_failing_call, NULL, NULL, inner, &requests[1]);
+    MPI_Grequest_complete(requests[1]);
+    calls = 0;
+    CHECK_EQUAL(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    CHECK_EQUAL(last_code, MPI_ERR_IN_STATUS);
+    CHECK(calls == 1 && last_comm == outer);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_free(&outer);
+    MPI_Comm_free(&inner);
+}
+
 int main(int argc, char **argv)
 {
     predefined_classes();
@@ -188,6 +220,7 @@ int main(int argc, char **argv)
     world_stands_in_for_self();
     descriptions();
     user_handler();
+    nested_failure_keeps_to_its_own_handler();
     add_and_remove();
     misuse_of_added_codes();
     MPI_Errhandler handler;
