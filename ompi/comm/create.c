@@ -95,7 +95,7 @@ static void abandon_dup(struct ompi_comm *parent, struct ompi_comm *comm, enum s
         run_dup(parent, comm, mode, NULL);
     } else {
         struct ompi_offer own = {.context_id = comm->context_id};
-        ompi_side_init(&comm->local, ompi_group_retain(ompi_comm_self.local.group), &own);
+        ompi_side_init(&comm->local, ompi_group_regular(opal_job.rank, 1, 1), &own);
         ompi_comm_open(comm);
     }
     ompi_comm_free(comm);

@@ -121,6 +121,35 @@ static void failing_callbacks(void)
     MPI_Comm_free_keyval(&bad);
 }
 
+/* The session's buffer tells whether what is made from MPI_COMM_SELF's group has come to belong to it. */
+static void failed_idup_leaves_self_out_of_its_session(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Session_attach_buffer(session, MPI_BUFFER_AUTOMATIC, 0);
+    MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+    MPI_Comm_create_from_group(group, "session", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+    MPI_Group_free(&group);
+    int bad = new_keyval(on_copy, NULL);
+    MPI_Comm_set_attr(comm, bad, "bad");
+    callback_result = MPI_ERR_IO;
+    CHECK_ERROR(MPI_Comm_idup(comm, &copy, &request), MPI_ERR_IO, "the copy callback");
+    callback_result = MPI_SUCCESS;
+    MPI_Comm_free(&comm);
+    MPI_Comm_free_keyval(&bad);
+    CHECK_LOG("+bad-bad");
+
+    MPI_Comm_group(MPI_COMM_SELF, &group);
+    MPI_Comm_create_from_group(group, "world", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+    CHECK_ERROR(MPI_Bsend(NULL, 0, MPI_INT, 0, 0, comm), MPI_ERR_BUFFER, "no buffer");
+    MPI_Group_free(&group);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+}
+
 /* `state` is the keyval of another attribute. */
 static int delete_both(MPI_Comm comm, int keyval, void *value, void *state)
 {
@@ -237,6 +266,7 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     life_cycle();
     failing_callbacks();
+    failed_idup_leaves_self_out_of_its_session();
     meddling_callbacks();
     datatypes();
     deprecated_calls();
