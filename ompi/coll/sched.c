@@ -451,7 +451,7 @@ struct ompi_request *sched_end_in_stages(struct sched *sched, sched_stage_fn *ne
         return NULL;
     }
     struct sched_request *recorded = request_new(sched);
-    recorded->request.state = OMPI_REQUEST_ABANDONED;
+    ompi_request_abandon(&recorded->request);
     recorded->next_stage = next;
     recorded->stage_argument = argument;
     recorded_start(&recorded->request);
