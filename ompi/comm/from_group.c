@@ -174,7 +174,9 @@ static int intercomm_create_from_groups(struct creation creation, int leader, MP
         return MPI_SUCCESS;
     OPAL_TRY(ompi_check_rank("local_leader", leader, checked.group->size));
 
-    struct leaders leaders = {.meeting.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap},
+    struct leaders leaders = {.meeting.base = {.leader_argument = "local_leader",
+                                               .open = find_remote_leader,
+                                               .swap = ompi_peer_meeting_swap},
                               .remote_group = remote_group,
                               .remote_leader = remote_leader,
                               .stringtag = creation.stringtag};

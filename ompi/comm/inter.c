@@ -34,11 +34,12 @@ static int intercomm_create(MPI_Comm local_comm, int leader, struct ompi_peer_me
 OMPI_API(Intercomm_create, MPI_Comm local_comm, int local_leader, MPI_Comm peer_comm, int remote_leader,
          int tag, MPI_Comm *newintercomm)
 {
-    struct through_peer_comm through = {
-        .meeting = {.base = {"local_leader", find_remote_leader, ompi_peer_meeting_swap},
-                    .remote_leader = remote_leader,
-                    .tag = tag},
-        .handle = peer_comm};
+    struct through_peer_comm through = {.meeting = {.base = {.leader_argument = "local_leader",
+                                                             .open = find_remote_leader,
+                                                             .swap = ompi_peer_meeting_swap},
+                                                    .remote_leader = remote_leader,
+                                                    .tag = tag},
+                                        .handle = peer_comm};
     return OMPI_CALL(local_comm, intercomm_create(local_comm, local_leader, &through.meeting, newintercomm));
 }
 
