@@ -56,7 +56,7 @@ static inline int ompi_leave(int error, void *handle, const char *call)
 
 struct ompi_comm;
 /* Sends the failure that the body is about to return to this communicator's handler, for calls
- * such as MPI_Wait that learn their communicator on the way. */
+ * such as MPI_Wait that learn their communicator on the way. No user's code may run in between. */
 void ompi_blame(struct ompi_comm *comm);
 
 /* ---- Objects behind handles ---- */
@@ -119,6 +119,23 @@ static inline int ompi_check_count(const char *argument, MPI_Count count)
 {
     if (OPAL_UNLIKELY(count < 0))
         return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", but must not be negative", argument, count);
+    return MPI_SUCCESS;
+}
+
+/* Checks that an argument is one of `size` ranks. */
+int ompi_check_rank(const char *argument, int rank, int size);
+/* The same for one element of an array. */
+int ompi_check_rank_at(const char *argument, const int *ranks, int index, int size);
+/* The same for each of `count` elements of an array, which may be NULL if there are none. */
+int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
+/* Checks the length of an array, and that the array exists unless it is empty. */
+int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);
+
+/* Checks an output argument, and stores `value` in it. */
+static inline int ompi_give_int(const char *argument, int value, int *result)
+{
+    OPAL_TRY(ompi_check_pointer(argument, result));
+    *result = value;
     return MPI_SUCCESS;
 }
 
