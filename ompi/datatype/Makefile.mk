@@ -2,6 +2,8 @@ libtern_la_SOURCES += \
 	ompi/datatype/array.c \
 	ompi/datatype/construct.c \
 	ompi/datatype/datarep.c ompi/datatype/datarep.h \
+	ompi/datatype/external32.c \
+	ompi/datatype/output.h \
 	ompi/datatype/pack.c \
 	ompi/datatype/predefined.c \
 	ompi/datatype/recipe.c ompi/datatype/recipe.h \

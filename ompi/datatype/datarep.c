@@ -13,13 +13,6 @@ static int check_nesting(int depth)
     return MPI_SUCCESS;
 }
 
-int ompi_external32_item_size(const struct ompi_datarep *datarep, const struct ompi_type *item, int64_t *size)
-{
-    (void)datarep;
-    *size = item->signature.external_size;
-    return MPI_SUCCESS;
-}
-
 /* `layout` starts as zeros. */
 static int lay_out(const struct ompi_datarep *datarep, const struct ompi_type *type, int depth,
                    struct datatype *layout)

@@ -25,9 +25,10 @@ struct ompi_amount {
 int ompi_datarep_amount(const struct ompi_datarep *datarep, const struct ompi_type *type, int64_t count,
                         int64_t limit, struct ompi_amount *amount);
 
+/* ---- external32.c ---- */
+
 int ompi_external32_item_size(const struct ompi_datarep *datarep, const struct ompi_type *item,
                               int64_t *size);
-/* Converts `data`, which is whole items from the start of a buffer of `type`, to or from the block `stream`.
- */
+/* Converts `data`, which is whole items from the start of a buffer of `type`, to or from a block. */
 int ompi_external32_move(bool packing, const struct ompi_type *type, const struct convertor *data,
                          const struct convertor *stream);

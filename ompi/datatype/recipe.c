@@ -1,6 +1,8 @@
 /* The path that every constructor takes, and the decoding calls that give its arguments back. */
 #include "ompi/datatype/recipe.h"
 
+#include "ompi/datatype/output.h"
+
 #include <stdio.h>
 
 /* The arrays that MPI_Type_get_contents_c fills. */
@@ -170,15 +172,6 @@ static int get_envelope(MPI_Datatype datatype, const struct ompi_output lengths[
         if (lengths[list].name)
             OPAL_TRY(ompi_output_set(lengths[list], head.lengths[list]));
     return ompi_output_set(OMPI_OUTPUT(combiner), head.combiner);
-}
-
-MPI_Datatype ompi_type_hand_out(struct ompi_type *type)
-{
-    if (type->handles > 0 || type->object.kind == OMPI_FREED) {
-        ompi_type_retain(type)->handles++;
-        type->object.kind = OMPI_DATATYPE;
-    }
-    return type->handle;
 }
 
 static int get_contents(MPI_Datatype datatype, bool large, const MPI_Count room[LISTS],

@@ -1,10 +1,7 @@
-/* What this folder's files share: how a constructor's arguments are checked, remembered for
- * MPI_Type_get_contents and made into a type, and results whose width depends on the call. */
+/* How a constructor's arguments are checked, remembered for MPI_Type_get_contents and made into a type. */
 #pragma once
 
 #include "ompi/datatype/type.h"
-
-#include <limits.h>
 
 /* What an argument means, which decides its check and the array that MPI_Type_get_contents returns it
  * in. A _c constructor's arguments are all large counts, apart from those that are always int. */
@@ -69,23 +66,3 @@ int ompi_layout_copy(const struct ompi_constructor *call, struct datatype *layou
 
 /* A zeroed, uncommitted type with one handle. */
 struct ompi_type *ompi_type_create(void);
-
-/* Where a result goes: an int, an MPI_Aint or an MPI_Count. */
-struct ompi_output {
-    const char *name;
-    void *address;
-    size_t width;
-};
-
-#define OMPI_OUTPUT(pointer) ((struct ompi_output){#pointer, (pointer), sizeof *(pointer)})
-
-/* An int that cannot hold the value gets MPI_UNDEFINED, as the standard says of sizes and counts. */
-static inline int ompi_output_set(struct ompi_output output, MPI_Count value)
-{
-    OPAL_TRY(ompi_check_pointer(output.name, output.address));
-    if (output.width == sizeof(int))
-        *(int *)output.address = value <= INT_MAX ? (int)value : MPI_UNDEFINED;
-    else
-        *(MPI_Count *)output.address = value;
-    return MPI_SUCCESS;
-}

@@ -1,5 +1,6 @@
 /* Builds and searches signatures, and answers the calls that count a message's elements. */
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/output.h"
+#include "ompi/datatype/type.h"
 #include "ompi/request/status.h"
 
 void ompi_signature_append(struct ompi_type *type, struct ompi_type *member, int64_t count)

@@ -1,5 +1,6 @@
 /* The life of a type, and the calls that ask about one. Every handle that the user holds, every
  * operation in progress and every type made from it holds a reference. */
+#include "ompi/datatype/output.h"
 #include "ompi/datatype/recipe.h"
 #include "opal/pool.h"
 
@@ -46,6 +47,15 @@ static int commit(const MPI_Datatype *datatype)
     OPAL_TRY(ompi_type_get("datatype", *datatype, &type));
     type->committed = true;
     return MPI_SUCCESS;
+}
+
+MPI_Datatype ompi_type_hand_out(struct ompi_type *type)
+{
+    if (type->handles > 0 || type->object.kind == OMPI_FREED) {
+        ompi_type_retain(type)->handles++;
+        type->object.kind = OMPI_DATATYPE;
+    }
+    return type->handle;
 }
 
 void ompi_type_take_back(struct ompi_type *type)
