@@ -1,5 +1,6 @@
 libtern_la_SOURCES += \
 	ompi/osc/access.h \
+	ompi/osc/apply.c \
 	ompi/osc/cache.c \
 	ompi/osc/call.c \
 	ompi/osc/call.h \
@@ -13,7 +14,6 @@ libtern_la_SOURCES += \
 	ompi/osc/job.c \
 	ompi/osc/lock.c \
 	ompi/osc/memhandle.c \
-	ompi/osc/node.c \
 	ompi/osc/operations.c \
 	ompi/osc/query.c \
 	ompi/osc/rdma.c \

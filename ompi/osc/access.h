@@ -19,6 +19,12 @@ struct osc_access {
     struct ompi_type *remote_type, *origin_type, *result_type;
 };
 
+/* Whether it is a put or a get. The others are accumulates, which are atomic and ordered. */
+static inline bool osc_access_is_copy(const struct osc_access *access)
+{
+    return access->verb == OSC_PUT || access->verb == OSC_GET;
+}
+
 /* An operation that outlives its call. It ends with the last of its parts, of which the caller is one. */
 struct osc_job {
     struct ompi_request request;
@@ -51,7 +57,7 @@ static inline struct osc_failure osc_failure_of_fault(opal_cuda_fault fault)
 int osc_issue(const struct ompi_win *win, struct osc_target *target, const struct osc_view *view,
               const struct osc_access *access, MPI_Request *request);
 
-/* ---- node.c: what a CPU of the target's node does ---- */
+/* ---- apply.c: what a CPU of the target's node does ---- */
 
 OPAL_COLD void osc_updating_await(struct osc_control *control);
 
@@ -81,15 +87,14 @@ void osc_rdma_flush(struct osc_job *job);
 
 enum osc_rdma_verb { OSC_RDMA_WRITE, OSC_RDMA_READ, OSC_RDMA_FLUSH, OSC_RDMA_ADD };
 
-/* One small operation, and the wait for it. An add takes its addend from `bytes`, and leaves the old value.
- */
+/* Does one small operation and waits. An add takes its addend from `bytes`, and leaves the old value. */
 void osc_rdma_now(struct osc_target *target, enum osc_rdma_verb verb, const struct osc_view *view,
                   size_t offset, void *bytes, size_t size);
 
 /* ---- command.c ---- */
 
 /* Continues enum osc_verb. */
-enum osc_request_verb { OSC_ASK_LOCK = OSC_SWAP + 1, OSC_ASK_UNLOCK, OSC_ASK_FLUSH, OSC_VERBS };
+enum osc_ask_verb { OSC_ASK_LOCK = OSC_SWAP + 1, OSC_ASK_UNLOCK, OSC_ASK_FLUSH };
 
 /* A command is this, its pieces and, up to OSC_INLINE_LIMIT, the origin's data. More follows with
  * OSC_TAG_DATA. With OSC_TAG_REPLY come the fetched data, which is empty if the access was refused, the
@@ -111,7 +116,7 @@ enum { OSC_INLINE_LIMIT = 4096 };
 
 void osc_command_start(struct osc_job *job, const struct osc_access *access);
 /* Makes a job of its own. */
-void osc_command_ask(struct osc_target *target, enum osc_request_verb verb, int lock_type);
+void osc_command_ask(struct osc_target *target, enum osc_ask_verb verb, int lock_type);
 
 static inline opal_proc osc_proc(const struct ompi_win *win, int rank)
 {

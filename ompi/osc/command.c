@@ -106,7 +106,7 @@ void osc_command_start(struct osc_job *job, const struct osc_access *access)
     }
 }
 
-void osc_command_ask(struct osc_target *target, enum osc_request_verb verb, int lock_type)
+void osc_command_ask(struct osc_target *target, enum osc_ask_verb verb, int lock_type)
 {
     struct osc_job *job = osc_job_new(target, NULL, NULL);
     if (verb != OSC_ASK_UNLOCK) {

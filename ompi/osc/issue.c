@@ -19,7 +19,7 @@ static bool suits_rdma(const struct osc_target *target, const struct osc_view *v
                        const struct osc_access *access)
 {
     /* If the target must help anyway, one command beats an operation for each block. */
-    return (access->verb == OSC_PUT || access->verb == OSC_GET) && view && osc_view_has_key(target, view) &&
+    return osc_access_is_copy(access) && view && osc_view_has_key(target, view) &&
            (target->btl->rdma->autonomous || !access->remote.type);
 }
 

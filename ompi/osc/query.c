@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-/* The standard's hints. None of the others' values would make anything faster, so they are only kept. */
+/* The standard's hints. Only alloc_shared_noncontig has an effect; the others would make nothing faster. */
 static const struct hint {
     const char *key, *initial;
     bool boolean, fixed; /* `fixed` ones count only when the window is made */

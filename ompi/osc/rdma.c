@@ -62,16 +62,27 @@ static void operation_done(struct btl_operation *base)
     count_down(transfer);
 }
 
-static void start(const struct osc_target *target, enum osc_rdma_verb verb, struct btl_operation *operation)
+/* False if the transport has no room. */
+static bool try_start(const struct osc_target *target, enum osc_rdma_verb verb,
+                      struct btl_operation *operation)
 {
     const struct btl_rdma *rdma = target->btl->rdma;
-    for (struct opal_wait wait = {0};; opal_wait_step(&wait))
-        if (verb == OSC_RDMA_WRITE  ? rdma->write(target->endpoint, operation)
-            : verb == OSC_RDMA_READ ? rdma->read(target->endpoint, operation)
-            : verb == OSC_RDMA_FLUSH
-                ? rdma->flush(target->endpoint, operation)
-                : rdma->fetch_add(target->endpoint, operation, *(uint64_t *)operation->local))
-            return;
+    switch (verb) {
+    case OSC_RDMA_WRITE:
+        return rdma->write(target->endpoint, operation);
+    case OSC_RDMA_READ:
+        return rdma->read(target->endpoint, operation);
+    case OSC_RDMA_FLUSH:
+        return rdma->flush(target->endpoint, operation);
+    default:
+        return rdma->fetch_add(target->endpoint, operation, *(uint64_t *)operation->local);
+    }
+}
+
+static void start(const struct osc_target *target, enum osc_rdma_verb verb, struct btl_operation *operation)
+{
+    for (struct opal_wait wait = {0}; !try_start(target, verb, operation);)
+        opal_wait_step(&wait);
 }
 
 static void add_operation(struct transfer *transfer, char *local, uint64_t remote, size_t size)

@@ -138,7 +138,7 @@ static bool decode_pieces(struct command *command, const struct osc_piece *piece
 static bool is_consistent(const struct osc_command *header, const struct osc_access *access)
 {
     size_t size = access->remote.size, in = header->origin_size, out = header->result_size;
-    if (access->verb == OSC_PUT || access->verb == OSC_GET)
+    if (osc_access_is_copy(access))
         return access->verb == OSC_PUT ? in == size && out == 0 : in == 0 && out == size;
     const struct ompi_type *element = access->element;
     if (!element || size % (size_t)element->layout.size || in % (size_t)element->layout.size)
@@ -172,7 +172,7 @@ static void decode(struct command *command)
         keep_failure(command->origin, (struct osc_failure){pieces->address, .error = MPI_ERR_RMA_RANGE});
     if (!command->refused && !is_consistent(header, access))
         refuse_garbled(command->origin);
-    if (access->verb == OSC_PUT || access->verb == OSC_GET)
+    if (osc_access_is_copy(access))
         return;
     size_t apart = header->origin_size - inline_size;
     if (!command->refused && apart + header->result_size > 0) {

@@ -111,6 +111,7 @@ static int allocate_contiguously(struct ompi_win *win, const struct osc_recipe *
     return MPI_SUCCESS;
 }
 
+/* With `has_data`, only the control block is still to be made. */
 static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, bool has_data)
 {
     if (!has_data) {
@@ -118,7 +119,9 @@ static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, 
         if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE ||
             (win->flavor == MPI_WIN_FLAVOR_SHARED && recipe->size)) {
             OPAL_TRY(ompi_alloc_mem(recipe->size, recipe->info, &win->allocation));
-            win->base = memset(win->allocation, 0, recipe->for_counter ? (size_t)recipe->size : 0);
+            win->base = win->allocation;
+            if (recipe->for_counter)
+                memset(win->base, 0, (size_t)recipe->size);
         }
         osc_span_expose(win, win->base, (size_t)recipe->size, &win->own.data, &win->data_region);
     }
@@ -206,12 +209,13 @@ int osc_win_create(struct ompi_comm *parent, const struct osc_recipe *recipe, st
 
 int osc_win_free(struct ompi_win *win)
 {
-    /* After the flushes and the barrier, no command for this window is on its way. */
-    for (int rank = 0; win->parent == win && rank < win->rank_count; rank++)
-        if (win->ports[rank])
-            osc_target_flush(win->ports[rank]->target);
-    if (win->parent == win)
+    if (win->parent == win) {
+        /* After the flushes and the barrier, no command for this window is on its way. */
+        for (int rank = 0; rank < win->rank_count; rank++)
+            if (win->ports[rank])
+                osc_target_flush(win->ports[rank]->target);
         OPAL_TRY(exchange(win, NULL, 0));
+    }
     destroy(win);
     return MPI_SUCCESS;
 }

@@ -95,7 +95,7 @@ struct ompi_win {
     struct osc_port **ports;
     int first_rank, rank_count;
     /* The window that has the epochs and the targets: this one, unless it was made from a memory handle.
-     * Such a window uses no more than the members up to `base`. */
+     * In such a window the fields after `base` stay empty. */
     struct ompi_win *parent;
     struct osc_view *handle_view;
     int flavor, attribute_unit;

@@ -143,7 +143,7 @@ size_t osc_apply(struct osc_control *control, const struct osc_target *across,
                  const struct osc_access *access, opal_cuda_fault *fault)
 {
     size_t size = access->remote.size, step = CHUNK;
-    bool copying = access->verb == OSC_PUT || access->verb == OSC_GET;
+    bool copying = osc_access_is_copy(access);
     const struct convertor *local = access->verb == OSC_PUT ? &access->origin : &access->result;
     if (copying && !across) {
         *fault = access->verb == OSC_PUT ? convertor_copy(local, &access->remote)
