@@ -73,10 +73,11 @@ static inline void convertor_init(struct convertor *data, const void *buffer, in
  * With no fault, the data must be host memory, and stays so. */
 static inline void convertor_spoil(struct convertor *data, opal_cuda_fault fault)
 {
-    convertor_set_place(data, (opal_cuda_place)fault << OPAL_CUDA_FAULT_SHIFT);
+    convertor_set_place(data, opal_cuda_out_of_reach(fault));
 }
 
-/* The same as a value. Assigning that to a structure's member stalls for some 20 ns under GCC. */
+/* As convertor_init, but as a value. Assigning that to a structure's member stalls for some 20 ns under GCC.
+ */
 static inline struct convertor convertor_of(const void *buffer, int64_t count, const struct datatype *type)
 {
     struct convertor data;

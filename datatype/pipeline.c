@@ -86,7 +86,7 @@ static void stop_gathering(struct pipeline *pipeline)
 
 void pipeline_open(struct pipeline *pipeline, const struct convertor *data)
 {
-    *pipeline = (struct pipeline){.data = *data, .fault = data->place >> OPAL_CUDA_FAULT_SHIFT};
+    *pipeline = (struct pipeline){.data = *data, .fault = opal_cuda_place_fault(data->place)};
 }
 
 opal_cuda_fault pipeline_close(struct pipeline *pipeline)

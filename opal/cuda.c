@@ -102,11 +102,6 @@ static opal_cuda_fault primary_context(int ordinal, CUcontext *handle)
     return fault;
 }
 
-static opal_cuda_place out_of_reach(opal_cuda_fault fault)
-{
-    return (opal_cuda_place)fault << OPAL_CUDA_FAULT_SHIFT;
-}
-
 /* Memory from a pool or from the virtual memory calls has no context, only a device. */
 static opal_cuda_place place_of(CUcontext handle, int ordinal)
 {
@@ -114,7 +109,7 @@ static opal_cuda_place place_of(CUcontext handle, int ordinal)
     opal_cuda_fault fault = handle ? 0 : primary_context(ordinal, &found.handle);
     fault = fault ?: CUDA_CALL(cuCtxGetId, found.handle, &found.id);
     if (fault)
-        return out_of_reach(fault);
+        return opal_cuda_out_of_reach(fault);
     for (size_t place = context_count; place > 0; place--)
         if (contexts[place - 1]->id == found.id)
             return (opal_cuda_place)place;
@@ -122,7 +117,7 @@ static opal_cuda_place place_of(CUcontext handle, int ordinal)
         opal_fatal("buffers have been in more than %d CUDA contexts", MOST_CONTEXTS);
     fault = context_prepare(&found, ordinal);
     if (fault)
-        return out_of_reach(fault);
+        return opal_cuda_out_of_reach(fault);
     contexts = opal_resize(contexts, context_count + 1, sizeof(struct cuda_context *));
     contexts[context_count++] = memcpy(opal_alloc(sizeof found), &found, sizeof found);
     return (opal_cuda_place)context_count;
@@ -150,7 +145,7 @@ opal_cuda_place opal_cuda_classify(const void *address)
     case CUDA_ERROR_INVALID_CONTEXT:
         return 0;
     default:
-        return out_of_reach(fault);
+        return opal_cuda_out_of_reach(fault);
     }
 }
 

@@ -32,6 +32,16 @@ static inline int opal_cuda_error(opal_cuda_fault fault)
 typedef uint32_t opal_cuda_place;
 enum { OPAL_CUDA_FAULT_SHIFT = 16 };
 
+static inline opal_cuda_place opal_cuda_out_of_reach(opal_cuda_fault fault)
+{
+    return (opal_cuda_place)fault << OPAL_CUDA_FAULT_SHIFT;
+}
+
+static inline opal_cuda_fault opal_cuda_place_fault(opal_cuda_place place)
+{
+    return (opal_cuda_fault)(place >> OPAL_CUDA_FAULT_SHIFT);
+}
+
 /* False if there is no driver, and so no memory but the host's. */
 OPAL_INTERNAL extern bool opal_cuda_loaded;
 
