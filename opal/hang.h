@@ -35,8 +35,7 @@ struct opal_hang_site {
 struct opal_hang_wait {
     char call[64];
     struct opal_hang_site site;
-    /* Lines. Each OPAL_HANG_PEER stands for the next of `peers`, so that ranks whose peers differ can fold.
-     */
+    /* Lines. Each OPAL_HANG_PEER stands for the next of `peers`, so that ranks can share a line. */
     char text[1024];
     int32_t peers[OPAL_HANG_PEERS];
     uint32_t peer_count;

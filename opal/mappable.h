@@ -11,8 +11,7 @@ struct opal_segment_name {
     uint64_t size;
 };
 
-/* Makes and maps `size` zeroed bytes, which take memory only once touched. `label` shows in /proc/PID/maps.
- */
+/* Makes and maps `size` zeroed bytes, which take memory only once touched. `label` shows in /proc. */
 int opal_segment_create(const char *label, size_t size, struct opal_segment_name *name, void **base);
 /* Maps a segment that its creator has not destroyed. The mapping holds no descriptor, and outlives the
  * creator's. */
@@ -23,8 +22,8 @@ void opal_segment_destroy(const struct opal_segment_name *name, void *base);
 /* ---- A heap in segments, behind MPI_Alloc_mem. Its segments last as long as the process, so a peer may
  * keep them attached. ---- */
 
-/* `alignment` is a power of two. Blocks are aligned to a cache line at least, and to a page if they fill one.
- */
+/* `alignment` is a power of two. Blocks are aligned to a cache line at least, and to a page if they fill
+ * one. */
 int opal_mappable_alloc(size_t size, size_t alignment, void **address);
 /* False if `address` is not a block that is in use. */
 bool opal_mappable_free(void *address);

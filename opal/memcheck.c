@@ -1,5 +1,4 @@
-/* What memory checkers cannot see by themselves. Valgrind's header is used if it is there when Tern is built.
- */
+/* What memory checkers cannot see by themselves. Valgrind's header is used if the build finds it. */
 #include "opal/base.h"
 
 /* The program brings these, if it is sanitized. */

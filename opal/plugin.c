@@ -32,8 +32,7 @@ static bool is_declared(const struct opal_component *component)
     return false;
 }
 
-/* MPI_ERR_ABI means that the file is at fault; any other failure may only be a library that this host lacks.
- */
+/* MPI_ERR_ABI means that the file is at fault; another failure may be a library that this host lacks. */
 static int load(const struct search *search, const char *path, const struct opal_component *expected)
 {
     opal_loading.expected = search->version;

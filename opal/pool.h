@@ -56,7 +56,7 @@ OPAL_INTERNAL extern _Atomic uint32_t opal_pool_place_count;
 /* NULL if no place has that number. A place that was never taken holds zeros in its first eight bytes. */
 static inline void *opal_pool_place(uint32_t number)
 {
-    /* Both pair with the releases in opal_pool_grow. */
+    /* Both pair with the releases in pool.c. */
     if (number >= atomic_load_explicit(&opal_pool_place_count, memory_order_acquire))
         return NULL;
     return atomic_load_explicit(&opal_pool_places, memory_order_acquire)[number];

@@ -190,8 +190,11 @@ int opal_spawn_job(struct opal_program *programs, int count, const char *port, p
         if (is_inherited(*entry))
             add(&environment, opal_strdup(*entry));
     add(&environment, opal_format(OPAL_PARENT_VARIABLE "=%s", port));
-    struct opal_spawn spawn = {programs, count, environment.at, opal_job.size, opal_job.universe_size,
-                               0,        false};
+    struct opal_spawn spawn = {.programs = programs,
+                               .program_count = count,
+                               .environment = environment.at,
+                               .size = opal_job.size,
+                               .universe_size = opal_job.universe_size};
     *mpirun = 0;
     int error = opal_rte_has_launcher() ? ask_launcher(&spawn) : spawn_alone(&spawn, mpirun);
     words_free(environment);

@@ -270,8 +270,7 @@ void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank)
     say_comm(comm);
 }
 
-/* A number that all processes give one member of one communicator: who it is, and the context that it chose.
- */
+/* A number that all processes give one member of one communicator: who it is, and its context. */
 static uint64_t identity(const struct ompi_side *side, int rank)
 {
     return (uint64_t)(ompi_group_proc(side->group, rank) + 1) << 32 |

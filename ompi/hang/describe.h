@@ -10,7 +10,7 @@ void hang_may_end(void);
 /* Each of these adds a line to the description. The subject of the first two is a pml_request, and the
  * pml_key that a probe looks for. */
 opal_describe_fn hang_awaits_transfer, hang_awaits_message;
-/* `what` is, say, "waiting for the lock of". `rank` may be MPI_ANY_SOURCE. */
+/* The line is `what`, the peer and the communicator. `rank` may be MPI_ANY_SOURCE. */
 void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank);
 /* Returns whether to go on to name the members that hold this one up. */
 bool hang_awaits_collective(const struct ompi_comm *comm, bool blocking);

@@ -3,7 +3,7 @@
 
 #include "opal/hang.h"
 
-/* Begins to watch, once all processes have started. Again after a new start does no harm. */
+/* Begins to watch, once all processes have started. It may be called again. */
 void hang_watch(void);
 
 /* Set while this thread waits for all ranks to enter MPI_Finalize. */

@@ -5,9 +5,9 @@
 enum { CONVERSION_BYTES = 1 << 30 };
 
 const struct io_datarep io_native = {.name = "native"};
-static struct io_datarep internal = {.name = "internal", .next = (struct io_datarep *)&io_native};
-static struct io_datarep external32 = {{ompi_external32_item_size}, "external32", .next = &internal};
-static struct io_datarep *datareps = &external32;
+static const struct io_datarep internal = {.name = "internal", .next = &io_native};
+static const struct io_datarep external32 = {{ompi_external32_item_size}, "external32", .next = &internal};
+static const struct io_datarep *datareps = &external32;
 
 static const struct io_datarep *find(const char *name)
 {

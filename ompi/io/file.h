@@ -16,7 +16,7 @@ enum io_direction { IO_READ, IO_WRITE };
 struct io_datarep {
     struct ompi_datarep sizes; /* has no item_size if files hold what memory does */
     const char *name;
-    struct io_datarep *next;
+    const struct io_datarep *next;
     /* Of one that the user has registered. Conversions go by direction, and have one form or none. */
     MPI_Datarep_extent_function *extent_fn;
     MPI_Datarep_conversion_function *convert[2];
@@ -53,7 +53,7 @@ struct io_file {
     bool atomic;
     bool unsynced;         /* this rank has changed the file since it last synchronised it */
     pthread_mutex_t turns; /* of threads in atomic mode: they share the descriptor, and so its locks */
-    int running;           /* nonblocking collectives */
+    int running;           /* collective accesses that have not finished */
     /* The split collective between its two calls. */
     int split_form; /* or 0 */
     size_t split_bytes;

@@ -79,8 +79,6 @@ int io_system_open(struct io_file *file, bool first, int permissions)
 
 int io_system_close(struct io_file *file)
 {
-    if (file->fd < 0)
-        return MPI_SUCCESS;
     opal_unlock();
     int result = close(file->fd) && errno != EINTR ? -errno : 0; /* it is closed either way */
     opal_lock();

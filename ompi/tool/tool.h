@@ -1,8 +1,7 @@
 /* The tool interface, MPI_T. It presents opal's parameters, counters and events.
  *
  * Its calls are legal at any time and from any thread, whatever MPI's level of thread support. So it has
- * a lock of its own, and its calls never take the library's. They return their errors and invoke no handler.
- */
+ * a lock of its own, and its calls never take the library's. Their errors invoke no handler. */
 #pragma once
 
 #include "ompi/api.h"
