@@ -44,11 +44,18 @@ static int issue_remotely(const struct ompi_win *win, struct osc_target *target,
     return error;
 }
 
+/* An accumulate must not pass an earlier one that went as a command, as one that spans regions does. */
+static bool must_follow_commands(const struct osc_target *target, const struct osc_access *access)
+{
+    return !osc_access_is_copy(access) && (target->pending || target->wrote_by_command);
+}
+
 int osc_issue(const struct ompi_win *win, struct osc_target *target, const struct osc_view *view,
               const struct osc_access *access, MPI_Request *request)
 {
     struct osc_control *control = (struct osc_control *)target->control.mapped;
-    if (!view || !control || view->span.device || !(view->mapped || target->cross_copies))
+    if (!view || !control || view->span.device || !(view->mapped || target->cross_copies) ||
+        must_follow_commands(target, access))
         return issue_remotely(win, target, view, access, request);
 
     struct osc_access here = *access;

@@ -9,7 +9,7 @@ enum { LARGEST_QUICK = 4096 };
 
 struct quick {
     const struct ompi_type *type;
-    struct osc_control *control;
+    const struct osc_target *target;
     char *address;
     size_t size;
 };
@@ -40,7 +40,7 @@ OPAL_INLINE bool find_quick(struct osc_place place, MPI_Request *const *request,
     quick->size = (size_t)(place.count * quick->type->layout.size);
     if (offset >= port->size || quick->size > port->size - offset)
         return false;
-    quick->control = (struct osc_control *)port->target->control.mapped;
+    quick->target = port->target;
     quick->address = port->mapped + offset;
     return true;
 }
@@ -87,14 +87,16 @@ OPAL_INLINE int update(struct osc_buffer origin, bool fetches, struct osc_buffer
     struct quick quick;
     struct ompi_op *op = NULL;
     bool reads_only = fetches && handle == MPI_NO_OP;
+    /* A busy target may have commands to carry out first. */
     if (OPAL_UNLIKELY(
             !(reads_only || is_like(origin, place)) || (fetches && !is_like(result, place)) ||
-            !find_quick(place, request, &quick) ||
+            !find_quick(place, request, &quick) || quick.target->busy ||
             !(reads_only || handle == MPI_REPLACE ||
               (ompi_is_predefined(handle) && ompi_op_get("op", handle, quick.type, &op) == MPI_SUCCESS))))
         return osc_call(
             &(struct osc_call){OSC_UPDATE, place, origin, result, fetches, handle, .request = request});
-    osc_updating_begin(quick.control);
+    struct osc_control *control = (struct osc_control *)quick.target->control.mapped;
+    osc_updating_begin(control);
     if (fetches)
         opal_copy((void *)result.address, quick.address, quick.size);
     if (handle == MPI_SUM && is_counter(place, quick.size))
@@ -103,7 +105,7 @@ OPAL_INLINE int update(struct osc_buffer origin, bool fetches, struct osc_buffer
         ompi_op_reduce(op, quick.type, place.count, origin.address, quick.address, quick.address);
     else if (!reads_only)
         opal_copy(quick.address, origin.address, quick.size);
-    osc_updating_end(quick.control);
+    osc_updating_end(control);
     return MPI_SUCCESS;
 }
 

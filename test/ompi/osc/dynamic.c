@@ -121,6 +121,31 @@ static void one_access_spans_regions(void)
     }
 }
 
+/* The first accumulate spans two regions, so it goes as a command. The others could be applied at once. */
+static void updates_follow_one_that_spans_regions(int target)
+{
+    static int64_t words[2];
+    MPI_Win_attach(win, &words[0], sizeof *words);
+    MPI_Win_attach(win, &words[1], sizeof *words);
+    MPI_Aint theirs = right_address(words), first = target == rank ? (MPI_Aint)words : theirs;
+    MPI_Aint second = first + (MPI_Aint)sizeof *words;
+    for (int64_t round = 1; round <= 3; round++) {
+        int64_t both[2] = {round, round}, factor = 10, product = 10 * round, old[2], fetched;
+        if (round == 2)
+            MPI_Get_accumulate(both, 2, MPI_INT64_T, old, 2, MPI_INT64_T, target, first, 2, MPI_INT64_T,
+                               MPI_REPLACE, win);
+        else
+            MPI_Accumulate(both, 2, MPI_INT64_T, target, first, 2, MPI_INT64_T, MPI_REPLACE, win);
+        MPI_Accumulate(&factor, 1, MPI_INT64_T, target, second, 1, MPI_INT64_T, MPI_PROD, win);
+        MPI_Compare_and_swap(&round, &product, &fetched, MPI_INT64_T, target, second, win);
+        CHECK_EQUAL(MPI_Win_flush(target, win), MPI_SUCCESS);
+        CHECK_EQUAL(fetched, product);
+    }
+    MPI_Barrier(WORLD);
+    MPI_Win_detach(win, &words[0]);
+    MPI_Win_detach(win, &words[1]);
+}
+
 /* Rank 1 attaches and detaches until rank 0 has found each of its lasting regions. */
 static void lookups_survive_changes(void)
 {
@@ -202,6 +227,8 @@ int main(void)
     reattached_address_is_never_stale(false);
     reattached_address_is_never_stale(true);
     one_access_spans_regions();
+    updates_follow_one_that_spans_regions(rank);
+    updates_follow_one_that_spans_regions(right);
     lookups_survive_changes();
     attach_checks_its_arguments();
     handles_need_no_lookup();
