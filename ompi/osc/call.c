@@ -51,13 +51,14 @@ static int check_update(const struct osc_call *call, struct osc_access *access)
 /* Packs the new value and the one to compare into `operands`. */
 static int check_swap(const struct osc_call *call, struct osc_access *access, char *operands)
 {
-    const struct ompi_type *type = access->element = access->remote_type;
+    const struct ompi_type *type = access->remote_type;
     struct ompi_op *op;
-    if (type->handle != type->element ||
+    if (!ompi_type_is_predefined(type) ||
         (ompi_op_get("op", MPI_BAND, type, &op) && ompi_op_get("op", MPI_LAND, type, &op)))
         return OPAL_ERROR(MPI_ERR_TYPE, "datatype must be a predefined integer, logical or byte type");
     if (!call->compare)
         return OPAL_ERROR(MPI_ERR_BUFFER, "compare_addr is NULL");
+    access->element = ompi_type_find(type->element);
     size_t size = (size_t)type->layout.size;
     struct convertor compare = convertor_of(call->compare, 1, &type->layout);
     OPAL_TRY(opal_cuda_error(convertor_pack(&access->origin, 0, size, operands)

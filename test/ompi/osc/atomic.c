@@ -89,6 +89,20 @@ static void updates_keep_their_order(void)
     CHECK_EQUAL(own_word(0), 5 * (1000 + left));
 }
 
+/* The standard counts these among the Fortran integers, although they have no names. */
+static void fortran_kinds_can_be_swapped(void)
+{
+    MPI_Datatype kind;
+    int64_t held = 77, replacement = rank, fetched = -1;
+    MPI_Type_create_f90_integer(18, &kind);
+    epoch_begin(EXCLUSIVE, window.win);
+    MPI_Accumulate(&held, 1, kind, right, word_at(right, 0), 1, kind, MPI_REPLACE, window.win);
+    MPI_Compare_and_swap(&replacement, &held, &fetched, kind, right, word_at(right, 0), window.win);
+    epoch_end(EXCLUSIVE, window.win);
+    CHECK_EQUAL(fetched, held);
+    CHECK_EQUAL(own_word(0), left);
+}
+
 /* Writers raise two words with a flush between them, and readers must never see them differ. */
 static void locks_exclude(void)
 {
@@ -153,6 +167,7 @@ int main(int argc, char **argv)
         window = window_make(kind, (LONG_SUM + 1) * sizeof(int64_t));
         no_update_is_lost();
         updates_keep_their_order();
+        fortran_kinds_can_be_swapped();
         locks_exclude();
         pairs_keep_their_gaps();
         window_free(&window);
