@@ -76,8 +76,7 @@ static inline void convertor_spoil(struct convertor *data, opal_cuda_fault fault
     convertor_set_place(data, opal_cuda_out_of_reach(fault));
 }
 
-/* As convertor_init, but as a value. Assigning that to a structure's member stalls for some 20 ns under GCC.
- */
+/* convertor_init as a value. Assigning that to a structure's member stalls for some 20 ns under GCC. */
 static inline struct convertor convertor_of(const void *buffer, int64_t count, const struct datatype *type)
 {
     struct convertor data;
