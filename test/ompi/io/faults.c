@@ -14,7 +14,7 @@ static bool stuttering;
 static int read_errno, sync_errno, syncs;
 static long room = -1; /* bytes that this rank may still write, if that is limited */
 
-static ssize_t transfer(long call, int fd, const void *bytes, size_t size, off_t offset)
+static ssize_t transfer(long call, int fd, uintptr_t bytes, size_t size, off_t offset)
 {
     static int calls;
     if (stuttering && ++calls % 3 == 0)
@@ -24,7 +24,7 @@ static ssize_t transfer(long call, int fd, const void *bytes, size_t size, off_t
 
 ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
 {
-    return read_errno ? (errno = read_errno, -1) : transfer(SYS_pread64, fd, bytes, size, offset);
+    return read_errno ? (errno = read_errno, -1) : transfer(SYS_pread64, fd, (uintptr_t)bytes, size, offset);
 }
 
 ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
@@ -35,7 +35,7 @@ ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
         size = (long)size < room ? size : (size_t)room;
         room -= (long)size;
     }
-    return transfer(SYS_pwrite64, fd, bytes, size, offset);
+    return transfer(SYS_pwrite64, fd, (uintptr_t)bytes, size, offset);
 }
 
 int fdatasync(int fd)
