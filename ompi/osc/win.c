@@ -8,6 +8,7 @@
 #include "opal/pool.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_win);
 
@@ -74,16 +75,33 @@ static int exchange(const struct ompi_win *win, void *all, size_t size)
     return sched_end(&sched, NULL);
 }
 
+/* Gives all members the reason for the failure of `culprit`, since any of them may report it first. */
+static int fail_together(const struct ompi_win *win, int culprit, const char *own_reason)
+{
+    char reason[MPI_MAX_ERROR_STRING] = "";
+    snprintf(reason, sizeof reason, "%s", own_reason);
+    struct sched sched;
+    struct sched_team team = sched_local_team(win->owner.comm);
+    struct convertor data = convertor_of_bytes(reason, sizeof reason);
+    sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
+    coll_bcast(&sched, &team, &data, culprit);
+    OPAL_TRY(sched_end(&sched, NULL));
+    if (win->own.error)
+        return OPAL_ERROR(win->own.error, "%s", own_reason);
+    return OPAL_ERROR(win->members[culprit].error, "rank %d could not make its part of the window: %s",
+                      culprit, reason);
+}
+
 /* Tells all members what this one has, and fails if any of them has failed. */
 static int publish(struct ompi_win *win)
 {
+    char own_reason[MPI_MAX_ERROR_STRING]; /* progress may replace the thread's description */
+    snprintf(own_reason, sizeof own_reason, "%s", win->own.error ? opal_error_text() : "");
     win->members[win->owner.comm->rank] = win->own;
     OPAL_TRY(exchange(win, win->members, sizeof win->own));
-    OPAL_TRY(win->own.error);
     for (int rank = 0; rank < win->rank_count; rank++)
         if (win->members[rank].error)
-            return OPAL_ERROR(win->members[rank].error, "rank %d could not make its part of the window",
-                              rank);
+            return fail_together(win, rank, own_reason);
     return MPI_SUCCESS;
 }
 

@@ -140,7 +140,8 @@ static void creation_checks_its_arguments(void)
     CHECK_ERROR(MPI_Win_create(NULL, 8, 1, MPI_INFO_NULL, WORLD, &win), MPI_ERR_ARG, "base is NULL");
     CHECK_ERROR(MPI_Win_allocate(8, 0, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_DISP, "disp_unit is 0");
     CHECK_ERROR(MPI_Win_allocate_c(rank == 1 ? INT64_C(1) << 60 : 8, 1, MPI_INFO_NULL, WORLD, &base, &win),
-                MPI_ERR_NO_MEM, rank == 1 ? "this node has" : "rank 1 could not");
+                MPI_ERR_NO_MEM,
+                rank == 1 ? "this node has" : "rank 1 could not make its part of the window: size is");
     CHECK_ERROR(MPI_Win_allocate_shared(INT64_C(1) << 60, 1, MPI_INFO_NULL, WORLD, &base, &win),
                 one_node ? MPI_ERR_NO_MEM : MPI_ERR_RMA_SHARED, "");
     CHECK(win == MPI_WIN_NULL);
