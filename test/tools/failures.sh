@@ -32,7 +32,9 @@ check_failure 1 'rank 1 left without calling MPI_Finalize' sh -c './misbehave ex
 check_fails 'mpirun: rank 1: MPI_Send: dest is 7' mpirun -n 3 ./misbehave bad-argument
 
 # The cause is reported, not its effects.
-check_ends 137 'mpirun: rank 1 was killed by signal 9 (Killed)' mpirun -n 2 ./misbehave slow-death
+for how in slow-death slower-death; do
+    check_ends 137 'mpirun: rank 1 was killed by signal 9 (Killed)' mpirun -n 2 ./misbehave $how
+done
 mpirun -n 8 ./misbehave all-abort 9 >out 2>err &
 check_job_status 9 $!
 check_equal "$(tr 0-7 N <err)" 'mpirun: rank N: called MPI_Abort with code 9'

@@ -55,6 +55,8 @@ int launch_prepare(const struct job *job);
 int launch_ranks(struct job *job);
 /* Why an ended rank never ran its program, or NULL if it did. The caller frees the text. */
 char *launch_failure(const struct job *job, int rank);
+/* Whether the rank's process has let go of its memory. Its exit status may still be seconds away. */
+bool launch_is_dying(const struct rank *rank);
 /* Signals every rank, what it has started, and the jobs that have been spawned. */
 void launch_signal(const struct job *job, int signal);
 /* Kills whatever is left of the job, and collects the ranks. */

@@ -233,6 +233,14 @@ char *launch_failure(const struct job *job, int rank)
     return NULL;
 }
 
+bool launch_is_dying(const struct rank *rank)
+{
+    char path[32], target;
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)rank->pid);
+    return readlink(path, &target, 1) < 0 && errno == ENOENT &&
+           access("/proc/self/exe", F_OK) == 0; /* or /proc is missing */
+}
+
 void launch_signal(const struct job *job, int signal)
 {
     for (int rank = 0; rank < job->size && job->ranks[rank].pid; rank++) {

@@ -5,7 +5,6 @@
 #include "opal/rte.h"
 #include "tools/mpirun/spawn.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pmix.h>
@@ -58,12 +57,9 @@ static pmix_status_t on_fence(UNUSED const pmix_proc_t *procs, UNUSED size_t pro
  * before PMIx notices the death, which is the real cause. */
 static void mark_dying_ranks(void)
 {
-    for (struct rank *rank = served->ranks; rank < served->ranks + served->size; rank++) {
-        char path[32], target;
-        snprintf(path, sizeof path, "/proc/%d/exe", (int)rank->pid);
-        if (rank->stage == STAGE_INITIALIZED && readlink(path, &target, 1) < 0 && errno == ENOENT)
+    for (struct rank *rank = served->ranks; rank < served->ranks + served->size; rank++)
+        if (rank->stage == STAGE_INITIALIZED && launch_is_dying(rank))
             rank->stage = STAGE_LOST;
-    }
 }
 
 static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int status, const char *reason,
@@ -71,8 +67,7 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int st
                               void *context)
 {
     if (!served->first_abort) {
-        if (access("/proc/self/exe", F_OK) == 0)
-            mark_dying_ranks();
+        mark_dying_ranks();
         struct abort_request *request = opal_alloc(sizeof *request);
         *request = (struct abort_request){(int)proc->rank, status, opal_strdup(reason ? reason : "aborted")};
         served->first_abort = request;

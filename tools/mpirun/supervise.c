@@ -6,15 +6,16 @@
 #include "tools/mpirun/spawn.h"
 
 #include <sys/wait.h>
-#include <unistd.h>
 
 #define NEVER UINT64_MAX
 
 /* How long ranks get to obey a signal before they are killed. */
 #define FAILURE_GRACE (250 * OPAL_MILLISECOND)
 #define INTERRUPT_GRACE (2 * OPAL_SECOND)
-/* A dying process loses its connection first. Its exit status, which says more, is worth this wait. */
+/* A dying process loses its connection first. Its exit status, which says more, is worth this wait; and the
+ * longer one if the kernel is still freeing its memory by then. */
 #define STATUS_PATIENCE (250 * OPAL_MILLISECOND)
+#define DEATH_PATIENCE (10 * OPAL_SECOND)
 
 enum { DEADLOCK_STATUS = 123, TIMEOUT_STATUS = 124 /* as timeout(1) */ };
 
@@ -23,6 +24,7 @@ struct watch {
     struct outcome outcome;
     int running;
     int lost_rank;     /* the first that lost its connection, or -1 */
+    bool dies_slowly;  /* that rank has been given DEATH_PATIENCE */
     bool ending;       /* the ranks have been told to stop */
     uint64_t timeout;  /* this and the next are times on opal_now's clock */
     uint64_t deadline; /* for the lost rank's status or, when ending, for all ranks */
@@ -112,6 +114,23 @@ static void judge_end(struct watch *watch, int rank, enum stage stage, bool job_
         set_outcome(watch, status, opal_format("rank %d exited with status %d", rank, status));
 }
 
+static void judge_loss(struct watch *watch)
+{
+    const struct rank *rank = &watch->job->ranks[watch->lost_rank];
+    if (rank->end.si_pid) {
+        judge_end(watch, watch->lost_rank, STAGE_LOST, true);
+        return;
+    }
+    if (opal_now() < watch->deadline)
+        return;
+    if (!watch->dies_slowly && launch_is_dying(rank)) {
+        watch->dies_slowly = true;
+        watch->deadline = opal_now() + DEATH_PATIENCE;
+        return;
+    }
+    fail(watch, EXIT_FAILURE, opal_format("rank %d left without calling MPI_Finalize", watch->lost_rank));
+}
+
 static void judge_time(struct watch *watch)
 {
     const struct job *job = watch->job;
@@ -142,11 +161,7 @@ static void judge(struct watch *watch)
         }
     }
     if (watch->lost_rank >= 0) {
-        if (job->ranks[watch->lost_rank].end.si_pid)
-            judge_end(watch, watch->lost_rank, STAGE_LOST, true);
-        else if (opal_now() >= watch->deadline)
-            fail(watch, EXIT_FAILURE,
-                 opal_format("rank %d left without calling MPI_Finalize", watch->lost_rank));
+        judge_loss(watch);
         return;
     }
     if (request)

@@ -1,10 +1,13 @@
 /* misbehave HOW: rank 1 fails in that way, while the others wait for a message from it. */
 #include <mpi.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 static void misbehave(const char *how, int code)
@@ -21,23 +24,37 @@ static void misbehave(const char *how, int code)
     }
 }
 
+/* Seen from outside, this is a process that takes a second to free its memory: the main thread goes at once,
+ * and PMIx's stays until the signal. */
+static void die_for_a_second(void)
+{
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL},
+                 &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
+    syscall(SYS_exit, 0);
+}
+
 /* Rank 1 has much memory to give back before its connection closes. Rank 0 aborts meanwhile, as it
  * would on finding that it cannot read that memory. */
-static void abort_during_death(int rank)
+static void abort_during_death(int rank, bool for_a_second)
 {
     int victim = getpid();
-    if (rank == 1) {
+    if (rank == 1 && !for_a_second) {
         enum { SIZE = 256 << 20 };
         char *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         madvise(memory, SIZE, MADV_NOHUGEPAGE);
         memset(memory, 1, SIZE);
     }
     MPI_Bcast(&victim, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    if (rank == 1 && for_a_second)
+        die_for_a_second();
     if (rank != 0)
         return;
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/exe", victim);
-    kill(victim, SIGKILL);
+    if (!for_a_second)
+        kill(victim, SIGKILL);
     while (access(path, F_OK) == 0)
         usleep(100);
     MPI_Abort(MPI_COMM_WORLD, 1);
@@ -54,8 +71,8 @@ int main(int argc, char **argv)
     fflush(stdout);
     MPI_Barrier(MPI_COMM_WORLD);
 
-    if (strcmp(how, "slow-death") == 0)
-        abort_during_death(rank);
+    if (strcmp(how, "slow-death") == 0 || strcmp(how, "slower-death") == 0)
+        abort_during_death(rank, strcmp(how, "slower-death") == 0);
     if (strcmp(how, "exit-after-finalize") == 0) {
         MPI_Finalize();
         if (rank == 1)
