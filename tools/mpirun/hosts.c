@@ -51,6 +51,11 @@ static int compare_names(const void *first, const void *second)
     return a->is_this_one || b->is_this_one ? a->is_this_one - b->is_this_one : strcasecmp(a->name, b->name);
 }
 
+static int hard_limit(const struct host *host)
+{
+    return host->max_slots ? host->max_slots : MAX_RANKS;
+}
+
 /* Batch systems write a host once for each slot, so repeats add up. */
 static int add(struct hosts *hosts, const struct host *entry)
 {
@@ -71,10 +76,9 @@ static int add(struct hosts *hosts, const struct host *entry)
         if (!tsearch(host, &hosts->by_name, compare_names))
             opal_fatal("out of memory");
     }
-    int limit = host->max_slots ? host->max_slots : MAX_RANKS;
-    if (host->slots > limit)
+    if (host->slots > hard_limit(host))
         return OPAL_ERROR(MPI_ERR_ARG, "%s has %d slots, but %s %d", host->name, host->slots,
-                          host->max_slots ? "max_slots is" : "a host can hold", limit);
+                          host->max_slots ? "max_slots is" : "a host can hold", hard_limit(host));
     return MPI_SUCCESS;
 }
 
@@ -235,11 +239,6 @@ int hosts_add_file(struct hosts *hosts, const char *path)
 bool hosts_are_local(const struct hosts *hosts)
 {
     return hosts->count == 0 || (hosts->count == 1 && hosts->list[0]->is_this_one);
-}
-
-static int hard_limit(const struct host *host)
-{
-    return host->max_slots ? host->max_slots : MAX_RANKS;
 }
 
 static int capacity(const struct host *host, int per_host)

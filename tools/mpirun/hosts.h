@@ -29,7 +29,7 @@ int hosts_add_list(struct hosts *hosts, const char *list);
 int hosts_add_ranges(struct hosts *hosts, const char *list);
 int hosts_add_file(struct hosts *hosts, const char *path);
 
-/* Whether all are this host, as none are. */
+/* Whether no host but this one is named. */
 bool hosts_are_local(const struct hosts *hosts);
 /* How many ranks fill the hosts' slots, or give each `per_host` if that is not 0. */
 int64_t hosts_capacity(const struct hosts *hosts, int per_host);

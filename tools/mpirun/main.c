@@ -12,8 +12,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Nanoseconds for a filter that a rank left behind, as in "program > >(gzip)", to finish. */
-enum { STRAGGLER_PATIENCE = 1000 * 1000 * 1000 };
+/* For a filter that a rank left behind, as in "program > >(gzip)", to finish. */
+#define STRAGGLER_PATIENCE OPAL_SECOND
 
 /* Otherwise a pipe or socket could take the place of a standard file that was closed. */
 static void fill_standard_files(void)

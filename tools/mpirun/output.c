@@ -23,10 +23,11 @@ enum {
     READ_SIZE = 64 << 10,
     STREAM_LIMIT = 1 << 20, /* of bytes kept back; beyond it the rank's writes block */
     STDIO_BLOCK = 4096,
-    PROMPT_DELAY = 100 * 1000 * 1000, /* nanoseconds before an unfinished line is shown */
-    FLOOR_TIME = 1000 * 1000 * 1000,  /* nanoseconds for which it then holds other lines back */
     TICK_MS = 25,
 };
+
+#define PROMPT_DELAY (100 * OPAL_MILLISECOND) /* before an unfinished line is shown */
+#define FLOOR_TIME OPAL_SECOND                /* for which it then holds other lines back */
 
 /* Whose line is unfinished in a file. Standard output and error share one if they are the same file. */
 struct floor {
@@ -175,14 +176,19 @@ static bool must_wait(const struct stream *stream)
            !only_rank && clock_now - floor->since < FLOOR_TIME;
 }
 
+static void emit_whole_lines(struct stream *stream)
+{
+    const char *newline = stream->used ? memrchr(stream->bytes, '\n', stream->used) : NULL;
+    if (newline)
+        emit(stream, newline + 1 - stream->bytes);
+}
+
 /* Returns whether the passing of time alone could let more out. */
 static bool forward(struct stream *stream)
 {
     if (!stream->used || must_wait(stream))
         return stream->used > 0;
-    const char *newline = memrchr(stream->bytes, '\n', stream->used);
-    if (newline)
-        emit(stream, newline + 1 - stream->bytes);
+    emit_whole_lines(stream);
     if (!stream->used)
         return false;
     bool prompt = !stream->cut_by_stdio && clock_now - stream->line_began >= PROMPT_DELAY;
@@ -235,11 +241,8 @@ static void drain(void)
         if (floors[i].holder)
             forward(floors[i].holder);
     /* Whole lines come first, so that no rank's last, unfinished one runs into them. */
-    for (int i = 0; i < stream_count; i++) {
-        const char *newline = streams[i].used ? memrchr(streams[i].bytes, '\n', streams[i].used) : NULL;
-        if (newline)
-            emit(&streams[i], newline + 1 - streams[i].bytes);
-    }
+    for (int i = 0; i < stream_count; i++)
+        emit_whole_lines(&streams[i]);
     for (int i = 0; i < stream_count; i++)
         forward(&streams[i]);
 }

@@ -29,8 +29,6 @@ static pmix_status_t reach_stage(struct rank *rank, enum stage stage)
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-#define UNUSED __attribute__((unused))
-
 static pmix_status_t on_init(UNUSED const pmix_proc_t *proc, void *rank, UNUSED pmix_op_cbfunc_t done,
                              UNUSED void *context)
 {

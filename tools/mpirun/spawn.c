@@ -1,4 +1,4 @@
-/* The callbacks run in PMIx's thread, and the rest in the main one. */
+/* Spawning and service names. The callbacks run in PMIx's thread, and the rest in the main one. */
 #include "tools/mpirun/spawn.h"
 
 #include "opal/names.h"
@@ -10,8 +10,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define UNUSED __attribute__((unused))
 
 static const struct job *served;
 
