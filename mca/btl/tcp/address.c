@@ -179,12 +179,12 @@ enum prospect { ON_OWN_SUBNET, THROUGH_A_ROUTER, HOPELESS };
 static enum prospect prospect_of(const struct tcp_host *host, const struct tcp_address *address,
                                  bool same_node)
 {
-    /* Docker gives every host a bridge with the same address. Dialling it would reach this host. */
     if (!same_node && is_loopback(address))
         return HOPELESS;
     enum prospect prospect = THROUGH_A_ROUTER;
     for (size_t i = 0; i < host->count; i++) {
         const struct tcp_address *own = &host->interfaces[i].address;
+        /* Docker gives every host a bridge with the same address. Dialling it would reach this host. */
         if (!same_node && share_bits(own, address, ALL_BITS))
             return HOPELESS;
         if (host->interfaces[i].running && share_bits(own, address, own->prefix))

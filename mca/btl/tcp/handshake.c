@@ -170,17 +170,12 @@ static void attempt_failed(struct handshake *handshake, int error)
 
 static void attempt(struct tcp_dial *dial, unsigned index)
 {
-    union tcp_socket_address address;
-    socklen_t length = tcp_address_to_socket(&dial->candidates.at[index], &address);
-    struct handshake *handshake = begin((struct handshake){
-        .stage = CONNECTING,
-        .socket = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-        .peer = dial->peer,
-        .address = index});
+    struct handshake *handshake =
+        begin((struct handshake){.stage = CONNECTING, .peer = dial->peer, .address = index});
     dial->attempts[index] = TCP_TRYING;
-    if (handshake->socket < 0 ||
-        (connect(handshake->socket, &address.any, length) != 0 && errno != EINPROGRESS))
-        attempt_failed(handshake, errno);
+    int error = tcp_start_connecting(&dial->candidates.at[index], &handshake->socket);
+    if (error)
+        attempt_failed(handshake, error);
 }
 
 /* If the socket could not connect, sending gives the reason. */

@@ -1,4 +1,4 @@
-/* A name reads tern://SECRET@HOST/ADDRESS:PORT,... and a connection begins so:
+/* Ports. A name reads tern://SECRET@HOST/ADDRESS:PORT,... and a connection begins so:
  *
  *     HELLO ->    <- WELCOME    one byte ->
  *
@@ -300,15 +300,14 @@ static void drop_line(struct dial *dial, uint32_t index, int error)
     dial->lines[index].socket = dial->sockets[index].fd = -1;
 }
 
-static void ring(struct dial *dial, uint32_t index)
+static void start_line(struct dial *dial, uint32_t index)
 {
-    union tcp_socket_address address;
-    socklen_t length = tcp_address_to_socket(&dial->candidates.at[index], &address);
-    int caller = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    dial->lines[index] = (struct line){.socket = caller, .address = dial->candidates.at[index]};
-    dial->sockets[index] = (struct pollfd){.fd = caller, .events = POLLOUT};
-    if (caller < 0 || (connect(caller, &address.any, length) != 0 && errno != EINPROGRESS))
-        drop_line(dial, index, errno);
+    struct line *line = &dial->lines[index];
+    *line = (struct line){.address = dial->candidates.at[index]};
+    int error = tcp_start_connecting(&line->address, &line->socket);
+    dial->sockets[index] = (struct pollfd){.fd = line->socket, .events = POLLOUT};
+    if (error)
+        drop_line(dial, index, error);
 }
 
 /* Returns 0 once the line is accepted, EAGAIN until then, or an error. */
@@ -363,7 +362,7 @@ int tcp_port_dial(const char *name, double seconds, int *socket)
     if (getentropy(&dial.about.nonce, sizeof dial.about.nonce) != 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a nonce: %s", strerror(errno));
     for (uint32_t i = 0; i < dial.candidates.count; i++)
-        ring(&dial, i);
+        start_line(&dial, i);
     int error = await_welcome(&dial, seconds, socket);
     for (uint32_t i = 0; i < dial.candidates.count; i++)
         drop_line(&dial, i, 0);

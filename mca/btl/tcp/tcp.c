@@ -216,6 +216,14 @@ int tcp_listen(struct tcp_address *wanted, int *result)
     return MPI_SUCCESS;
 }
 
+int tcp_start_connecting(const struct tcp_address *address, int *dialler)
+{
+    union tcp_socket_address remote;
+    socklen_t length = tcp_address_to_socket(address, &remote);
+    *dialler = socket(remote.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return *dialler < 0 || (connect(*dialler, &remote.any, length) != 0 && errno != EINPROGRESS) ? errno : 0;
+}
+
 /* While two processes dial each other, they have two sockets. */
 static void allow_sockets_to_all(void)
 {

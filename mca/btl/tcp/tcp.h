@@ -41,7 +41,7 @@ struct tcp_peer {
     bool wanted;               /* dialling has been asked for */
     bool refused;              /* a reserve has had to wait for a send in place */
     bool awaits_room;          /* the socket is watched for room to write */
-    bool ended;                /* the peer has finalized */
+    bool ended;                /* the peer has closed its end, as it was free to */
 
     /* Guarded by tcp.mutex. `tail` may also be tested without. */
     struct tcp_dial *dial; /* NULL once the peer is connected */
@@ -80,6 +80,8 @@ OPAL_INTERNAL extern struct tcp_transport tcp;
 int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct tcp_addresses *chosen);
 /* Gives a listening socket, and fills in the port that the system chose. */
 int tcp_listen(struct tcp_address *address, int *listener);
+/* Starts to connect, and returns an errno or 0. The caller closes `*dialler` in any case, unless it is -1. */
+int tcp_start_connecting(const struct tcp_address *address, int *dialler);
 /* Finds or makes the peer. Needs tcp.mutex. */
 struct tcp_peer *tcp_peer(opal_proc proc);
 /* Judges an error of the peer's socket, or its end if `error` is 0. It returns only if the peer was free
