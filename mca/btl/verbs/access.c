@@ -134,8 +134,8 @@ static bool transfer_by_copy(struct verbs_link *link, enum ibv_wr_opcode opcode,
     if (buffer)
         local = (struct ibv_sge){(uintptr_t)buffer->bytes, local.length, buffer->key};
     if (!writing) {
-        operation->own[0] = 1;
-        operation->own[1] = operation->size;
+        operation->own[VERBS_PARTS_LEFT] = 1;
+        operation->own[VERBS_COPY_SIZE] = operation->size;
         post_transfer(
             link, opcode, operation, 0, local,
             (struct verbs_pending){.operation = operation, .buffer = buffer, .kind = VERBS_COPY_OUT});
@@ -161,7 +161,7 @@ static void post_shares(struct verbs_peer *peer)
             struct ibv_sge local = {(uintptr_t)operation->local + path->next,
                                     (uint32_t)OPAL_MIN(path->end - path->next, most),
                                     operation->region->of_device[link->device - verbs.devices]->lkey};
-            operation->own[0]++;
+            operation->own[VERBS_PARTS_LEFT]++;
             post_transfer(link, peer->striping_opcode, operation, path->next, local,
                           (struct verbs_pending){.operation = operation});
             path->next += local.length;
@@ -220,7 +220,7 @@ static bool transfer(struct btl_endpoint *endpoint, enum ibv_wr_opcode opcode,
         return transfer_by_copy(primary, opcode, operation);
     if (peer->striping || !share_out(peer, operation->size))
         return false;
-    operation->own[0] = 1; /* until all is posted */
+    operation->own[VERBS_PARTS_LEFT] = 1; /* until all is posted */
     peer->striping = operation;
     peer->striping_opcode = opcode;
     opal_list_append(&striping, &peer->striping_link);
@@ -255,14 +255,14 @@ static bool flush(struct btl_endpoint *endpoint, struct btl_operation *operation
     for (unsigned i = 0; i < peer->path_count; i++)
         if (needs_flush(peer->paths[i].link) && !verbs_link_has_room(peer->paths[i].link, false))
             return false;
-    operation->own[0] = 1;
+    operation->own[VERBS_PARTS_LEFT] = 1;
     for (unsigned i = 0; i < peer->path_count; i++) {
         struct verbs_link *link = peer->paths[i].link;
         if (!needs_flush(link))
             continue;
         link->written = false;
         link->flushes++;
-        operation->own[0]++;
+        operation->own[VERBS_PARTS_LEFT]++;
         btl_verbs_reads.value++;
         btl_verbs_flushes.value++;
         const struct ibv_mr *words = link->device->flush_word;
@@ -284,8 +284,8 @@ static bool fetch_add(struct btl_endpoint *endpoint, struct btl_operation *opera
         return false;
     struct verbs_link *link = peer->paths[peer->atomic].link;
     struct verbs_buffer *buffer = verbs_link_take_buffer(link);
-    operation->own[0] = 1;
-    operation->own[1] = sizeof addend;
+    operation->own[VERBS_PARTS_LEFT] = 1;
+    operation->own[VERBS_COPY_SIZE] = sizeof addend;
     btl_verbs_atomics.value++;
     verbs_link_post(
         link,
@@ -317,8 +317,8 @@ const struct btl_rdma *verbs_access_open(void)
         atomics = atomics && verbs.devices[i].limits.atomic_cap != IBV_ATOMIC_NONE;
     rdma.fetch_add = atomics ? fetch_add : NULL;
     rdma.atomic_domain = atomics ? atomic_domain : NULL;
-    /* There the library marks registered pages with madvise, and must unmark them before they are unmapped.
-     */
+    /* Unless the kernel copies pinned pages at a fork, libibverbs marks registered pages with madvise, and
+     * must unmark them before they are unmapped. */
     cache.keeps_nothing = ibv_is_fork_initialized() != IBV_FORK_UNNEEDED;
     return &rdma;
 }

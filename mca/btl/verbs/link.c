@@ -84,7 +84,8 @@ int verbs_link_connect(struct verbs_link *link, uint32_t remote_qp, uint32_t rem
         .max_rd_atomic = (uint8_t)OPAL_MIN(link->remote.reads, limits->max_qp_init_rd_atom),
     };
     int error = verbs_link_create(link);
-    for (size_t i = !error && link->qp->state == IBV_QPS_RESET; !error && i < OPAL_COUNT_OF(steps); i++) {
+    bool is_reset = !error && link->qp->state == IBV_QPS_RESET;
+    for (size_t i = is_reset ? 1 : 0; !error && i < OPAL_COUNT_OF(steps); i++) {
         settings.qp_state = steps[i].state;
         error = ibv_modify_qp(link->qp, &settings, IBV_QP_STATE | steps[i].fields);
     }
@@ -146,7 +147,7 @@ bool verbs_link_completed(struct verbs_link *link)
     device->completions_left++;
     if (done.buffer) {
         if (done.kind == VERBS_COPY_OUT)
-            memcpy(done.operation->local, done.buffer->bytes, done.operation->own[1]);
+            memcpy(done.operation->local, done.buffer->bytes, done.operation->own[VERBS_COPY_SIZE]);
         done.buffer->next = device->free_buffers;
         device->free_buffers = done.buffer;
         device->starved_since = 0;

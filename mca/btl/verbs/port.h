@@ -51,7 +51,6 @@ static inline verbs_pairs verbs_pair(unsigned own, unsigned remote)
 verbs_pairs verbs_pairs_plausible(const struct verbs_card *own, const struct verbs_card *remote);
 /* Some of the pairs, with no rail in two of them. Both processes choose the same. */
 verbs_pairs verbs_pairs_disjoint(verbs_pairs pairs);
-/* The one of these disjoint pairs that carries packets: a nearest, and among those the one whose turn it is.
- */
+/* Which of these disjoint pairs carries packets: among the nearest, the one whose turn it is. */
 verbs_pairs verbs_pairs_primary(verbs_pairs pairs, const struct verbs_card *own,
                                 const struct verbs_card *remote, unsigned turn);

@@ -161,8 +161,8 @@ OPAL_INTERNAL extern struct verbs_transport verbs;
 /* Opens the usable ports, and enters them on the card. */
 int verbs_rails_open(void);
 void verbs_rails_close(void);
-/* Puts "DEVICE port N", and whether it is down, before the text, which it frees. The caller frees the result.
- */
+/* Puts the rail's name, and whether it is down, before the text, which it frees. The caller frees the
+ * result. */
 char *verbs_rail_blame(unsigned rail, char *text);
 /* The address of a peer's port. */
 struct ibv_ah_attr verbs_rail_route(unsigned rail, const struct verbs_port *remote);
@@ -212,10 +212,15 @@ void verbs_link_post(struct verbs_link *link, struct ibv_send_wr *request, struc
 /* Its oldest signalled request has succeeded. False if that was only a pulse. */
 bool verbs_link_completed(struct verbs_link *link);
 
-/* An operation's first own word counts its parts that are not done. */
+/* The words in `own` of an operation. */
+enum {
+    VERBS_PARTS_LEFT,
+    VERBS_COPY_SIZE, /* of the bytes that VERBS_COPY_OUT takes from the buffer */
+};
+
 static inline void verbs_part_done(struct btl_operation *operation)
 {
-    if (--operation->own[0] == 0)
+    if (--operation->own[VERBS_PARTS_LEFT] == 0)
         operation->done(operation);
 }
 
@@ -233,7 +238,7 @@ void verbs_access_close(void);
 /* Posts what long operations had no room for. */
 void verbs_access_resume(void);
 
-/* ---- mailbox.c: called by the service thread ---- */
+/* ---- mailbox.c: only the service thread sends and reads ---- */
 
 struct verbs_datagram {
     uint64_t to_secret, from_secret;
