@@ -75,8 +75,8 @@ static void complete_send(struct ofi_work *work, const struct fi_cq_err_entry *e
 
 static const struct ofi_kind sending = {"a send to", OFI_PACKETS_OUT, post_send, complete_send, {0}};
 
-static void address(struct packet *packet, struct ofi_peer *peer, uint32_t lane, size_t header_size,
-                    size_t payload_size)
+static void frame_packet(struct packet *packet, struct ofi_peer *peer, uint32_t lane, size_t header_size,
+                         size_t payload_size)
 {
     packet->work.peer = peer;
     packet->size = sizeof(struct frame) + header_size + payload_size;
@@ -93,7 +93,7 @@ void ofi_say_goodbye(struct ofi_peer *peer)
         packet_make(&sending, &packet) != MPI_SUCCESS)
         return;
     peer->said_goodbye = true;
-    address(packet, peer, GOODBYE, 0, 0);
+    frame_packet(packet, peer, GOODBYE, 0, 0);
     ofi_post_or_stall(&packet->work);
 }
 
@@ -114,7 +114,7 @@ struct btl_space ofi_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, 
         unmade_packets = 0;
         return (struct btl_space){0};
     }
-    address(reserved, peer, lane, header_size, payload_size);
+    frame_packet(reserved, peer, lane, header_size, payload_size);
     ofi.tally.sent += !opal_proc_is_outsider(peer->proc);
     ofi_bytes->value += payload_size;
     return (struct btl_space){reserved->body, reserved->body + header_size};

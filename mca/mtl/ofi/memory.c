@@ -182,8 +182,8 @@ static bool start(struct ofi_peer *peer, struct btl_operation *operation, const 
     if (!operation->region &&
         ofi_region_acquire(operation->local, operation->size, kind == &writing ? BTL_SOURCE : BTL_TARGET,
                            OFI_HOST, &access->region) != MPI_SUCCESS)
-        opal_fatal("%s rank %d on %s failed: %s", kind->what, peer->proc, opal_proc_host(peer->proc),
-                   opal_error_text());
+        opal_fatal("%s rank %d on %s failed: %s", kind->what, opal_proc_name(peer->proc).rank,
+                   opal_proc_host(peer->proc), opal_error_text());
     if (!ofi_post(&access->work)) {
         access_free(access);
         return false;

@@ -97,14 +97,13 @@ static OPAL_NOINLINE void take_error(void)
     entry.err = abs(entry.err); /* some providers get the sign wrong */
     /* An injected message has no work. */
     const struct ofi_work *work = entry.op_context;
-    if (work && entry.err && (entry.err == work->kind->expected[0] || entry.err == work->kind->expected[1]))
-        complete(&entry);
-    else if (may_have_closed(work)) {
-        if (work)
-            complete(&entry);
-    } else
+    bool expected =
+        work && entry.err && (entry.err == work->kind->expected[0] || entry.err == work->kind->expected[1]);
+    if (!expected && !may_have_closed(work))
         fail(work ? work->kind->what : "a small send", work ? work->peer : NULL, entry.err,
              fi_cq_strerror(ofi.completions, entry.prov_errno, entry.err_data, text, sizeof text));
+    if (work)
+        complete(&entry);
 }
 
 bool ofi_poll(void)
@@ -263,8 +262,6 @@ static int ofi_open(const struct btl_host *host)
     return opal_rte_publish(card_key, &own_card, sizeof own_card);
 }
 
-#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
-
 static void ofi_admit_outsiders(void)
 {
     opal_card_add(card_key, &own_card, sizeof own_card);
@@ -274,7 +271,7 @@ static void ofi_admit_outsiders(void)
  * its goodbye does. One that makes no MPI call meanwhile is given up on. */
 static void take_leave(void)
 {
-    enum { PATIENCE_S = 10 };
+    enum { PATIENCE_S = 10, LINGER_STEP_US = 100 };
     uint64_t deadline = opal_now() + PATIENCE_S * OPAL_SECOND;
     ofi.closing = true;
     for (size_t i = 0; i < peer_capacity; i++)
@@ -284,8 +281,10 @@ static void take_leave(void)
         while (peers[i] && peers[i]->said_goodbye && (!peers[i]->has_left || peers[i]->packets_out) &&
                opal_now() < deadline)
             if (!ofi_poll())
-                usleep(100);
+                usleep(LINGER_STEP_US);
 }
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 static void ofi_close(void)
 {
