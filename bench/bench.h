@@ -51,6 +51,14 @@ struct bench_workload {
 extern const struct bench_workload bench_p2p[], bench_datatypes[], bench_collectives[], bench_onesided[],
     bench_files[], bench_scaling[], bench_footprint[];
 
+/* For the first `count` of the job's requests. */
+static inline void bench_wait(const struct bench_job *job, int count)
+{
+    /* Volatile, or GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short. */
+    MPI_Status *volatile ignore = MPI_STATUSES_IGNORE;
+    MPI_Waitall(count, job->requests, ignore);
+}
+
 /* job.c */
 _Noreturn void bench_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *bench_allocate(size_t bytes);

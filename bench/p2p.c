@@ -128,13 +128,6 @@ static void post_receives(const struct bench_job *job, int tag_step)
                   &job->requests[i]);
 }
 
-static void wait_for(const struct bench_job *job, int count)
-{
-    /* Volatile, or GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short. */
-    MPI_Status *volatile ignore = MPI_STATUSES_IGNORE;
-    MPI_Waitall(count, job->requests, ignore);
-}
-
 static void run_stream(struct bench_job *job, long iterations)
 {
     for (long i = 0; i < iterations; i++) {
@@ -142,7 +135,7 @@ static void run_stream(struct bench_job *job, long iterations)
             post_sends(job, job->requests);
         else
             post_receives(job, 0);
-        wait_for(job, job->window);
+        bench_wait(job, job->window);
         await_partner(job);
     }
 }
@@ -152,7 +145,7 @@ static void run_both_ways(struct bench_job *job, long iterations)
     for (long i = 0; i < iterations; i++) {
         post_receives(job, 0);
         post_sends(job, job->requests + job->window);
-        wait_for(job, 2 * job->window);
+        bench_wait(job, 2 * job->window);
     }
 }
 
@@ -167,7 +160,7 @@ static void run_matching(struct bench_job *job, long iterations)
         } else {
             post_receives(job, 1);
             await_partner(job);
-            wait_for(job, job->window);
+            bench_wait(job, job->window);
         }
     }
 }

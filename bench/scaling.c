@@ -24,13 +24,6 @@ static void start(struct bench_job *job, int index, int tag, MPI_Comm comm)
         MPI_Irecv(job->receive + index, 1, MPI_BYTE, 0, tag, comm, &job->requests[index]);
 }
 
-static void finish(struct bench_job *job)
-{
-    /* Volatile, or GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short. */
-    MPI_Status *volatile ignore = MPI_STATUSES_IGNORE;
-    MPI_Waitall(job->size, job->requests, ignore);
-}
-
 /* One rank starts all its operations, and then the other does, from the last to the first. */
 static void meet_in_reverse(struct bench_job *job, int first_rank, long iterations)
 {
@@ -40,7 +33,7 @@ static void meet_in_reverse(struct bench_job *job, int first_rank, long iteratio
         MPI_Barrier(MPI_COMM_WORLD);
         for (int tag = job->size - 1; job->rank != first_rank && tag >= 0; tag--)
             start(job, tag, tag, MPI_COMM_WORLD);
-        finish(job);
+        bench_wait(job, job->size);
     }
 }
 
@@ -59,7 +52,7 @@ static void run_requests(struct bench_job *job, long iterations)
     for (long i = 0; i < iterations; i++) {
         for (int index = 0; index < job->size; index++)
             start(job, index, 0, MPI_COMM_WORLD);
-        finish(job);
+        bench_wait(job, job->size);
     }
 }
 
@@ -71,7 +64,7 @@ static void run_comms(struct bench_job *job, long iterations)
             MPI_Comm_dup(MPI_COMM_WORLD, &comms[index]);
         for (int index = 0; index < job->size; index++)
             start(job, index, 0, comms[index]);
-        finish(job);
+        bench_wait(job, job->size);
         for (int index = 0; index < job->size; index++)
             MPI_Comm_free(&comms[index]);
     }
