@@ -6,6 +6,8 @@
 
 static void prepare(struct bench_job *job)
 {
+    if (job->size == 0)
+        bench_die("the time for each thing needs at least one");
     bench_buffers(job, job->size, job->size);
     job->messages = job->size;
     job->requests = bench_allocate(job->size * sizeof(MPI_Request));

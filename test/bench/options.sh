@@ -46,3 +46,4 @@ check_fails "halo takes no size" bench halo:8
 check_fails "memory must be the only workload" bench latency memory
 check_fails "latency needs 2 ranks, not 3" mpirun -n 3 tern_bench latency
 check_fails "mbw_mr needs an even number of ranks, not 3" mpirun -n 3 tern_bench mbw_mr
+check_fails 'needs at least one' mpirun -n 2 tern_bench many_posted:0
