@@ -21,8 +21,9 @@ check_equal "$(wc -c <out)" 9000003
 check_equal "$(sorted mpirun -n 1 sh -c 'printf one; sleep 0.4; echo " line"' : sh -c 'sleep 0.2; echo other')" \
     'one line,other'
 head -c 4096 /dev/zero | tr '\0' x >block
-check_equal "$(mpirun -n 1 sh -c 'cat block; sleep 1.4; echo y' : sh -c 'sleep 0.2; echo other' | tr -s x)" \
-    $'other\nxy'
+mpirun -n 1 sh -c 'cat block; sleep 1.4; until grep -q other out; do sleep 0.02; done; echo y' : \
+    sh -c 'sleep 0.2; echo other' >out
+check_equal "$(tr -s x <out)" $'other\nxy'
 
 check_equal "$(sorted mpirun --tag-output -n 2 printf 'a\n\nb')" '[0] ,[0] a,[0] b,[1] ,[1] a,[1] b'
 check_ends 0 '[1] oops' mpirun -tag-output -n 1 true : sh -c 'echo oops >&2'
@@ -44,7 +45,7 @@ check_equal "$(mpirun -n 1 bash -c 'echo late > >(sleep 0.2; cat)')" late
 # A reader that leaves ends the job, one that stalls does not delay its end, and lost output is an error.
 check_equal "$(env --default-signal=PIPE mpirun -n 2 yes 2>err | head -n 1)" y
 check_contains "$(<err)" 'was killed by signal 13'
-mpirun --timeout 0.3 -n 1 sh -c 'echo $$ >pid; exec yes' 2>err | {
+mpirun --timeout 2 -n 1 sh -c 'echo $$ >pid; exec yes' 2>err | {
     await has_lines 1 pid
     check_gone "$(<pid)"
 } || check_equal "${PIPESTATUS[*]}" '124 0'

@@ -43,8 +43,8 @@ kill -KILL "$launcher"
 check_job_status 137 "$launcher"
 check_gone "${processes[@]}" "${children[@]}"
 
-check_ends 124 'mpirun: the job ran past its --timeout of 0.5 s' \
-    mpirun --timeout 0.5 -n 2 sh -c 'trap "" TERM; sleep 100 & echo $$ $!; wait'
+check_ends 124 'mpirun: the job ran past its --timeout of 2.5 s' \
+    mpirun --timeout 2.5 -n 2 sh -c 'trap "" TERM; sleep 100 & echo $$ $!; wait'
 read -ra processes < <(paste -sd' ' out)
 check_gone "${processes[@]}"
 check_ends 0 '' mpirun --timeout 100 -n 2 true

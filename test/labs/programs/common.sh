@@ -69,7 +69,7 @@ check_translation() {
     check_equal "$(mpirun --host h2 -n $(($(nproc) + 1)) --bind-to core ./slow echo | wc -l)" $(($(nproc) + 1))
 
     # A rank that comes late to MPI_Init, or to MPI_Finalize, is waited for.
-    mpirun --host h1,h2 --mca rte_timeout 1 ./routes : sh -c 'sleep 1.5; exec ./routes' >/dev/null
+    mpirun --host h1,h2 --mca rte_timeout 2 ./routes : sh -c 'sleep 2.5; exec ./routes' >/dev/null
     mpirun --host h1,h2 ./fault linger
 
     # Ranks say what they wait for shortly before another launcher ends them, and --stats spans the hosts.
