@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What contrib/demo, contrib/check, contrib/lab-setup and .ci/run share: packages for Debian and Ubuntu, and the build.
+# What the scripts here and .ci/run share: packages for Debian and Ubuntu, and the build.
 set -euo pipefail
 
 source_dir=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
