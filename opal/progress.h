@@ -126,7 +126,9 @@ static inline void opal_doorbell_ring(opal_doorbell *doorbell)
 
 /* Rings this process's doorbell. Any thread may call it, without the lock. */
 OPAL_EXPORT void opal_wake(void);
-/* Starts a thread of the library's own, which takes none of the program's signals. */
+/* A thread whose name starts with this is the library's own, and never calls MPI. */
+#define OPAL_HELPER "tern:"
+/* Starts a thread that takes none of the program's signals. */
 OPAL_EXPORT int opal_thread_start(const char *name, void *(*run)(void *), pthread_t *thread);
 
 /* Call after changing anything that another thread of this process may be waiting for. */

@@ -77,7 +77,7 @@ static bool start(void)
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), own = (uintptr_t)&events & -page;
     pthread_t thread;
     if (ioctl(events, UFFDIO_API, &api) != 0 || probe((struct opal_span){own, own + page}) != ENOENT ||
-        opal_thread_start("tern-unmaps", read_events, &thread) != MPI_SUCCESS) {
+        opal_thread_start(OPAL_HELPER "unmaps", read_events, &thread) != MPI_SUCCESS) {
         close(events);
         return false;
     }

@@ -31,7 +31,7 @@ static void move_to(struct opal_list *list, struct pml_rdma *rdma)
 static bool is_eligible(const struct pml_request *request)
 {
     const struct convertor *data = &request->data;
-    bool on_device = data->copy == convertor_device_copy && data->place >> OPAL_CUDA_FAULT_SHIFT == 0;
+    bool on_device = data->copy == convertor_device_copy && !opal_cuda_place_fault(data->place);
     /* Messages over an MTL promise to register nothing. */
     bool over_mtl = pml_mtl && request->peer->btl == &pml_mtl->channel;
     return request->peer->btl->rdma && !over_mtl && !data->type && (!data->needs_staging || on_device) &&

@@ -60,7 +60,7 @@ void pml_tagged_each(pml_visit_fn *visit, const void *argument)
 bool pml_tagged_can_use(const struct convertor *data)
 {
     return !data->type &&
-           (!data->needs_staging || (pml_mtl->takes_devices && !(data->place >> OPAL_CUDA_FAULT_SHIFT)));
+           (!data->needs_staging || (pml_mtl->takes_devices && !opal_cuda_place_fault(data->place)));
 }
 
 /* The network is not ordered with the application's default stream. */

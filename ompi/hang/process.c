@@ -1,6 +1,8 @@
 /* What the system knows of this process: which threads it has, and what is on the stack. */
 #include "ompi/hang/hang.h"
 
+#include "opal/progress.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -19,7 +21,7 @@ int hang_run_with_helpers(int start(void))
 {
     char own_name[THREAD_NAME] = "";
     prctl(PR_GET_NAME, own_name);
-    prctl(PR_SET_NAME, "tern-helper");
+    prctl(PR_SET_NAME, OPAL_HELPER "helper");
     int error = start();
     prctl(PR_SET_NAME, own_name);
     return error;
@@ -34,11 +36,7 @@ static bool is_helper(int tasks, const char *task)
         return false;
     bool named = read(file, name, THREAD_NAME) > 0;
     close(file);
-    static const char *const helpers[] = {"tern-helper\n", "tern-tcp\n", "tern-unmaps\n"};
-    for (size_t i = 0; named && i < OPAL_COUNT_OF(helpers); i++)
-        if (strcmp(name, helpers[i]) == 0)
-            return true;
-    return false;
+    return named && strncmp(name, OPAL_HELPER, strlen(OPAL_HELPER)) == 0;
 }
 
 int hang_count_callers(void)

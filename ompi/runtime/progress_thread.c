@@ -3,7 +3,6 @@
 #include "opal/param.h"
 
 #include <pthread.h>
-#include <signal.h>
 
 OPAL_PARAM_BOOL(progress_thread, false,
                 "Make progress in a thread while the program computes; every MPI call then takes a lock");
@@ -24,19 +23,6 @@ static void *run(void *unused)
     return unused;
 }
 
-/* The program's signals are not for this thread. */
-static void create(void)
-{
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (error)
-        opal_fatal("cannot start the progress thread: %s", strerror(error));
-    pthread_setname_np(thread, "tern-progress");
-}
-
 bool ompi_progress_thread_wanted(void)
 {
     return progress_thread;
@@ -47,7 +33,9 @@ void ompi_progress_thread_start(void)
     if (!progress_thread || running)
         return;
     running = true;
-    create();
+    /* It is no helper: it waits as the program's threads do. */
+    if (opal_thread_start("tern-progress", run, &thread) != MPI_SUCCESS)
+        opal_fatal("progress_thread: %s", opal_error_text());
 }
 
 void ompi_progress_thread_stop(void)

@@ -287,7 +287,7 @@ int verbs_service_start(void)
     if (wakeup < 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an eventfd: %s", strerror(errno));
     running = true;
-    int error = opal_thread_start("tern-verbs", serve, &thread);
+    int error = opal_thread_start(OPAL_HELPER "verbs", serve, &thread);
     if (error)
         running = false;
     return error;
