@@ -245,6 +245,9 @@ static void one_probe_sees_what_has_arrived(int bytes)
     for (int tag = 0; tag <= AHEAD; tag++)
         sends[tag] =
             sending ? start_send(tag < AHEAD ? TINY : bytes, receiver, tag, WORLD) : MPI_REQUEST_NULL;
+    /* What a transport has refused at first leaves only in later calls. */
+    for (int i = 0; sending && i < 1000; i++)
+        has_arrived(receiver, 0, WORLD);
     hold_receiver_outside();
     if (receiving)
         CHECK(has_arrived(SENDER, AHEAD, WORLD));
