@@ -3,20 +3,29 @@
 
 typedef char half_line __attribute__((vector_size(OPAL_CACHE_LINE / 2), aligned(1), may_alias));
 
+OPAL_INLINE void copy_line(char *to, const char *from)
+{
+    half_line low = ((const half_line *)from)[0], high = ((const half_line *)from)[1];
+    ((half_line *)to)[0] = low;
+    ((half_line *)to)[1] = high;
+}
+
+/* The processor fetches only so far ahead of each stream of reads, so this goes through several parts at
+ * once. On an AMD EPYC, three parts bring 64 KiB from a distant core in 5.2 us, and one in 7.1. */
 OPAL_INLINE void copy_lines(char *to, const char *from, size_t size)
 {
-    enum { AHEAD = 8 * OPAL_CACHE_LINE };
+    enum { PARTS = 3 };
+    size_t start = -(uintptr_t)to % OPAL_CACHE_LINE; /* a store across two lines costs twice */
+    size_t part = (size - start) / OPAL_CACHE_LINE / PARTS * OPAL_CACHE_LINE;
+    copy_line(to, from);
+    for (size_t at = start; at < start + part; at += OPAL_CACHE_LINE)
+#pragma GCC unroll 3
+        for (size_t i = 0; i < PARTS; i++)
+            copy_line(to + at + i * part, from + at + i * part);
     size_t last = size - OPAL_CACHE_LINE;
-    for (size_t done = 0; done < last; done += OPAL_CACHE_LINE) {
-        /* Lines past the end may be another core's. */
-        __builtin_prefetch(from + OPAL_MIN(done + AHEAD, last));
-        __builtin_prefetch(to + OPAL_MIN(done + AHEAD, last), 1);
-        const half_line *source = (const half_line *)(from + done);
-        half_line low = source[0], high = source[1];
-        ((half_line *)(to + done))[0] = low;
-        ((half_line *)(to + done))[1] = high;
-    }
-    memcpy(to + last, from + last, OPAL_CACHE_LINE);
+    for (size_t at = start + PARTS * part; at < last; at += OPAL_CACHE_LINE)
+        copy_line(to + at, from + at);
+    copy_line(to + last, from + last);
 }
 
 #ifdef __x86_64__

@@ -14,7 +14,7 @@ OPAL_INLINE void opal_copy_ends(char *to, const char *from, size_t size, size_t 
 /* Of at least a cache line. */
 OPAL_EXPORT void opal_copy_by_lines(void *to, const void *from, size_t size);
 
-/* On an AMD EPYC, glibc's `rep movsb` loses about 5% on a packet that another core wrote. It is 16 times as
+/* On an AMD EPYC, glibc's `rep movsb` is slower on a packet that another core wrote. It is 16 times as
  * slow where the target lies 1 to 31 bytes further into its page than the source, as a large block from
  * malloc does. */
 OPAL_INLINE void opal_copy_long(void *to, const void *from, size_t size)

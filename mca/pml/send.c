@@ -10,7 +10,14 @@ OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
 OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 
-enum { SHORTEST_FRAGMENT = 8 << 10, FRAGMENTS = 16, LISTENS_UNTIL = 128 << 10 };
+enum {
+    SHORTEST_FRAGMENT = 8 << 10,
+    FRAGMENTS_OF_BLOCK = 4,
+    FRAGMENTS_OF_DERIVED = 16,
+    LISTENS_UNTIL = 128 << 10,
+    LONGEST_LEAD = 4, /* in fragments */
+    LONGEST_PAUSE_NS = 50000,
+};
 
 struct queued_control {
     struct opal_list link;
@@ -92,11 +99,6 @@ bool pml_is_exchanging(const struct pml_peer *peer)
     return match_posted_count.value || peer->pulled_receives;
 }
 
-static bool has_store_choice(const struct pml_peer *peer, size_t size)
-{
-    return size > PML_SMALLEST_STREAMED && peer->endpoint->doorbell;
-}
-
 /* On an AMD EPYC, 1 MiB through the cache takes 52 us between cores that share an L3 cache and 270 us
  * between others; past the cache it takes 90 us either way. The handicap stands for the receiver,
  * which must then read from memory. */
@@ -106,7 +108,7 @@ static void pack_payload(struct pml_peer *peer, const struct convertor *data, si
     static const struct opal_choice_rules rules = {
         .round_bytes = 16 << 10, .longest_gap = 127, .handicap = 1.3};
     struct opal_choice *choice = &peer->store_choice;
-    if (!has_store_choice(peer, size) || peer->endpoint->reserved_warm) {
+    if (size <= PML_SMALLEST_STREAMED || !peer->endpoint->doorbell || peer->endpoint->reserved_warm) {
         convertor_pack(data, offset, size, payload);
         return;
     }
@@ -126,7 +128,8 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
     size_t most = peer->btl->fragment_size[lane];
     if (!peer->endpoint->doorbell || pml_is_exchanging(peer))
         return most;
-    return OPAL_MIN(most, opal_round_up(request->message_size / FRAGMENTS + 1, SHORTEST_FRAGMENT));
+    size_t share = request->message_size / (request->data.type ? FRAGMENTS_OF_DERIVED : FRAGMENTS_OF_BLOCK);
+    return OPAL_MIN(most, opal_round_up(share ?: 1, SHORTEST_FRAGMENT));
 }
 
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
@@ -144,11 +147,7 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
             return false;
         size = OPAL_MIN(size, window.size);
     }
-    /* Warm lines leave all the crossing to the reader, which pays only if the writer has reading to do too.
-     */
-    peer->endpoint->declines_warm = has_store_choice(peer, size) && !pml_is_exchanging(peer);
     struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
-    peer->endpoint->declines_warm = false;
     if (!space.header)
         return false;
     pack_payload(peer, staged ? &window : &request->data, staged ? 0 : request->moved, size, space.payload);
@@ -203,13 +202,27 @@ static bool should_listen(const struct pml_request *request)
            request->moved < OPAL_MIN(request->message_size, LISTENS_UNTIL);
 }
 
+/* While both sides stream, one that ran ahead would use up its warm lines: on an AMD EPYC, 1 MiB each way
+ * then takes 115 us instead of 90. So it waits for the peer's next fragment, but only briefly. */
+static bool keeps_pace(struct pml_peer *peer)
+{
+    if (!peer->endpoint->doorbell || !peer->pulled_receives || peer->lead < LONGEST_LEAD)
+        return false;
+    uint64_t now = opal_now();
+    peer->paused_until = peer->paused_until ?: now + LONGEST_PAUSE_NS;
+    return now < peer->paused_until;
+}
+
 static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire_type type)
 {
     while (request->moved < request->message_size) {
         union wire_header header = {
             .control = {.type = type, .recv_id = request->remote_id, .address = request->moved}};
+        if (lane == BTL_BULK && keeps_pace(request->peer))
+            return false;
         if (!push_fragment(request, lane, &header))
             return request->fault && push_lost(request);
+        request->peer->lead += lane == BTL_BULK && request->peer->lead < LONGEST_LEAD;
         if (lane == BTL_BULK && should_listen(request))
             return false;
     }

@@ -13,8 +13,9 @@
  * count of ring slots that precede it.
  *
  * Cells do the same for payloads. The pair shares a few; a packet of either lane takes one of its sender's
- * along, through the ring, and leaves it to the receiver. So in an exchange each line crosses once, not
- * twice: 64 KiB each way takes 7 us instead of 17 between distant cores. A sender without cells does without.
+ * along, through the ring, and leaves it to the receiver. So where data goes both ways each line crosses
+ * once, not twice: 64 KiB each way takes 5 us instead of 15 between distant cores. A sender without cells
+ * does without.
  *
  * In the inbox a descriptor's number says who sent the packet. An outsider's rank would not do, so it
  * draws a number from the receiver's segment, and its first packet is a marker that gives its name. */
@@ -271,7 +272,7 @@ static OPAL_NOINLINE struct btl_space reserve_anywhere(struct endpoint *endpoint
     if (OPAL_UNLIKELY(endpoint->packets_until_ring == 0) && lane == BTL_ORDERED)
         ask_for_ring(endpoint);
     endpoint->base.reserved_warm = endpoint->own_cells && endpoint->ring.slots &&
-                                   !endpoint->base.declines_warm && header_size < BTL_MAX_HEADER &&
+                                   header_size < BTL_MAX_HEADER &&
                                    header_size + payload_size > BTL_MAX_HEADER;
     if (endpoint->base.reserved_warm)
         return reserve_in_cell(endpoint, header_size, payload_size);
