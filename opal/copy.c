@@ -14,14 +14,20 @@ OPAL_INLINE void copy_line(char *to, const char *from)
  * once. On an AMD EPYC, three parts bring 64 KiB from a distant core in 5.2 us, and one in 7.1. */
 OPAL_INLINE void copy_lines(char *to, const char *from, size_t size)
 {
-    enum { PARTS = 3 };
+    enum { PARTS = 3, AHEAD = 4 * OPAL_CACHE_LINE };
     size_t start = -(uintptr_t)to % OPAL_CACHE_LINE; /* a store across two lines costs twice */
     size_t part = (size - start) / OPAL_CACHE_LINE / PARTS * OPAL_CACHE_LINE;
     copy_line(to, from);
-    for (size_t at = start; at < start + part; at += OPAL_CACHE_LINE)
+    for (size_t at = start; at < start + part; at += OPAL_CACHE_LINE) {
+        /* Lines past the end may be another core's. */
+        size_t ahead = OPAL_MIN(at + AHEAD, start + part - OPAL_CACHE_LINE);
 #pragma GCC unroll 3
-        for (size_t i = 0; i < PARTS; i++)
+        for (size_t i = 0; i < PARTS; i++) {
+            __builtin_prefetch(to + ahead + i * part, 1);
+            __builtin_prefetch(from + ahead + i * part);
             copy_line(to + at + i * part, from + at + i * part);
+        }
+    }
     size_t last = size - OPAL_CACHE_LINE;
     for (size_t at = start + PARTS * part; at < last; at += OPAL_CACHE_LINE)
         copy_line(to + at, from + at);
