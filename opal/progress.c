@@ -15,13 +15,13 @@
 
 enum {
     MAX_POLLERS = 16,
-    /* An idle poll takes about 5 ns, and a yield 1 us on a virtual machine, or 4 us if it switches. */
-    SPINS_ALONE = 8192,
+    /* An idle poll takes about 20 ns, and a yield 1 us on a virtual machine, or 4 us if it switches. */
+    SPINS_ALONE = 6144,
     SPINS_CROWDED = 32,
-    /* A system call takes as long as this many idle polls. At the longest gap, a quiet network takes 5% of
-     * the time of a wait for shared memory, and its next packet waits 5 us more. */
+    /* A system call counts for this many idle polls. At the longest gap, a quiet network takes under 5% of
+     * the time of a wait for shared memory, and its next packet waits at most 20 us more. */
     COSTLY_POLL = 100,
-    LONGEST_COSTLY_GAP = 2048,
+    LONGEST_COSTLY_GAP = 1024,
     YIELDS_PER_SAMPLE = 16,
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
@@ -240,13 +240,23 @@ static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_f
         sleep_on_doorbell(armed, idle_ns);
 }
 
+/* Keeps the next poll from starting before this one has ended. Without that, on an AMD EPYC, each function
+ * that returns after a wait takes some 7 ns longer, as if mispredicted. `pause` costs as much as it saves. */
+#ifdef __x86_64__
+#define finish_poll() __builtin_ia32_lfence()
+#else
+#define finish_poll() ((void)0)
+#endif
+
 void opal_wait_idle(struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
 {
     /* Among threads a spinner would keep the lock from those that have work to do. */
-    if (wait->idle_polls < spin_limit && !opal_threaded)
+    if (wait->idle_polls < spin_limit && !opal_threaded) {
         wait->idle_polls += poll_cost();
-    else
+        finish_poll();
+    } else {
         yield_or_sleep(wait, describe, subject);
+    }
 }
 
 bool opal_wait_poll(struct opal_wait *wait)

@@ -116,6 +116,8 @@ def conversions():
         if family in HANDLES:
             pairs = [(value, "MPI_" + name) for name, value in values.items()]
             body = switch(pairs, "NULL")
+            if family == "Comm":
+                body = f"if (OPAL_LIKELY(value == {values['COMM_WORLD']})) return MPI_COMM_WORLD;\n{body}"
             if len(pairs) > 8:  # the low byte tells nearly all of them apart
                 slots = {value & 0xff: (value, OURS[name]) for name, value in reversed(values.items())}
                 table = "".join(f"[{slot}] = {{{old}, {new}}}," for slot, (old, new) in slots.items())
@@ -129,9 +131,10 @@ def conversions():
             pairs = permutation(family).items()
             for way, each in ("in", pairs), ("out", [pair[::-1] for pair in pairs]):
                 moved = "".join(f" | (value & {old} ? {new} : 0)" for old, new in each)
+                usual = "if (OPAL_LIKELY(value >= 0)) return value;\n" if max(each)[0] < 0 else ""
                 yield (f"int mpich_{family}_{way}(int value)",
                        f"return (value & ~{sum(values.values())}){moved};" if family in BITS
-                       else switch(each, "value"))
+                       else usual + switch(each, "value"))
 
 
 class Wrapper:
