@@ -42,9 +42,9 @@ struct btl_endpoint {
      * and the transport never touches them. Payloads of more than a cache line start on one. */
     opal_doorbell *doorbell;
     _Atomic uint64_t *own_words, *peer_words;
-    /* Optional, for the same peers, and set by a reserve of more than a cache line: the payload lies in lines
-     * that this process was the last to read. */
-    bool reserved_warm;
+    /* Optional, for the same peers: a warm payload lies in lines that this process was the last to read. The
+     * caller sets the first to decline that, and a reserve of more than a cache line sets the second. */
+    bool declines_warm, reserved_warm;
 };
 
 enum { BTL_SHARED_WORDS = 1 << 20 };

@@ -132,6 +132,15 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
     return OPAL_MIN(most, opal_round_up(share ?: 1, SHORTEST_FRAGMENT));
 }
 
+/* Warm lines leave all the crossing to the reader. On an AMD EPYC that always pays in an exchange, and
+ * otherwise with two exceptions. Between distant cores, 8 to 32 KiB arrive up to 20% sooner past the cache.
+ * And lines that the L2 cache cannot hold are not warm. */
+static bool is_worth_warm_lines(const struct pml_request *request)
+{
+    size_t size = request->message_size;
+    return size <= 8 << 10 || (size >= 32 << 10 && size <= 256 << 10) || pml_is_exchanging(request->peer);
+}
+
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
 
 /* Sends the next piece of a request's data behind `header`. */
@@ -147,7 +156,9 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
             return false;
         size = OPAL_MIN(size, window.size);
     }
+    peer->endpoint->declines_warm = !is_worth_warm_lines(request);
     struct btl_space space = peer->btl->reserve(peer->endpoint, lane, header_size, size);
+    peer->endpoint->declines_warm = false;
     if (!space.header)
         return false;
     pack_payload(peer, staged ? &window : &request->data, staged ? 0 : request->moved, size, space.payload);

@@ -272,7 +272,7 @@ static OPAL_NOINLINE struct btl_space reserve_anywhere(struct endpoint *endpoint
     if (OPAL_UNLIKELY(endpoint->packets_until_ring == 0) && lane == BTL_ORDERED)
         ask_for_ring(endpoint);
     endpoint->base.reserved_warm = endpoint->own_cells && endpoint->ring.slots &&
-                                   header_size < BTL_MAX_HEADER &&
+                                   !endpoint->base.declines_warm && header_size < BTL_MAX_HEADER &&
                                    header_size + payload_size > BTL_MAX_HEADER;
     if (endpoint->base.reserved_warm)
         return reserve_in_cell(endpoint, header_size, payload_size);
