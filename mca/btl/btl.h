@@ -45,6 +45,9 @@ struct btl_endpoint {
     /* Optional, for the same peers: a warm payload lies in lines that this process was the last to read. The
      * caller sets the first to decline that, and a reserve of more than a cache line sets the second. */
     bool declines_warm, reserved_warm;
+    /* Negative while this process has sent so many more warm payloads than it has had back that it had better
+     * let the peer catch up. It is never negative on both sides, once all packets have arrived. */
+    int warm_credit;
 };
 
 enum { BTL_SHARED_WORDS = 1 << 20 };

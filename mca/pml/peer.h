@@ -34,7 +34,6 @@ struct pml_peer {
     size_t pulled_receives;     /* matched offers from the peer whose data is under way */
     unsigned exchange_receives; /* how many of the next are taken to be halves of exchanges */
     uint64_t chosen_since;
-    unsigned lead;         /* DATA packets sent to the peer, less those from it; bounded both ways */
     uint64_t paused_until; /* 0, unless a stream has waited since the last DATA from the peer */
 
     char *route_text; /* if pml_explaining: the transport, and why not the others */

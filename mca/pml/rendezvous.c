@@ -443,7 +443,6 @@ void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *head
         request->fault = opal_cuda_remote_fault(header->failed);
     else
         store_data(request, header->address, size, payload);
-    peer->lead -= peer->lead > 0;
     peer->paused_until = 0;
     request->moved += size;
     if (request->moved == pml_accepted_size(request))

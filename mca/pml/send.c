@@ -15,7 +15,6 @@ enum {
     FRAGMENTS_OF_BLOCK = 4,
     FRAGMENTS_OF_DERIVED = 16,
     LISTENS_UNTIL = 128 << 10,
-    LONGEST_LEAD = 4, /* in fragments */
     LONGEST_PAUSE_NS = 50000,
 };
 
@@ -120,16 +119,21 @@ static void pack_payload(struct pml_peer *peer, const struct convertor *data, si
     opal_choice_record(choice, &rules, size, start ? time_after_stores() - start : 0);
 }
 
-/* Through shared memory, short fragments let the receiver start while the sender writes. Each costs a
- * crossing, so they grow with the message, and are longest if the receiver is busy writing too. */
+/* The size of a request's next fragment. Through shared memory, short ones let the receiver start while the
+ * sender writes. Each costs a crossing, so they grow with the message, are longest if the receiver is busy
+ * writing too, and take a short remainder along. */
 static size_t fragment_size(const struct pml_request *request, enum btl_lane lane)
 {
     const struct pml_peer *peer = request->peer;
-    size_t most = peer->btl->fragment_size[lane];
-    if (!peer->endpoint->doorbell || pml_is_exchanging(peer))
-        return most;
-    size_t share = request->message_size / (request->data.type ? FRAGMENTS_OF_DERIVED : FRAGMENTS_OF_BLOCK);
-    return OPAL_MIN(most, opal_round_up(share ?: 1, SHORTEST_FRAGMENT));
+    size_t left = request->message_size - request->moved, size = peer->btl->fragment_size[lane];
+    if (peer->endpoint->doorbell && left > SHORTEST_FRAGMENT && !pml_is_exchanging(peer)) {
+        size_t share = opal_round_up(request->message_size /
+                                         (request->data.type ? FRAGMENTS_OF_DERIVED : FRAGMENTS_OF_BLOCK),
+                                     SHORTEST_FRAGMENT);
+        if (left > share + share / 4 || left > size)
+            size = OPAL_MIN(size, share);
+    }
+    return OPAL_MIN(size, left);
 }
 
 /* Warm lines leave all the crossing to the reader. On an AMD EPYC that always pays in an exchange, and
@@ -148,7 +152,7 @@ static bool push_fragment(struct pml_request *request, enum btl_lane lane, const
 {
     struct pml_peer *peer = request->peer;
     size_t header_size = wire_header_size(header->type);
-    size_t size = OPAL_MIN(request->message_size - request->moved, fragment_size(request, lane));
+    size_t size = fragment_size(request, lane);
     struct convertor window;
     bool staged = request->data.needs_staging;
     if (OPAL_UNLIKELY(staged)) {
@@ -217,7 +221,7 @@ static bool should_listen(const struct pml_request *request)
  * then takes 115 us instead of 90. So it waits for the peer's next fragment, but only briefly. */
 static bool keeps_pace(struct pml_peer *peer)
 {
-    if (!peer->endpoint->doorbell || !peer->pulled_receives || peer->lead < LONGEST_LEAD)
+    if (peer->endpoint->warm_credit >= 0 || !peer->pulled_receives)
         return false;
     uint64_t now = opal_now();
     peer->paused_until = peer->paused_until ?: now + LONGEST_PAUSE_NS;
@@ -233,7 +237,6 @@ static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire
             return false;
         if (!push_fragment(request, lane, &header))
             return request->fault && push_lost(request);
-        request->peer->lead += lane == BTL_BULK && request->peer->lead < LONGEST_LEAD;
         if (lane == BTL_BULK && should_listen(request))
             return false;
     }
@@ -288,7 +291,7 @@ static bool push_send(struct pml_request *request)
             (OPAL_UNLIKELY(request->data.needs_staging) && !pml_staged_may_be_eager(request)))
             return push_offer(request);
         uint32_t receipt = pml_receipt_of(request);
-        bool whole = size <= fragment_size(request, BTL_ORDERED) && !receipt;
+        bool whole = size == fragment_size(request, BTL_ORDERED) && !receipt;
         union wire_header header = {.message = {.type = whole ? WIRE_WHOLE : WIRE_EAGER,
                                                 .receipt = receipt,
                                                 .envelope = request->entry.key,

@@ -41,6 +41,7 @@ enum {
     INBOX_DATA = 1 << 20,
     FRAGMENT = 32 << 10,
     CELL = FRAGMENT, /* a pair's cells take as much room as a ring's data */
+    CELLS_AHEAD = 4, /* so few stay in the L2 cache */
     LONG_PAYLOAD = 4 << 10,
     PACKETS_BEFORE_RING = 32,
     /* Taking a line from another core lasts as long as about this many small sends. */
@@ -156,7 +157,9 @@ static void share_baton_and_cells(struct endpoint *endpoint, struct segment *seg
     endpoint->baton = &segment->ring_state[index].baton;
     endpoint->holds_baton = endpoint->side == HIGHER_RANK;
     endpoint->cells = cells_of(segment, index);
-    endpoint->own_cells = (UINT64_MAX >> (64 - segment->ring_data_size / CELL)) / 3 * endpoint->side;
+    int cells = (int)(segment->ring_data_size / CELL);
+    endpoint->own_cells = (UINT64_MAX >> (64 - cells)) / 3 * endpoint->side;
+    endpoint->base.warm_credit = OPAL_MIN(cells / 2, CELLS_AHEAD) - 1;
 }
 
 /* ---- Sending ---- */
@@ -258,6 +261,7 @@ static struct btl_space reserve_in_cell(struct endpoint *endpoint, size_t header
         return (struct btl_space){0};
     int cell = __builtin_ctzll(endpoint->own_cells);
     endpoint->own_cells &= endpoint->own_cells - 1;
+    endpoint->base.warm_credit--;
     endpoint->descriptor |= SM_IN_CELL;
     header[header_size] = (char)cell;
     btl_sm_cell_packets.value++;
@@ -375,8 +379,10 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
     /* Only now: delivery may send. */
     if (in_baton)
         source->sender->holds_baton = true;
-    if (cell >= 0)
+    if (cell >= 0) {
         source->sender->own_cells |= UINT64_C(1) << cell;
+        source->sender->base.warm_credit++;
+    }
 }
 
 /* The first packet after a lull is taken alone: it is usually the awaited one, and looking at the
