@@ -122,7 +122,7 @@ static bool assign(struct opal_param *param, char *text)
         } else { /* parameters are read again after plug-ins are loaded */
             free(text);
         }
-        return true;
+        return param->given = true;
     }
     int64_t number;
     bool valid;
@@ -141,7 +141,7 @@ static bool assign(struct opal_param *param, char *text)
         *(size_t *)param->value = (size_t)number;
     else
         *(int *)param->value = (int)number;
-    return true;
+    return param->given = true;
 }
 
 bool opal_param_override(const struct opal_param *param, char *text)

@@ -21,6 +21,7 @@ struct opal_param {
     char *default_text;
     struct opal_param *next; /* in order of name */
     char *given_text;        /* the value of a TEXT, unless that is the default */
+    bool given;              /* by the user, even if as the default */
     bool overridden;         /* the environment no longer counts */
 };
 

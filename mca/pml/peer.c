@@ -11,8 +11,7 @@ OPAL_PARAM_TEXT(btl, "", "Transports to use, as in self,sm, or to avoid, as in ^
 OPAL_PARAM_TEXT(mtl, "", "The same for transports that match by themselves, as in ofi or ^ofi");
 OPAL_PARAM_BOOL(explain, false,
                 "Print the routes between the ranks at start-up; set it for all ranks or none");
-enum { USUAL_EAGER_LIMIT = 64 << 10 };
-OPAL_PARAM_SIZE(pml_eager_limit, USUAL_EAGER_LIMIT, 0, PML_LARGEST_EAGER,
+OPAL_PARAM_SIZE(pml_eager_limit, 64 << 10, 0, PML_LARGEST_EAGER,
                 "Largest message that is sent before it is matched");
 OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
                 "Memory that a process may spend on the data of messages that arrive before their receives");
@@ -241,8 +240,8 @@ struct pml_peer *pml_peer_connect(opal_proc proc)
     peer->immediate_bound = peer->tagged ? 0 : OPAL_MIN(pml_eager_max, plain_limit) + 1;
     /* An MTL has a rendezvous of its own, and so a higher limit, unless the user has set one. */
     if (peer->tagged)
-        peer->tagged_limit = OPAL_MIN(pml_mtl->largest_message,
-                                      pml_eager_limit == USUAL_EAGER_LIMIT ? SIZE_MAX : pml_eager_limit);
+        peer->tagged_limit =
+            OPAL_MIN(pml_mtl->largest_message, pml_eager_limit_param.given ? pml_eager_limit : SIZE_MAX);
     pml_peers[proc] = peer;
     return peer;
 }

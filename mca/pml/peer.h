@@ -157,8 +157,6 @@ static inline bool pml_has_credit(const struct pml_peer *peer, size_t size)
 /* Whether this process is likely to be reading while it writes to the peer. */
 bool pml_is_exchanging(const struct pml_peer *peer);
 void pml_spend_credit(struct pml_peer *peer, size_t size);
-/* As pml_offer_make, with all that the header needs, and counts the send. */
-void pml_offer_write(struct pml_request *request, struct wire_message *offer);
 
 /* Sends a packet with no payload, now or when there is room. */
 void pml_send_control(struct pml_peer *peer, const union wire_header *header);

@@ -9,6 +9,7 @@
 #include "mca/pml/tagged.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
+#include "opal/event.h"
 #include "opal/param.h"
 
 enum large_protocol { LARGE_AUTO, LARGE_COPY, LARGE_DIRECT };
@@ -18,6 +19,8 @@ OPAL_PARAM_CHOICE(
     pml_large_protocol, LARGE_AUTO, large_protocols,
     "How a matched message moves: copied through the transport, or by direct access to the peer's memory");
 OPAL_PARAM_SIZE(pml_rdma_from, 32 << 10, 1, INT64_C(1) << 50, "Smallest matched message that moves by RDMA");
+OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
+OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read from or wrote to a peer's buffer directly");
 OPAL_COUNTER(pml_in_place_bytes,
              "Bytes that a transport sent from the user's buffer to the receiver's, with no copy of ours");
@@ -138,11 +141,17 @@ void pml_offer_make(struct pml_request *request, struct wire_message *offer)
                               memory_order_relaxed);
     }
     *offer = (struct wire_message){.type = WIRE_OFFER,
+                                   .receipt = pml_receipt_of(request),
                                    .envelope = request->entry.key,
                                    .size = request->data.size,
                                    .address = direct ? (uintptr_t)request->data.base : 0,
                                    .send_id = request->id,
                                    .generation = request->generation};
+    if (OPAL_UNLIKELY(peer->tagged))
+        offer->address = pml_tagged_can_use(&request->data);
+    pml_rendezvous_sends.value++;
+    OPAL_EVENT_RAISE(pml_offered, peer->proc, request->entry.key.tag, (int64_t)request->data.size);
+    pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
 }
 
 static _Atomic uint64_t *word_of_offer(const struct pml_peer *peer, const struct wire_message *offer)

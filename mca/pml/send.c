@@ -3,17 +3,16 @@
 #include "mca/pml/tagged.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
-#include "opal/event.h"
 
 OPAL_COUNTER(pml_eager_sends, "Messages whose data was sent before they were matched");
-OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
-OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 
 enum {
     SHORTEST_FRAGMENT = 8 << 10,
     FRAGMENTS_OF_BLOCK = 4,
     FRAGMENTS_OF_DERIVED = 16,
+    WARM_FROM = 32 << 10,
+    WARM_UP_TO = 256 << 10,
     LISTENS_UNTIL = 128 << 10,
     LONGEST_PAUSE_NS = 50000,
 };
@@ -127,9 +126,9 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
     const struct pml_peer *peer = request->peer;
     size_t left = request->message_size - request->moved, size = peer->btl->fragment_size[lane];
     if (peer->endpoint->doorbell && left > SHORTEST_FRAGMENT && !pml_is_exchanging(peer)) {
-        size_t share = opal_round_up(request->message_size /
-                                         (request->data.type ? FRAGMENTS_OF_DERIVED : FRAGMENTS_OF_BLOCK),
-                                     SHORTEST_FRAGMENT);
+        size_t count = request->data.type ? FRAGMENTS_OF_DERIVED : FRAGMENTS_OF_BLOCK;
+        size_t grain = request->message_size < WARM_FROM ? SHORTEST_FRAGMENT : 2 * SHORTEST_FRAGMENT;
+        size_t share = opal_round_up(request->message_size / count, grain);
         if (left > share + share / 4 || left > size)
             size = OPAL_MIN(size, share);
     }
@@ -142,7 +141,8 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
 static bool is_worth_warm_lines(const struct pml_request *request)
 {
     size_t size = request->message_size;
-    return size <= 8 << 10 || (size >= 32 << 10 && size <= 256 << 10) || pml_is_exchanging(request->peer);
+    return size <= SHORTEST_FRAGMENT || (size >= WARM_FROM && size <= WARM_UP_TO) ||
+           pml_is_exchanging(request->peer);
 }
 
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
@@ -243,17 +243,6 @@ static bool push_rest(struct pml_request *request, enum btl_lane lane, enum wire
     return true;
 }
 
-void pml_offer_write(struct pml_request *request, struct wire_message *offer)
-{
-    pml_offer_make(request, offer);
-    offer->receipt = pml_receipt_of(request);
-    if (OPAL_UNLIKELY(request->peer->tagged))
-        offer->address = pml_tagged_can_use(&request->data);
-    pml_rendezvous_sends.value++;
-    OPAL_EVENT_RAISE(pml_offered, request->peer->proc, request->entry.key.tag, (int64_t)request->data.size);
-    pml_traffic_count(request->peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
-}
-
 static bool push_offer(struct pml_request *request)
 {
     const struct pml_peer *peer = request->peer;
@@ -271,7 +260,7 @@ static bool push_offer(struct pml_request *request)
         opal_copy(space.payload, &payload, payload_size);
     if (OPAL_UNLIKELY(request->pipeline))
         pml_staged_close(request);
-    pml_offer_write(request, space.header);
+    pml_offer_make(request, space.header);
     commit(peer);
     return true;
 }

@@ -191,7 +191,7 @@ bool pml_tagged_push(struct pml_request *request)
             return false;
         peer->offers_in_matcher++;
         union wire_header offer;
-        pml_offer_write(request, &offer.message);
+        pml_offer_make(request, &offer.message);
         pml_send_control(peer, &offer);
     }
     struct mtl_envelope envelope = envelope_of(request);

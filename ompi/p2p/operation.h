@@ -42,16 +42,23 @@ OPAL_INLINE int p2p_check_envelope(const struct p2p_names *names, const struct o
     return MPI_SUCCESS;
 }
 
+/* Sets the type of an operation that has its buffer and count. */
+OPAL_INLINE int p2p_check_data(const struct p2p_names *names, MPI_Datatype type,
+                               struct p2p_operation *operation)
+{
+    /* Programs often make no datatype for an empty message, or for a neighbour that does not exist. */
+    if (OPAL_UNLIKELY(type == MPI_DATATYPE_NULL) && operation->count == 0)
+        type = MPI_BYTE;
+    return ompi_buffer_check(&names->data, operation->buffer, operation->count, type, &operation->type);
+}
+
 OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI_Count count,
                           MPI_Datatype type, int peer, int tag, MPI_Comm comm,
                           struct p2p_operation *operation)
 {
     *operation = (struct p2p_operation){.buffer = buffer, .count = count, .peer = peer, .tag = tag};
     OPAL_TRY(ompi_comm_get("comm", comm, &operation->comm));
-    /* Programs often make no datatype for an empty message, or for a neighbour that does not exist. */
-    if (OPAL_UNLIKELY(type == MPI_DATATYPE_NULL) && count == 0)
-        type = MPI_BYTE;
-    OPAL_TRY(ompi_buffer_check(&names->data, buffer, count, type, &operation->type));
+    OPAL_TRY(p2p_check_data(names, type, operation));
     return p2p_check_envelope(names, operation->comm, peer, tag);
 }
 

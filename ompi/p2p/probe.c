@@ -71,7 +71,7 @@ static int start_claimed(void *buffer, MPI_Count count, MPI_Datatype type, MPI_M
         return MPI_ERR_ARG;
     }
     struct p2p_operation receive = {.comm = claimed ? claimed->comm : NULL, .buffer = buffer, .count = count};
-    int error = ompi_buffer_check(&p2p_recv_names.data, buffer, count, type, &receive.type);
+    int error = p2p_check_data(&p2p_recv_names, type, &receive);
     if (error) {
         ompi_blame(receive.comm);
         return error;

@@ -268,6 +268,7 @@ static void empty_messages_need_no_datatype(void)
                                   MPI_PROC_NULL, 1, WORLD, &status));
     MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, peer, 1, NULL, 0, MPI_DATATYPE_NULL, peer, 1, WORLD, &status);
     CHECK_STATUS(status, peer, 1, 0);
+    CHECK_NO_PROCESS(MPI_Mrecv(NULL, 0, MPI_DATATYPE_NULL, &(MPI_Message){MPI_MESSAGE_NO_PROC}, &status));
 }
 
 static void sends_to_no_process_complete(void)

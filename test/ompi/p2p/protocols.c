@@ -56,6 +56,28 @@ static int64_t exchange_quietly(void)
     return (int64_t)(test_counter("pml_direct_bytes") - direct_before);
 }
 
+/* Both halves of an exchange are matched, and then one rank leaves MPI. The other's data fits the inbox. */
+static void a_send_outlasts_the_pacing_of_an_exchange(void)
+{
+    enum { BYTES = 700 << 10 };
+    struct buffer in = incoming(BYTES);
+    MPI_Request send, receive;
+    for (int i = 0; i < 100; i++) /* until the pair has cells */
+        meet();
+    if (receiving)
+        meet();
+    send = start_send(BYTES, peer, 1, WORLD);
+    MPI_Irecv(BUFFER(in), peer, 1, WORLD, &receive);
+    if (sending) {
+        meet();
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
+    }
+    hold_receiver_outside();
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    MPI_Wait(&receive, MPI_STATUS_IGNORE);
+    CHECK_RECEIVED(in, BYTES, 1);
+}
+
 static bool protocol_is(const char *name)
 {
     const char *protocol = getenv("TERN_MCA_pml_large_protocol");
@@ -79,6 +101,8 @@ int main(int argc, char **argv)
         direct_bytes += trade(direct_bytes);
         if (protocol_is("copy"))
             CHECK_EQUAL(direct_bytes, 0);
+        if (protocol_is("copy") && over_shared_memory())
+            a_send_outlasts_the_pacing_of_an_exchange();
         if (protocol_is("direct") && over_shared_memory()) {
             if (!can_read_peer())
                 test_skip("this kernel does not let one rank read another's memory");

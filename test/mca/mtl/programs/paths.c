@@ -38,6 +38,16 @@ static void two_matchers_keep_the_order(int bytes)
         CHECK_RECEIVED(in[i], bytes, i);
 }
 
+static void the_common_eager_limit_holds_only_if_it_is_set(void)
+{
+    uint64_t offers = test_counter("pml_rendezvous_sends");
+    MPI_Request send = start_send(LARGE, peer, 1, WORLD);
+    CHECK_RECV(LARGE, peer, 1, WORLD);
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(test_counter("pml_rendezvous_sends") - offers,
+                getenv("TERN_MCA_pml_eager_limit") || getenv("STRICT_LARGEST"));
+}
+
 static void the_largest_tag_and_many_communicators_work(void)
 {
     enum { COMMS = 70 }; /* beyond the matcher, if tags have 48 bits */
@@ -112,6 +122,7 @@ int main(void)
     suite_begin();
     for_each_size(plain_messages_are_matched_by_the_provider);
     for_each_size(two_matchers_keep_the_order);
+    the_common_eager_limit_holds_only_if_it_is_set();
     the_largest_tag_and_many_communicators_work();
     CHECK(test_counter("pml_mtl_claims") > 0 && test_counter("pml_mtl_receives") > 0);
     CHECK_EQUAL(test_counter("mtl_ofi_registrations") > 0, getenv("STRICT_LOCAL") || getenv("STRICT_HMEM"));
