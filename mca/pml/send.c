@@ -5,6 +5,7 @@
 #include "opal/counter.h"
 
 OPAL_COUNTER(pml_eager_sends, "Messages whose data was sent before they were matched");
+OPAL_COUNTER(pml_pauses, "Times that one half of an exchange waited for the other to catch up");
 OPAL_COUNTER(pml_streamed_bytes, "Bytes written into shared memory past the cache");
 
 enum {
@@ -224,6 +225,7 @@ static bool keeps_pace(struct pml_peer *peer)
     if (peer->endpoint->warm_credit >= 0 || !peer->pulled_receives)
         return false;
     uint64_t now = opal_now();
+    pml_pauses.value += !peer->paused_until;
     peer->paused_until = peer->paused_until ?: now + LONGEST_PAUSE_NS;
     return now < peer->paused_until;
 }

@@ -92,10 +92,12 @@ struct endpoint {
     struct sm_slot *baton; /* NULL until the higher rank has taken a ring */
     char *cells;           /* likewise */
     uint64_t own_cells;    /* a bit for each that this process may write */
+    int cell_count;
     bool holds_baton;
-    uint8_t side;    /* this process's mark: LOWER_RANK or HIGHER_RANK */
-    bool introduced; /* the peer knows whose number this is */
-    uint32_t number; /* of this process, in the peer's inbox */
+    bool peer_has_ring; /* without one it cannot pass cells back */
+    uint8_t side;       /* this process's mark: LOWER_RANK or HIGHER_RANK */
+    bool introduced;    /* the peer knows whose number this is */
+    uint32_t number;    /* of this process, in the peer's inbox */
     opal_proc proc;
     struct sm_ring inbox;
     int packets_until_ring; /* negative once a ring has been asked for */
@@ -150,6 +152,14 @@ static char *cells_of(struct segment *segment, int index)
            (size_t)index * segment->ring_data_size;
 }
 
+/* It stays 0 until cells can go both ways. */
+static void count_warm_credit(struct endpoint *endpoint)
+{
+    int half = endpoint->cell_count / 2, lent = half - __builtin_popcountll(endpoint->own_cells);
+    if (endpoint->cells && endpoint->peer_has_ring)
+        endpoint->base.warm_credit = OPAL_MIN(half, CELLS_AHEAD) - 1 - lent;
+}
+
 /* `segment` is the lower rank's, and `index` the ring that the higher took. Each starts with every other
  * cell. */
 static void share_baton_and_cells(struct endpoint *endpoint, struct segment *segment, int index)
@@ -157,9 +167,9 @@ static void share_baton_and_cells(struct endpoint *endpoint, struct segment *seg
     endpoint->baton = &segment->ring_state[index].baton;
     endpoint->holds_baton = endpoint->side == HIGHER_RANK;
     endpoint->cells = cells_of(segment, index);
-    int cells = (int)(segment->ring_data_size / CELL);
-    endpoint->own_cells = (UINT64_MAX >> (64 - cells)) / 3 * endpoint->side;
-    endpoint->base.warm_credit = OPAL_MIN(cells / 2, CELLS_AHEAD) - 1;
+    endpoint->cell_count = (int)(segment->ring_data_size / CELL);
+    endpoint->own_cells = (UINT64_MAX >> (64 - endpoint->cell_count)) / 3 * endpoint->side;
+    count_warm_credit(endpoint);
 }
 
 /* ---- Sending ---- */
@@ -261,7 +271,7 @@ static struct btl_space reserve_in_cell(struct endpoint *endpoint, size_t header
         return (struct btl_space){0};
     int cell = __builtin_ctzll(endpoint->own_cells);
     endpoint->own_cells &= endpoint->own_cells - 1;
-    endpoint->base.warm_credit--;
+    endpoint->base.warm_credit -= endpoint->peer_has_ring;
     endpoint->descriptor |= SM_IN_CELL;
     header[header_size] = (char)cell;
     btl_sm_cell_packets.value++;
@@ -338,8 +348,11 @@ static OPAL_COLD void accept_marker(uint32_t number, const void *payload, size_t
     if (!sender)
         opal_fatal("rank %d sends through shared memory, but this rank cannot reach it that way", from);
     incoming[incoming_count++] = (struct source){.ring = ring_of(own, index), .sender = sender};
+    sender->peer_has_ring = true;
     if (sender->side == LOWER_RANK)
         share_baton_and_cells(sender, own, index);
+    else
+        count_warm_credit(sender);
 }
 
 /* The descriptor of the source's next packet, or 0; and whether that packet is in the baton. */

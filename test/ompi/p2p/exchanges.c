@@ -2,6 +2,7 @@
  * is late or silent. On shared memory the pair's cells go back and forth, and run out on either side. */
 // run: -n 2
 // run: -n 8
+// run: -n 2 -- one_ring
 #include "test/support/check_mpi.h"
 
 #include <unistd.h>
@@ -17,10 +18,13 @@ static int draw_size(void)
     return rand_r(&seed) % (limit + 1);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static _Alignas(4096) unsigned char noise[LARGEST + ROUNDS], in[MOST_SHIFT + LARGEST + 1];
     int rank, ranks;
+    bool one_ring = argc > 1 && strcmp(argv[1], "one_ring") == 0;
+    if (one_ring && strcmp(getenv("PMIX_RANK") ?: "", "1") == 0)
+        setenv("TERN_MCA_btl_sm_rings", "0", true);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -38,6 +42,10 @@ int main(void)
                      MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         if (memcmp(place, noise + round, sizes[!side]) != 0 || place[sizes[!side]] != GUARD)
             FAIL("round %d, of %d bytes, is wrong", round, sizes[!side]);
+    }
+    if (one_ring) { /* rank 0 cannot pass cells back, so nobody should wait for them */
+        CHECK_EQUAL(test_counter("pml_pauses"), 0);
+        return MPI_Finalize();
     }
     /* A rank starts with at most 16 cells in all, so more than that were passed back. */
     uint64_t totals[] = {test_counter("btl_sm_bytes"), test_counter("btl_sm_cell_packets")};

@@ -69,8 +69,10 @@ static void a_send_outlasts_the_pacing_of_an_exchange(void)
     send = start_send(BYTES, peer, 1, WORLD);
     MPI_Irecv(BUFFER(in), peer, 1, WORLD, &receive);
     if (sending) {
+        uint64_t pauses = test_counter("pml_pauses");
         meet();
         MPI_Wait(&send, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(test_counter("pml_pauses") - pauses, 1);
     }
     hold_receiver_outside();
     MPI_Wait(&send, MPI_STATUS_IGNORE);
