@@ -32,6 +32,7 @@ struct pml_peer {
     struct opal_choice protocol_choice;
     size_t chosen_receives, chosen_bytes;
     size_t pulled_receives;     /* matched offers from the peer whose data is under way */
+    size_t offered_sends;       /* offers to the peer whose sends are not done */
     unsigned exchange_receives; /* how many of the next are taken to be halves of exchanges */
     uint64_t chosen_since;
     uint64_t paused_until; /* 0, unless a stream has waited since the last DATA from the peer */

@@ -68,6 +68,8 @@ void pml_transfer_add(struct pml_request *request)
         for (uint32_t id = first_free; id < transfer_capacity; id++)
             transfers[id] = (struct transfer){.next_free = id + 1};
     }
+    request->peer->pulled_receives += request->state == PML_RECEIVING;
+    request->peer->offered_sends += request->state != PML_RECEIVING;
     request->chosen = false;
     request->id = first_free;
     first_free = transfers[request->id].next_free;
@@ -101,6 +103,7 @@ void pml_transfer_finish(struct pml_request *request)
     if (request->chosen)
         record_choice(request->peer, pml_accepted_size(request));
     request->peer->pulled_receives -= request->state == PML_RECEIVING;
+    request->peer->offered_sends -= request->state != PML_RECEIVING;
     pml_rdma_release(request);
     transfers[request->id] = (struct transfer){.next_free = first_free};
     first_free = request->id;
@@ -129,8 +132,8 @@ void pml_offer_make(struct pml_request *request, struct wire_message *offer)
 {
     static uint32_t generation;
     const struct pml_peer *peer = request->peer;
-    pml_transfer_add(request);
     request->state = PML_OFFERED;
+    pml_transfer_add(request);
     request->generation = 0;
     bool direct = peer->btl->get && convertor_is_direct(&request->data);
     bool needs_word = request->flags & PML_CANCELLABLE || (direct && request->data.size > SMALLEST_CHUNK);
@@ -302,8 +305,8 @@ static bool goes_directly(struct pml_request *request, const struct wire_message
     if (peer->proc == opal_job.rank || pml_accepted_size(request) < SMALLEST_DIRECT)
         return peer->proc == opal_job.rank;
     /* In an exchange each side's choice would spoil the other's timing, and warm lines make copying cheap. */
-    if (peer->exchange_receives > 0) {
-        peer->exchange_receives--;
+    if (peer->exchange_receives > 0 || peer->offered_sends > 0) {
+        peer->exchange_receives -= peer->exchange_receives > 0;
         return false;
     }
     request->chosen = true;
@@ -337,7 +340,6 @@ void pml_offer_accept(struct pml_request *request, const struct wire_message *of
         pml_accepted_size(request) > 0 && pml_staged_import(request, payload))
         return;
     pml_transfer_add(request);
-    request->peer->pulled_receives++;
     request->direct_failed = false;
     if (pml_accepted_size(request) == 0)
         add_share(request, (struct share){0});

@@ -80,6 +80,27 @@ static void a_send_outlasts_the_pacing_of_an_exchange(void)
     CHECK_RECEIVED(in, BYTES, 1);
 }
 
+/* Each rank's offers all arrive before its answers. */
+static void long_exchanges_are_copied(void)
+{
+    enum { WINDOW = 6, ROUNDS = 8 };
+    uint64_t direct_before = test_counter("pml_direct_bytes");
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Request requests[2 * WINDOW];
+        struct buffer in[WINDOW];
+        for (int i = 0; i < WINDOW; i++)
+            requests[i] = start_send(LARGE, peer, i, WORLD);
+        for (int i = 0; i < WINDOW; i++) {
+            in[i] = incoming(LARGE);
+            MPI_Irecv(BUFFER(in[i]), peer, i, WORLD, &requests[WINDOW + i]);
+        }
+        MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < WINDOW; i++)
+            CHECK_RECEIVED(in[i], LARGE, i);
+    }
+    CHECK_EQUAL(test_counter("pml_direct_bytes") - direct_before, 0);
+}
+
 static bool protocol_is(const char *name)
 {
     const char *protocol = getenv("TERN_MCA_pml_large_protocol");
@@ -98,6 +119,8 @@ int main(int argc, char **argv)
     suite_begin();
     CHECK(!*capture_end(original));
 
+    if (!before && !protocol_is("direct") && over_shared_memory())
+        long_exchanges_are_copied();
     if (!before) {
         int64_t direct_bytes = exchange_quietly();
         direct_bytes += trade(direct_bytes);
