@@ -122,13 +122,14 @@ START_TEST(a_region_serves_all_that_it_holds)
 START_TEST(no_way_of_replacing_a_page_leaves_it_stale)
 {
     char *base = cached_pages(4), *last = base + 3 * PAGE;
+    /* No hole until the watcher has read an event: as it starts, a sanitizer maps pages for it. */
+    madvise(last, PAGE, MADV_DONTNEED);
+    ck_assert_int_eq(sent(base, 4), 0);
     munmap(last, PAGE);
-    map_at(last, 1, MAP_FIXED, 2);
+    map_at(last, 1, MAP_FIXED_NOREPLACE, 2);
     ck_assert_int_eq(sent(base, 4), 2);
     map_at(last, 1, MAP_FIXED, 3);
     ck_assert_int_eq(sent(base, 4), 3);
-    madvise(last, PAGE, MADV_DONTNEED);
-    ck_assert_int_eq(sent(base, 4), 0);
     madvise(last, PAGE, MADV_FREE);
     *last = 4;
     ck_assert_int_eq(sent(base, 4), 4);
@@ -142,7 +143,7 @@ START_TEST(no_way_of_replacing_a_page_leaves_it_stale)
     *last = 6;
     ck_assert_int_eq(sent(base, 4), 6);
     shmdt(base);
-    ck_assert_int_eq(sent(map_at(base, 4, MAP_FIXED, 7), 4), 7);
+    ck_assert_int_eq(sent(map_at(base, 4, MAP_FIXED_NOREPLACE, 7), 4), 7);
     ck_assert_uint_eq(pinned_pages, 4);
 }
 
@@ -257,9 +258,12 @@ START_TEST(a_child_may_unmap_what_its_parent_watches)
     ck_assert_uint_eq(pins, 1);
 }
 
+static _Atomic int unmaps_done;
+
 static void *unmap_page(void *page)
 {
     munmap(page, PAGE);
+    unmaps_done++;
     return NULL;
 }
 
@@ -271,7 +275,7 @@ START_TEST(an_address_that_is_mapped_again_during_its_unmap_is_not_stale)
         ck_assert_int_eq(sent(page, 1), (char)(round - 1));
         pthread_t thread;
         ck_assert_int_eq(pthread_create(&thread, NULL, unmap_page, page), 0);
-        while (madvise(page, PAGE, MADV_NORMAL) == 0)
+        while (unmaps_done < round && madvise(page, PAGE, MADV_NORMAL) == 0)
             sched_yield();
         bool mine = mmap(page, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == page;
         if (mine) {
