@@ -71,7 +71,8 @@ static int add(struct hosts *hosts, const struct host *entry)
         host = opal_alloc(sizeof *host);
         *host = *entry;
         host->name = opal_strdup(entry->name);
-        hosts->list = opal_resize(hosts->list, hosts->count + 1, sizeof(struct host *));
+        if (!hosts->list) /* only what is used takes memory */
+            hosts->list = opal_resize(NULL, MAX_RANKS, sizeof(struct host *));
         hosts->list[hosts->count++] = host;
         if (!tsearch(host, &hosts->by_name, compare_names))
             opal_fatal("out of memory");
