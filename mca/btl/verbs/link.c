@@ -117,12 +117,13 @@ void verbs_link_want(struct verbs_link *link)
 void verbs_link_post(struct verbs_link *link, struct ibv_send_wr *request, struct ibv_sge local,
                      struct verbs_pending pending)
 {
-    request->wr_id = (uintptr_t)link;
+    request->wr_id = 0;
     request->sg_list = &local;
     request->num_sge = local.length > 0;
     link->queued++;
     /* Places in the queue come back only with a completion, so some are asked for that nobody awaits. */
     if (++link->unsignalled >= link->depth / 4 || pending.operation || pending.buffer || pending.kind) {
+        request->wr_id = (uintptr_t)link;
         request->send_flags |= IBV_SEND_SIGNALED;
         pending.covers = link->unsignalled;
         link->unsignalled = 0;
@@ -144,7 +145,6 @@ bool verbs_link_completed(struct verbs_link *link)
     link->pending_count--;
     link->queued -= done.covers;
     link->flushes -= done.kind == VERBS_FLUSH;
-    device->completions_left++;
     if (done.buffer) {
         if (done.kind == VERBS_COPY_OUT)
             memcpy(done.operation->local, done.buffer->bytes, done.operation->own[VERBS_COPY_SIZE]);

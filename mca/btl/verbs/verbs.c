@@ -260,6 +260,8 @@ static int poll_batch(struct verbs_device *device, bool *busy)
         fail(-1, opal_format("%s: its completion queue has failed", device->context->device->name));
     struct verbs_buffer *emptied = NULL;
     for (const struct ibv_wc *each = completions; each < completions + count; each++) {
+        /* Also for one that failed or is dropped, since a goodbye may be waiting for its room. */
+        device->completions_left += each->wr_id && !(each->wr_id & VERBS_RECEIVE);
         if (OPAL_UNLIKELY(each->status != IBV_WC_SUCCESS)) {
             completion_failed(device, each);
         } else if (each->wr_id & VERBS_RECEIVE) {

@@ -19,7 +19,8 @@ enum {
     VERBS_FRAGMENT = 8192,
     VERBS_MOST_INLINE = 256,
     VERBS_QUEUE_DEPTH = 128,
-    /* Marks the wr_id of a receive, which is a buffer's address. That of anything else is a link's. */
+    /* Marks the wr_id of a receive, which is a buffer's address. A signalled request has its
+     * link's, and any other 0. */
     VERBS_RECEIVE = 1,
 };
 

@@ -13,6 +13,7 @@ with_layer infiniband,crossed,uneven,on-demand "$cases" infiniband on_demand une
 mkdir -p far/device
 echo 900-903,910 >far/device/local_cpulist
 with_layer far,cramped "$cases" prefers_rxe0 even one_sided
+with_layer short-cq --timeout 60 --mca btl_verbs_if_include rxe0 "$cases" abandoned
 
 with_layer no-rc "$cases" only_rxe1
 check_contains "$(with_layer no-rc --explain --mca btl ^sm --mca mtl ^ofi --mca btl_verbs_if_include rxe0 "$cases" 2>&1)" \

@@ -6,6 +6,7 @@
  *   uneven      rxe1 is three times as fast
  *   far         rxe1 is attached to none of the cores, by the file far/device/local_cpulist
  *   cramped     short queues and messages, and nothing inline
+ *   short-cq    completion queues that fill before a send queue does
  *   on-demand   devices offer on-demand paging, though they only pin
  *   no-rc       rxe0 refuses RC queue pairs, as EFA does
  *   device      the memory of the CUDA stand-in can be registered */
@@ -21,7 +22,7 @@
 #undef ibv_reg_mr
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
-enum { CRAMPED_QUEUE = 8, CRAMPED_MESSAGE = 64 << 10, IPV4_GID_INDEX = 1 };
+enum { CRAMPED_QUEUE = 8, CRAMPED_MESSAGE = 64 << 10, SHORT_CQ = 256, IPV4_GID_INDEX = 1 };
 
 struct verbs_layer verbs_layer;
 static struct verbs_context real; /* the provider's calls */
@@ -72,6 +73,8 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
     int error = real.query_device_ex(context, input, all, size);
     if (is_on("cramped"))
         all->orig_attr.max_qp_wr = CRAMPED_QUEUE;
+    if (is_on("short-cq"))
+        all->orig_attr.max_cqe = SHORT_CQ;
     if (is_on("on-demand") && size >= sizeof *all) {
         all->odp_caps.general_caps = IBV_ODP_SUPPORT;
         all->odp_caps.per_transport_caps.rc_odp_caps = UINT32_MAX;

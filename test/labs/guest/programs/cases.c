@@ -254,30 +254,38 @@ static void access_window(unsigned char *own, struct btl_region *region, uint64_
     perform(rdma->flush, (struct btl_operation){0});
 }
 
-/* The target is outside MPI throughout, and has more packets waiting than it has buffers. */
-static void one_sided(void)
+/* Registers the memory, and returns an operation between it and the peer's. */
+static struct btl_operation open_window(unsigned char *memory, size_t size)
 {
-    enum { FLOOD = 600, WINDOW = MEGABYTE + sizeof(uint64_t) };
     struct opal_component *component = opal_components();
     while (strcmp(component->name, "verbs") != 0)
         component = component->next;
     const struct btl *btl = OPAL_CONTAINER_OF(component, struct btl, component);
     rdma = btl->rdma;
     CHECK_EQUAL(btl->connect(peer, &endpoint), MPI_SUCCESS);
-    unsigned char *memory = map(NULL, WINDOW);
     struct btl_region *region;
-    struct btl_key key;
-    CHECK_EQUAL(rdma->acquire(memory, WINDOW, BTL_TARGET, false, &region, &key), MPI_SUCCESS);
+    static struct btl_key key;
+    CHECK_EQUAL(rdma->acquire(memory, size, BTL_TARGET, false, &region, &key), MPI_SUCCESS);
     for (size_t i = 0; i < OPAL_COUNT_OF(key.words); i++)
         key.words[i] = (uint64_t)trade((int64_t)key.words[i]);
-    uint64_t window = (uint64_t)trade((intptr_t)memory);
+    uint64_t remote = (uint64_t)trade((intptr_t)memory);
+    return (struct btl_operation){
+        .local = memory, .region = region, .remote = remote, .key = &key, .size = size};
+}
+
+/* The target is outside MPI throughout, and has more packets waiting than it has buffers. */
+static void one_sided(void)
+{
+    enum { FLOOD = 600, WINDOW = MEGABYTE + sizeof(uint64_t) };
+    unsigned char *memory = map(NULL, WINDOW);
+    struct btl_operation window = open_window(memory, WINDOW);
     MPI_Request flood[FLOOD];
     if (sending) {
         for (int i = 0; i < FLOOD; i++)
             flood[i] = start_send(TINY, receiver, 2, WORLD);
         for (double end = MPI_Wtime() + 0.2; MPI_Wtime() < end;)
             progress();
-        access_window(memory, region, window, &key);
+        access_window(memory, window.region, window.remote, window.key);
     }
     hold_receiver_outside();
     CHECK(sending ||
@@ -290,7 +298,27 @@ static void one_sided(void)
     while (!rdma->prepare(endpoint))
         progress();
     meet();
-    rdma->release(region);
+    rdma->release(window.region);
+}
+
+static void read_again(struct btl_operation *operation)
+{
+    rdma->read(endpoint, operation);
+}
+
+/* Each MPI_Finalize finds its completion queue full of reads that nobody awaits, and has a goodbye to send.
+ */
+static void abandoned(void)
+{
+    static struct btl_operation reads[100]; /* fewer than a send queue holds */
+    struct btl_operation window = open_window(map(NULL, sizeof(uint64_t)), sizeof(uint64_t));
+    window.done = read_again;
+    while (!rdma->prepare(endpoint))
+        progress();
+    meet();
+    for (size_t i = 0; (reads[i] = window, rdma->read(endpoint, &reads[i]));)
+        CHECK(++i < OPAL_COUNT_OF(reads));
+    exit(MPI_Finalize());
 }
 
 /* ---- Cases that end only with a failure ---- */
@@ -341,8 +369,8 @@ int main(int argc, char **argv)
     } cases[] = {CASE(even),           CASE(uneven),          CASE(only_rxe0),  CASE(only_rxe1),
                  CASE(prefers_rxe0),   CASE(strided),         CASE(cached),     CASE(read_only),
                  CASE(forks),          CASE(low_limit),       CASE(infiniband), CASE(on_demand),
-                 CASE(device_refused), CASE(device_accepted), CASE(one_sided),  CASE(killed),
-                 CASE(downed)};
+                 CASE(device_refused), CASE(device_accepted), CASE(one_sided),  CASE(abandoned),
+                 CASE(killed),         CASE(downed)};
     suite_begin();
     for (int argument = 1; argument < argc; argument++) {
         size_t i = 0;
