@@ -41,6 +41,7 @@ active [2] proctype rank()
         :: in_baton -> atomic { assert(baton.payload == received); received++; holds_baton = true }
         :: !in_baton && in_ring ->
             atomic { assert(rings[_pid].slots[read % SLOTS].payload == received); received++; read++ }
+            rings[_pid].slots[(read - 1) % SLOTS].mark = LAP(read - 1);
             rings[_pid].consumed = read
         :: else
         fi;
@@ -82,6 +83,7 @@ active proctype receiver()
     do
     :: atomic { inbox.slots[read % SLOTS].mark == LAP(read) -> from = inbox.slots[read % SLOTS].number }
         atomic { assert(inbox.slots[read % SLOTS].payload == received[from]); received[from]++; read++ }
+        inbox.slots[(read - 1) % SLOTS].mark = LAP(read - 1);
         inbox.consumed = read
     :: read == 2 * (PACKETS / 2 + 1) -> break
     od

@@ -3,8 +3,8 @@
  * A packet takes one slot, which is a cache line: a descriptor, the header, and the payload if it
  * fits. A longer payload goes to the ring's data area, in whole lines and in the same order as the
  * slots, so both sides work out its place. The descriptor is stored last and holds the lap number.
- * Nothing else is ever stored there, so stale bytes cannot pass for a packet and the receiver never
- * writes to a slot.
+ * Nothing else is ever stored there, so stale bytes cannot pass for a packet and the receiver need not
+ * clear a slot.
  *
  *     sender:    position = next; fill slot and data; release-store descriptor
  *     receiver:  acquire-load descriptor; consume; now and then release-store `consumed`

@@ -370,7 +370,7 @@ OPAL_INLINE uint64_t peek(const struct source *source, bool *in_baton)
     return *in_baton ? baton : descriptor;
 }
 
-OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
+OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton, bool in_stream)
 {
     struct sm_ring *ring = &source->ring;
     size_t header_size = (uint8_t)((descriptor & ~SM_IN_CELL) >> 8),
@@ -388,6 +388,10 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
                 payload, payload_size);
     else
         accept_marker(number, payload, payload_size);
+    /* A sender can fetch a slot ahead only if it has no copy left, and on Zen 4 no prefetch takes that away.
+     * This halves the time of a stream between distant cores, but would hold up a reply. */
+    if (in_stream && !in_baton)
+        atomic_store_explicit(&slot->descriptor, descriptor, memory_order_relaxed);
     sm_ring_consume(ring, end);
     /* Only now: delivery may send. */
     if (in_baton)
@@ -404,10 +408,11 @@ OPAL_INLINE void take(struct source *source, uint64_t descriptor, bool in_baton)
  * one too: the next may be for a receive that is about to be posted, and would be copied twice. */
 static OPAL_NOINLINE void drain(struct source *source, uint64_t descriptor, bool in_baton)
 {
-    uint32_t left = source->busy ? source->ring.slot_count + 1 : 1;
+    bool in_stream = source->busy;
+    uint32_t left = in_stream ? source->ring.slot_count + 1 : 1;
     source->busy = true;
     do
-        take(source, descriptor, in_baton);
+        take(source, descriptor, in_baton, in_stream);
     while (--left && (opal_polls_thoroughly || (uint16_t)(descriptor >> 16) < LONG_PAYLOAD) &&
            (descriptor = peek(source, &in_baton)));
 }
