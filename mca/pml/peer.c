@@ -20,7 +20,7 @@ OPAL_EVENT(pml_connected, "The route to a process was chosen, at its first use",
 bool pml_explaining;
 struct pml_peer **pml_peers;
 static int peer_count;
-size_t pml_eager_max;
+size_t pml_eager_max, pml_warm_max;
 
 /* Every BTL, and every MTL's channel, best first. */
 static struct transport {
@@ -109,6 +109,7 @@ static bool needs_network(void)
 int pml_init(void)
 {
     pml_eager_max = pml_eager_limit;
+    pml_warm_max = (size_t)OPAL_MAX(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 256 << 10);
     peer_count = opal_proc_count();
     pml_peers = opal_alloc_zeroed((size_t)peer_count, sizeof(struct pml_peer *));
     pml_explaining = explain;

@@ -59,6 +59,7 @@ enum { PML_ROUTE_TEXT = 768 };
 OPAL_INTERNAL extern bool pml_explaining;
 OPAL_INTERNAL extern struct pml_peer **pml_peers;
 OPAL_INTERNAL extern size_t pml_eager_max;
+OPAL_INTERNAL extern size_t pml_warm_max; /* the largest message that stays in the L2 cache with its copy */
 
 struct pml_peer *pml_peer_connect(opal_proc proc);
 

@@ -13,7 +13,6 @@ enum {
     FRAGMENTS_OF_BLOCK = 4,
     FRAGMENTS_OF_DERIVED = 16,
     WARM_FROM = 32 << 10,
-    WARM_UP_TO = 256 << 10,
     LISTENS_UNTIL = 128 << 10,
     LONGEST_PAUSE_NS = 50000,
 };
@@ -100,15 +99,17 @@ bool pml_is_exchanging(const struct pml_peer *peer)
 
 /* On an AMD EPYC, 1 MiB through the cache takes 52 us between cores that share an L3 cache and 270 us
  * between others; past the cache it takes 90 us either way. The handicap stands for the receiver,
- * which must then read from memory. */
+ * which must then read from memory. It is larger for a short message, which would also lose warm lines. */
 static void pack_payload(struct pml_peer *peer, const struct convertor *data, size_t offset, size_t size,
                          void *payload)
 {
-    static const struct opal_choice_rules rules = {
-        .round_bytes = 16 << 10, .longest_gap = 127, .handicap = 1.3};
+    const struct opal_choice_rules rules = {
+        .round_bytes = 16 << 10, .longest_gap = 127, .handicap = data->size < WARM_FROM ? 2 : 1.3};
     struct opal_choice *choice = &peer->store_choice;
     if (size <= PML_SMALLEST_STREAMED || !peer->endpoint->doorbell || peer->endpoint->reserved_warm) {
         convertor_pack(data, offset, size, payload);
+        if (peer->endpoint->reserved_warm && !opal_choice_timed(choice))
+            opal_choice_record(choice, &rules, size, 0); /* so that the next trial comes */
         return;
     }
     uint64_t start = opal_choice_timed(choice) ? time_after_stores() : 0;
@@ -137,13 +138,17 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
 }
 
 /* Warm lines leave all the crossing to the reader. On an AMD EPYC that always pays in an exchange, and
- * otherwise with two exceptions. Between distant cores, 8 to 32 KiB arrive up to 20% sooner past the cache.
- * And lines that the L2 cache cannot hold are not warm. */
+ * otherwise with two exceptions. Between distant cores, 8 to 32 KiB arrive up to 20% sooner past the cache,
+ * so these leave warm lines alone when that way has won or is on trial. And lines that the L2 cache cannot
+ * hold are not warm. */
 static bool is_worth_warm_lines(const struct pml_request *request)
 {
     size_t size = request->message_size;
-    return size <= SHORTEST_FRAGMENT || (size >= WARM_FROM && size <= WARM_UP_TO) ||
-           pml_is_exchanging(request->peer);
+    const struct opal_choice *choice = &request->peer->store_choice;
+    if (size <= SHORTEST_FRAGMENT || pml_is_exchanging(request->peer))
+        return true;
+    return size < WARM_FROM ? !opal_choice_second(choice) && !opal_choice_timed(choice)
+                            : size <= pml_warm_max;
 }
 
 /* Each push_ function sends as much as there is room for, and says whether that was all. */

@@ -54,6 +54,24 @@ static void start_burst(const struct burst *burst, int peer, MPI_Request *reques
     }
 }
 
+/* Cells could carry all of this, but each sender must go on trying the way past its cache. */
+static void check_trials_recur(int rank)
+{
+    static const struct burst one = {1, {16 << 10}};
+    for (int turn = 0, half = 0; half < 2; half++) {
+        uint64_t before = test_counter("pml_streamed_bytes");
+        for (int end = turn + 600; turn < end; turn++) {
+            MPI_Request request = MPI_REQUEST_NULL;
+            if (turn % 2 == rank)
+                start_burst(&one, !rank, &request);
+            else
+                receive_burst(&one, !rank);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        CHECK(test_counter("pml_streamed_bytes") > before);
+    }
+}
+
 int main(void)
 {
     int rank;
@@ -76,6 +94,7 @@ int main(void)
     if (test_counter("btl_sm_bytes") > 0) {
         CHECK(test_counter("btl_sm_baton_packets") > 0);
         CHECK(test_counter("pml_streamed_bytes") > 0);
+        check_trials_recur(rank);
     }
     return MPI_Finalize();
 }
