@@ -13,6 +13,7 @@ enum {
     FRAGMENTS_OF_BLOCK = 4,
     FRAGMENTS_OF_DERIVED = 16,
     WARM_FROM = 32 << 10,
+    LONGEST_TRIAL_GAP = 127,
     LISTENS_UNTIL = 128 << 10,
     LONGEST_PAUSE_NS = 50000,
 };
@@ -103,8 +104,9 @@ bool pml_is_exchanging(const struct pml_peer *peer)
 static void pack_payload(struct pml_peer *peer, const struct convertor *data, size_t offset, size_t size,
                          void *payload)
 {
-    const struct opal_choice_rules rules = {
-        .round_bytes = 16 << 10, .longest_gap = 127, .handicap = data->size < WARM_FROM ? 2 : 1.3};
+    const struct opal_choice_rules rules = {.round_bytes = 16 << 10,
+                                            .longest_gap = LONGEST_TRIAL_GAP,
+                                            .handicap = data->size < WARM_FROM ? 2 : 1.3};
     struct opal_choice *choice = &peer->store_choice;
     if (size <= PML_SMALLEST_STREAMED || !peer->endpoint->doorbell || peer->endpoint->reserved_warm) {
         convertor_pack(data, offset, size, payload);
@@ -137,18 +139,23 @@ static size_t fragment_size(const struct pml_request *request, enum btl_lane lan
     return OPAL_MIN(size, left);
 }
 
+/* Whether writing through the cache has kept winning, and no trial is due. The first trials say little: they
+ * write to lines that the peer has never read. */
+static bool seems_near(const struct pml_peer *peer)
+{
+    const struct opal_choice *choice = &peer->store_choice;
+    return choice->gap == LONGEST_TRIAL_GAP && !opal_choice_timed(choice) && !opal_choice_second(choice);
+}
+
 /* Warm lines leave all the crossing to the reader. On an AMD EPYC that always pays in an exchange, and
- * otherwise with two exceptions. Between distant cores, 8 to 32 KiB arrive up to 20% sooner past the cache,
- * so these leave warm lines alone when that way has won or is on trial. And lines that the L2 cache cannot
- * hold are not warm. */
+ * otherwise with two exceptions. Between distant cores, 8 to 32 KiB arrive up to 20% sooner past the cache.
+ * And lines that the L2 cache cannot hold are not warm. */
 static bool is_worth_warm_lines(const struct pml_request *request)
 {
     size_t size = request->message_size;
-    const struct opal_choice *choice = &request->peer->store_choice;
     if (size <= SHORTEST_FRAGMENT || pml_is_exchanging(request->peer))
         return true;
-    return size < WARM_FROM ? !opal_choice_second(choice) && !opal_choice_timed(choice)
-                            : size <= pml_warm_max;
+    return size < WARM_FROM ? seems_near(request->peer) : size <= pml_warm_max;
 }
 
 /* Each push_ function sends as much as there is room for, and says whether that was all. */
