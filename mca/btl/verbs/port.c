@@ -42,16 +42,17 @@ verbs_pairs verbs_pairs_disjoint(verbs_pairs pairs)
 }
 
 verbs_pairs verbs_pairs_primary(verbs_pairs pairs, const struct verbs_card *own,
-                                const struct verbs_card *remote, unsigned turn)
+                                const struct verbs_card *remote, unsigned own_rank, unsigned remote_rank)
 {
     verbs_pairs by_distance[3] = {0};
     for (unsigned i = 0; i < own->count; i++)
         for (unsigned j = 0; j < remote->count; j++)
             by_distance[!!own->ports[i].far + !!remote->ports[j].far] |= pairs & verbs_pair(i, j);
     verbs_pairs nearest = by_distance[0] ?: by_distance[1] ?: by_distance[2];
-    /* Both processes count along the rails of the same one, so that they share a queue pair. */
-    bool along_own = own->secret < remote->secret;
-    turn %= (unsigned)__builtin_popcountll(nearest);
+    /* Both count along the rails of the lower rank, so that they share a queue pair, and so that successive
+     * peers take successive rails even where the cables cross. */
+    bool along_own = own_rank < remote_rank;
+    unsigned turn = (own_rank + remote_rank) % (unsigned)__builtin_popcountll(nearest);
     for (unsigned i = 0; i < BTL_MAX_RAILS; i++)
         for (unsigned j = 0; j < BTL_MAX_RAILS; j++) {
             verbs_pairs pair = along_own ? verbs_pair(i, j) : verbs_pair(j, i);

@@ -53,4 +53,4 @@ verbs_pairs verbs_pairs_plausible(const struct verbs_card *own, const struct ver
 verbs_pairs verbs_pairs_disjoint(verbs_pairs pairs);
 /* Which of these disjoint pairs carries packets: among the nearest, the one whose turn it is. */
 verbs_pairs verbs_pairs_primary(verbs_pairs pairs, const struct verbs_card *own,
-                                const struct verbs_card *remote, unsigned turn);
+                                const struct verbs_card *remote, unsigned own_rank, unsigned remote_rank);

@@ -142,7 +142,7 @@ static struct verbs_link *link_of(const struct verbs_peer *peer, enum verbs_use 
 static void add_links(struct verbs_peer *peer, verbs_pairs pairs)
 {
     verbs_pairs primary =
-        verbs_pairs_primary(pairs, &verbs.card, &peer->card, (unsigned)opal_job.rank + (unsigned)peer->proc);
+        verbs_pairs_primary(pairs, &verbs.card, &peer->card, (unsigned)opal_job.rank, (unsigned)peer->proc);
     peer->packets = link_of(peer, VERBS_PACKETS, primary);
     for (; pairs; pairs &= pairs - 1, peer->path_count++) {
         struct verbs_link *link = peer->paths[peer->path_count].link = link_of(peer, VERBS_ACCESS, pairs);

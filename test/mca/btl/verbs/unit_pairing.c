@@ -43,7 +43,7 @@ START_TEST(other_networks_are_out_of_reach)
 START_TEST(both_ends_choose_the_same)
 {
     for (unsigned round = 0; round < 2000; round++) {
-        struct verbs_card own = {.secret = 1, .count = BTL_MAX_RAILS}, remote = {.count = BTL_MAX_RAILS};
+        struct verbs_card own = {.count = BTL_MAX_RAILS}, remote = own;
         verbs_pairs pairs = 0;
         for (size_t left = 1 + below(30); left > 0; left--)
             pairs |= verbs_pair(below(BTL_MAX_RAILS), below(BTL_MAX_RAILS));
@@ -56,9 +56,10 @@ START_TEST(both_ends_choose_the_same)
                 __builtin_popcountll(mirrored(chosen) & 0xff * verbs_pair(i, 0)) > 1)
                 ck_abort_msg("a rail is in two pairs");
         }
-        verbs_pairs primary = verbs_pairs_primary(chosen, &own, &remote, round);
+        unsigned other = 2000 + round % 7;
+        verbs_pairs primary = verbs_pairs_primary(chosen, &own, &remote, round, other);
         ck_assert(primary & chosen &&
-                  mirrored(primary) == verbs_pairs_primary(mirrored(chosen), &remote, &own, round));
+                  mirrored(primary) == verbs_pairs_primary(mirrored(chosen), &remote, &own, other, round));
     }
 }
 
@@ -67,10 +68,26 @@ START_TEST(peers_take_turns_among_the_nearest_rails)
     struct verbs_card card = {.count = 4, .ports = {{.far = true}, [3] = {.far = true}}};
     verbs_pairs pairs = verbs_pairs_disjoint(verbs_pairs_plausible(&card, &card));
     ck_assert_uint_eq(pairs, verbs_pair(0, 0) | verbs_pair(1, 1) | verbs_pair(2, 2) | verbs_pair(3, 3));
-    for (unsigned turn = 0; turn < 4; turn++)
-        ck_assert_uint_eq(verbs_pairs_primary(pairs, &card, &card, turn),
-                          verbs_pair(1 + turn % 2, 1 + turn % 2));
+    for (unsigned peer = 1; peer <= 4; peer++)
+        ck_assert_uint_eq(verbs_pairs_primary(pairs, &card, &card, 0, peer),
+                          verbs_pair(1 + peer % 2, 1 + peer % 2));
+}
+
+/* Eight peers lie on each side of this rank. */
+START_TEST(peers_take_turns_on_crossed_rails)
+{
+    struct verbs_card own = {.secret = 50, .count = 2}, remote = {.count = 2};
+    verbs_pairs crossed = verbs_pair(0, 1) | verbs_pair(1, 0);
+    for (unsigned round = 0; round < 100; round++) {
+        unsigned on_first_rail = 0;
+        for (unsigned peer = 0; peer <= 16; peer++) {
+            remote.secret = below(100);
+            on_first_rail +=
+                peer != 8 && verbs_pairs_primary(crossed, &own, &remote, 8, peer) == verbs_pair(0, 1);
+        }
+        ck_assert_uint_eq(on_first_rail, 8);
+    }
 }
 
 UNIT_MAIN(subnets_come_before_routers, other_networks_are_out_of_reach, both_ends_choose_the_same,
-          peers_take_turns_among_the_nearest_rails)
+          peers_take_turns_among_the_nearest_rails, peers_take_turns_on_crossed_rails)
