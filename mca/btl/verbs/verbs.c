@@ -260,9 +260,9 @@ static int poll_batch(struct verbs_device *device, bool *busy)
         fail(-1, opal_format("%s: its completion queue has failed", device->context->device->name));
     struct verbs_buffer *emptied = NULL;
     for (const struct ibv_wc *each = completions; each < completions + count; each++) {
-        /* Also for one that failed or is dropped, since a goodbye may be waiting for its room. */
-        device->completions_left += each->wr_id && !(each->wr_id & VERBS_RECEIVE);
         if (OPAL_UNLIKELY(each->status != IBV_WC_SUCCESS)) {
+            /* A goodbye may be waiting for the room of a signalled request that failed, or is dropped. */
+            device->completions_left += each->wr_id && !(each->wr_id & VERBS_RECEIVE);
             completion_failed(device, each);
         } else if (each->wr_id & VERBS_RECEIVE) {
             struct verbs_buffer *buffer = (struct verbs_buffer *)(uintptr_t)(each->wr_id - VERBS_RECEIVE);
@@ -272,6 +272,7 @@ static int poll_batch(struct verbs_device *device, bool *busy)
             *busy = true;
         } else {
             struct verbs_link *link = (struct verbs_link *)(uintptr_t)each->wr_id;
+            device->completions_left++;
             if (OPAL_LIKELY(!closing) ||
                 link->name.use == VERBS_PACKETS) /* operations are dropped on closing */
                 *busy |= verbs_link_completed(link);
