@@ -26,7 +26,7 @@ enum {
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
     SLEEP_AFTER_NS = ARM_AFTER_NS + 50000,
-    LONGEST_SILENT_SLEEP_NS = 1000000,
+    SILENT_SLEEP_NS = 1000000,
     LONGEST_SLEEP_NS = 100000000,
 };
 
@@ -52,6 +52,7 @@ static bool costly_was_polled; /* since a spin last counted its polls */
 /* How long to spin before yielding. It follows the competition for the core, whether that comes
  * from this job or another. */
 static unsigned spin_limit = SPINS_ALONE;
+static uint64_t patience_ns; /* the most that opal_stay_awake has asked for since the latest sleep */
 
 void opal_lock_threaded(void)
 {
@@ -194,6 +195,11 @@ void opal_progress_politely(void)
     }
 }
 
+void opal_stay_awake(uint64_t ns)
+{
+    patience_ns = OPAL_MAX(patience_ns, ns);
+}
+
 /* Returns whether any of them is silent. */
 static bool prepare_to_sleep(const struct pollers *pollers)
 {
@@ -210,9 +216,10 @@ static void sleep_on_doorbell(uint32_t armed, uint64_t idle_ns)
 {
     /* Unannounced work waits at most an eighth longer than it has taken to arrive. */
     uint64_t limit = OPAL_MIN(idle_ns / 8, LONGEST_SLEEP_NS);
-    bool silent = prepare_to_sleep(&cheap);
-    if (prepare_to_sleep(&costly) || silent)
-        limit = OPAL_MIN(limit, LONGEST_SILENT_SLEEP_NS);
+    if (prepare_to_sleep(&cheap)) /* a thousand wakings a second take 4% of a virtual core */
+        limit = OPAL_MIN(limit, OPAL_MAX(idle_ns / 256, SILENT_SLEEP_NS));
+    if (prepare_to_sleep(&costly)) /* one transfer may need many polls, none of which ends the idleness */
+        limit = OPAL_MIN(limit, SILENT_SLEEP_NS);
     opal_doorbell *doorbell = opal_own_doorbell;
     opal_unlock();
     syscall(SYS_futex, doorbell, FUTEX_WAIT, armed, &(struct timespec){.tv_nsec = (long)limit}, NULL, 0);
@@ -228,8 +235,9 @@ static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_f
     if (!wait->idle_since)
         wait->idle_since = now;
     uint64_t idle_ns = now - wait->idle_since;
-    if (idle_ns < ARM_AFTER_NS)
+    if (idle_ns < ARM_AFTER_NS + patience_ns)
         return;
+    patience_ns = 0;
     /* Partner: the load in opal_doorbell_ring. The caller polls between arming and sleeping, and a
      * ring after the arming changes the value, so the futex does not wait. */
     uint32_t armed = atomic_fetch_or_explicit(opal_own_doorbell, 1, memory_order_seq_cst) | 1;

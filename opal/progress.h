@@ -48,7 +48,8 @@ struct opal_poller {
     bool (*at_rest)(struct opal_tally *tally);
     /* A poll takes a system call. Waits poll it less often the longer it has had no work. */
     bool costly;
-    /* Nobody rings the doorbell when this poller has work, so sleeps must be short. */
+    /* Nobody rings the doorbell when this poller has work, so a sleep lasts 1 ms at most, or, unless it is
+     * also costly, 0.4% of the wait so far. */
     bool silent;
     bool enabled;
 };
@@ -57,6 +58,8 @@ OPAL_EXPORT void opal_poller_enable(struct opal_poller *poller);
 OPAL_EXPORT void opal_poller_disable(struct opal_poller *poller);
 /* The `at_rest` of a poller whose next poll finds all that others have given it. */
 OPAL_EXPORT bool opal_always_at_rest(struct opal_tally *tally);
+/* For work that polls will advance without a sign: the next sleep comes only after this much more idling. */
+OPAL_EXPORT void opal_stay_awake(uint64_t ns);
 /* Asks all enabled pollers. */
 bool opal_pollers_at_rest(struct opal_tally *tally);
 

@@ -2,6 +2,7 @@
 #include "opal/progress.h"
 #include "test/support/check_unit.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <time.h>
 #include <unistd.h>
@@ -124,6 +125,37 @@ START_TEST(costly_polls_shorten_the_spin_and_are_told_of_sleep)
 }
 END_TEST
 
+START_TEST(a_wait_stays_awake_once_for_as_long_as_it_was_asked)
+{
+    enum { AWAKE_NS = 50000000 };
+    opal_poller_enable(&costly);
+    opal_stay_awake(AWAKE_NS);
+    opal_stay_awake(1);
+    uint64_t start = opal_now();
+    for (struct opal_wait wait = {0}; !sleeps;)
+        opal_wait_step(&wait);
+    ck_assert_uint_ge(opal_now() - start, AWAKE_NS);
+    struct opal_wait later = {.idle_polls = UINT_MAX, .idle_since = opal_now() - AWAKE_NS / 10};
+    opal_wait_step(&later);
+    ck_assert(later.armed);
+}
+END_TEST
+
+/* Every step but the first sleeps, and no sleep is cut short. */
+START_TEST(sleeps_for_a_silent_poller_grow_with_the_wait)
+{
+    enum { STEPS = 5 };
+    const uint64_t waited = OPAL_SECOND;
+    struct opal_poller silent = {.poll = poll_costly, .before_sleep = count_sleep, .silent = true};
+    opal_poller_enable(&silent);
+    uint64_t start = opal_now();
+    for (struct opal_wait wait = {.idle_polls = UINT_MAX, .idle_since = start - waited}; sleeps < STEPS;)
+        opal_wait_step(&wait);
+    ck_assert_uint_ge(opal_now() - start, STEPS * (waited / 256));
+    opal_poller_disable(&silent);
+}
+END_TEST
+
 START_TEST(only_an_armed_doorbell_counts_a_ring)
 {
     opal_doorbell doorbell = 4;
@@ -197,6 +229,7 @@ END_TEST
 
 UNIT_MAIN(enabled_pollers_run_once_each, a_poller_may_disable_itself,
           waits_poll_a_costly_poller_rarely_while_it_is_quiet,
-          costly_polls_shorten_the_spin_and_are_told_of_sleep, only_an_armed_doorbell_counts_a_ring,
-          a_long_wait_arms_the_doorbell_where_it_lies, a_long_wait_sleeps_and_ends_without_a_ring,
-          waiting_threads_let_each_other_run)
+          costly_polls_shorten_the_spin_and_are_told_of_sleep,
+          a_wait_stays_awake_once_for_as_long_as_it_was_asked, sleeps_for_a_silent_poller_grow_with_the_wait,
+          only_an_armed_doorbell_counts_a_ring, a_long_wait_arms_the_doorbell_where_it_lies,
+          a_long_wait_sleeps_and_ends_without_a_ring, waiting_threads_let_each_other_run)
