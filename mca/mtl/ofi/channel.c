@@ -16,8 +16,13 @@ enum {
     LARGEST_ORDERED_PACKET = 8 << 10, /* about what EFA sends in one piece */
     SMALLEST_PACKET = 256,
     MOST_PACKETS_TO_A_PEER = 16,
-    GOODBYE = BTL_LANES, /* as the lane of an empty, ordered packet */
+    NUDGE_GAP_NS = 500000, /* half of the time for which a wait stays awake */
 };
+
+/* The channel's own packets have these as their lane. They are ordered, and have no header. */
+enum signal { GOODBYE = BTL_LANES, NUDGE /* with a size, in 32 bits */, ECHO };
+
+OPAL_COUNTER(mtl_ofi_nudges, "Packets sent to keep the target of one-sided operations awake");
 
 struct packet {
     struct ofi_work work;
@@ -97,25 +102,31 @@ void ofi_say_goodbye(struct ofi_peer *peer)
     ofi_post_or_stall(&packet->work);
 }
 
-struct btl_space ofi_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
-                             size_t payload_size)
+static bool reserve(struct ofi_peer *peer, uint32_t lane, size_t header_size, size_t payload_size)
 {
-    struct ofi_peer *peer = ofi_peer_of(endpoint);
     if (peer->packet_waits || !ofi_may_try(peer) || peer->packets_out >= MOST_PACKETS_TO_A_PEER)
-        return (struct btl_space){0};
+        return false;
     if (free_packets) {
         reserved = free_packets;
         free_packets = reserved->next_free;
     } else if (!unmade_packets) {
-        return (struct btl_space){0};
+        return false;
     } else if (packet_make(&sending, &reserved) == MPI_SUCCESS) {
         unmade_packets--;
     } else { /* those that exist will do */
         unmade_packets = 0;
-        return (struct btl_space){0};
+        return false;
     }
     frame_packet(reserved, peer, lane, header_size, payload_size);
     ofi.tally.sent += !opal_proc_is_outsider(peer->proc);
+    return true;
+}
+
+struct btl_space ofi_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
+                             size_t payload_size)
+{
+    if (!reserve(ofi_peer_of(endpoint), lane, header_size, payload_size))
+        return (struct btl_space){0};
     ofi_bytes->value += payload_size;
     return (struct btl_space){reserved->body, reserved->body + header_size};
 }
@@ -132,7 +143,31 @@ void ofi_commit(struct btl_endpoint *endpoint)
         peer->packet_waits = !ofi_post_or_stall(&reserved->work);
 }
 
+/* One at most is unanswered, so that they cannot pile up at a target that computes. */
+void ofi_nudge(struct ofi_peer *peer, size_t size)
+{
+    uint64_t now = opal_now();
+    if (peer->nudged || now - peer->nudged_at < NUDGE_GAP_NS || !reserve(peer, NUDGE, 0, sizeof(uint32_t)))
+        return;
+    memcpy(reserved->body, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+    ofi_commit(&peer->endpoint);
+    peer->nudged = true;
+    peer->nudged_at = now;
+    mtl_ofi_nudges.value++;
+}
+
 /* ---- Receiving ---- */
+
+/* Without room for the echo, the next packet of any kind serves as one. */
+static void answer_nudge(struct ofi_peer *peer, const char *body)
+{
+    uint32_t size;
+    memcpy(&size, body, sizeof size);
+    ofi_expect_transfer(OPAL_MIN(size, ofi.largest_piece));
+    struct btl_endpoint *endpoint;
+    if (ofi_mtl.channel.connect(peer->proc, &endpoint) == MPI_SUCCESS && reserve(peer, ECHO, 0, 0))
+        ofi_commit(endpoint);
+}
 
 static void deliver(struct ofi_peer *peer, const struct frame *frame, size_t size)
 {
@@ -144,7 +179,12 @@ static void deliver(struct ofi_peer *peer, const struct frame *frame, size_t siz
     }
     peer->used = true;
     ofi.tally.received += !opal_proc_is_outsider(peer->proc);
-    if (!ofi.closing)
+    peer->nudged = false;
+    if (ofi.closing || frame->lane == ECHO)
+        return;
+    if (frame->lane == NUDGE)
+        answer_nudge(peer, header);
+    else
         ofi.host->deliver(peer->proc, header, frame->header_size, header + frame->header_size,
                           size - sizeof *frame - frame->header_size);
 }
@@ -192,8 +232,9 @@ static ssize_t post_receive(struct ofi_work *work)
 static void complete_receive(struct ofi_work *work, const struct fi_cq_err_entry *entry)
 {
     const struct frame *frame = &OPAL_CONTAINER_OF(work, struct packet, work)->frame;
-    if (entry->len < sizeof *frame || frame->lane > GOODBYE || frame->header_size % 8 ||
-        (frame->header_size == 0) != (frame->lane == GOODBYE) ||
+    if (entry->len < sizeof *frame || frame->lane > ECHO || frame->header_size % 8 ||
+        (frame->header_size == 0) != (frame->lane >= GOODBYE) ||
+        (frame->lane == NUDGE && entry->len != sizeof *frame + sizeof(uint32_t)) ||
         frame->header_size > OPAL_MIN(BTL_MAX_HEADER, entry->len - sizeof *frame))
         opal_fatal("libfabric delivered a malformed packet of %zu bytes", entry->len);
     struct ofi_peer *peer = ofi_peer(ofi_sender(frame->job, frame->rank));

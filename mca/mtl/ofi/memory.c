@@ -176,6 +176,9 @@ static struct access *access_new(struct ofi_peer *peer, struct btl_operation *op
 
 static bool start(struct ofi_peer *peer, struct btl_operation *operation, const struct ofi_kind *kind)
 {
+    size_t first_piece = OPAL_MIN(operation->size, ofi.largest_piece);
+    ofi_nudge(peer, first_piece);
+    ofi_expect_transfer(first_piece);
     if (!ofi.slots[OFI_ACCESSES] || !ofi_may_try(peer))
         return false;
     struct access *access = access_new(peer, operation, kind);

@@ -40,6 +40,8 @@ struct ofi_peer {
     bool packet_waits; /* a committed packet is stalled, and nothing may pass it */
     bool used;         /* something has passed, in either direction */
     bool said_goodbye, has_left;
+    bool nudged; /* and nothing has come from it since */
+    uint64_t nudged_at;
     struct opal_list early; /* packets that completed before their turn */
 
     /* memory.c: unfinished reads, writes and flushes, oldest first. */
@@ -112,6 +114,13 @@ static inline bool ofi_may_try(const struct ofi_peer *peer)
     return peer->refused_in != ofi.round;
 }
 
+/* A software provider moves a large transfer only while it is polled, and reports nothing until the end.
+ * This allows for 1 GB/s. */
+static inline void ofi_expect_transfer(size_t size)
+{
+    opal_stay_awake(size);
+}
+
 /* Whether the provider accepted an operation. Anything but -FI_EAGAIN ends the job. */
 bool ofi_accepted(ssize_t result, const char *what, struct ofi_peer *peer);
 /* Gives the work to the provider, if there is room. */
@@ -140,6 +149,8 @@ enum mtl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operatio
 int ofi_channel_open(void);
 /* Tells a peer that this process has finished with it. It answers likewise. */
 void ofi_say_goodbye(struct ofi_peer *peer);
+/* Keeps a waiting peer awake for an access of this size, of which its provider will tell it nothing. */
+void ofi_nudge(struct ofi_peer *peer, size_t size);
 /* After the endpoint has been closed. */
 void ofi_channel_close(void);
 void ofi_channel_forget(struct ofi_peer *peer);

@@ -77,8 +77,8 @@ static bool is_known_to_fail(const char *provider)
 
 int ofi_provider_choose(void)
 {
-    /* ofi_rxm crashes when a message that it has cut into segments is claimed. This turns segments off. */
-    if (!ofi_is_efa())
+    /* An older ofi_rxm crashes or stalls on a waiting message in segments. This turns segments off. */
+    if (!ofi_is_efa() && fi_version() < FI_VERSION(2, 6))
         setenv("FI_OFI_RXM_SAR_LIMIT", "0", true);
     /* EFA keeps FI_MR_LOCAL if it is offered, so it is offered only to a provider that insists. */
     for (int registering = 0; registering < 2 && !ofi.info; registering++) {

@@ -143,6 +143,7 @@ static enum mtl_answer start(struct mtl_operation *operation, const struct ofi_k
         return MTL_RETRY;
     }
     ofi_bytes->value += peer ? operation->size : 0;
+    ofi_expect_transfer(piece_size(operation));
     return MTL_POSTED;
 }
 

@@ -83,6 +83,32 @@ static void start(bool (*call)(struct btl_endpoint *, struct btl_operation *), s
         has_arrived(peer, 9, WORLD);
 }
 
+/* `model` is a read. Each start comes long enough after the last to be due a nudge. */
+static void a_target_is_nudged_only_while_it_answers(const struct btl_rdma *rdma,
+                                                     struct btl_endpoint *endpoint,
+                                                     struct btl_operation model)
+{
+    enum { READS = 6, POLLED_READS = 100, GAP_US = 1000 };
+    struct btl_operation reads[READS];
+    uint64_t before = test_counter("mtl_ofi_nudges");
+    for (int i = 0; i < READS; i++) { /* no poll, so no answer */
+        reads[i] = model;
+        usleep(GAP_US);
+        unfinished += rdma->read(endpoint, &reads[i]);
+    }
+    CHECK(test_counter("mtl_ofi_nudges") - before <= 1);
+    for (int i = 0; i < POLLED_READS; i++) {
+        usleep(GAP_US);
+        while (unfinished)
+            has_arrived(peer, 9, WORLD);
+        reads[0] = model;
+        start(rdma->read, endpoint, &reads[0]);
+    }
+    while (unfinished)
+        has_arrived(peer, 9, WORLD);
+    CHECK(test_counter("mtl_ofi_nudges") - before > POLLED_READS / 4);
+}
+
 static void a_flush_covers_all_earlier_writes(void)
 {
     enum { WRITES = 20, PIECE = 5001 };
@@ -113,6 +139,9 @@ static void a_flush_covers_all_earlier_writes(void)
     for (start(channel->rdma->read, endpoint, &last); unfinished;)
         has_arrived(peer, 9, WORLD);
     CHECK(memcmp(back, noise, sizeof back) == 0);
+    last.size = 1;
+    if (rank == 0)
+        a_target_is_nudged_only_while_it_answers(channel->rdma, endpoint, last);
     meet();
     channel->rdma->release(region);
 }
