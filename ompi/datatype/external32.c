@@ -122,7 +122,7 @@ static int move_external(bool packing, const struct ompi_type *type, const struc
 static int move_external_staged(bool packing, const struct ompi_type *type, const struct convertor *data,
                                 const struct convertor *stream)
 {
-    char *host = malloc(data->size + stream->size);
+    char *host = calloc(1, data->size + stream->size);
     if (!host)
         return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to convert %zu bytes of device memory", data->size);
     struct convertor native = convertor_of_bytes(host, data->size);
