@@ -22,6 +22,7 @@ enum {
      * the time of a wait for shared memory, and its next packet waits at most 20 us more. */
     COSTLY_POLL = 100,
     LONGEST_COSTLY_GAP = 1024,
+    COSTLY_POLLS_PER_YIELD = 16,
     YIELDS_PER_SAMPLE = 16,
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
@@ -226,11 +227,20 @@ static void sleep_on_doorbell(uint32_t armed, uint64_t idle_ns)
     opal_lock();
 }
 
+/* A transfer may need many costly polls, and a yield takes longer than one. So while nothing else wants the
+ * core or the lock, only enough yields are made to notice a crowd. */
+static bool may_skip_yield(void)
+{
+    static unsigned polls;
+    return costly.count && spin_limit == SPINS_ALONE && !opal_threaded && ++polls % COSTLY_POLLS_PER_YIELD;
+}
+
 static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_fn *describe,
                                          const void *subject)
 {
-    yield_core();
-    polls_until_costly = 0; /* beside a yield, no poll is costly */
+    if (!may_skip_yield())
+        yield_core();
+    polls_until_costly = 0; /* after so long a wait, no poll is costly */
     uint64_t now = opal_now();
     if (!wait->idle_since)
         wait->idle_since = now;
