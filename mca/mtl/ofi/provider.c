@@ -75,11 +75,21 @@ static bool is_known_to_fail(const char *provider)
     return strcmp(provider, "net") == 0 || strcmp(provider, "sockets") == 0 || strstr(provider, "ofi_rxd");
 }
 
-int ofi_provider_choose(void)
+/* Hints cannot reach these settings, and libfabric reads them at its first query. */
+static void set_up_rxm(void)
 {
     /* An older ofi_rxm crashes or stalls on a waiting message in segments. This turns segments off. */
     if (!ofi_is_efa() && fi_version() < FI_VERSION(2, 6))
         setenv("FI_OFI_RXM_SAR_LIMIT", "0", true);
+    /* Over tcp it fills 4,096 buffers in turn, so every message lands in memory that has left the cache.
+     * Sockets hold what finds no buffer, and 128 is its default elsewhere. */
+    if (strstr(mtl_ofi_provider, "tcp"))
+        setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", false);
+}
+
+int ofi_provider_choose(void)
+{
+    set_up_rxm();
     /* EFA keeps FI_MR_LOCAL if it is offered, so it is offered only to a provider that insists. */
     for (int registering = 0; registering < 2 && !ofi.info; registering++) {
         for (int devices = ofi_mtl.takes_devices; devices >= 0 && !ofi.info; devices--) {
