@@ -125,7 +125,7 @@ static bool pack(struct pml_parcel *parcel)
 }
 
 /* Sets the request's state if the message has left. */
-static enum mtl_answer send_parcel(struct pml_parcel *parcel)
+OPAL_INLINE enum mtl_answer send_parcel(struct pml_parcel *parcel)
 {
     struct pml_request *request = parcel->request;
     struct mtl_operation *operation = &parcel->operation;

@@ -52,16 +52,6 @@ bool ofi_accepted(ssize_t result, const char *what, struct ofi_peer *peer)
     return false;
 }
 
-bool ofi_post(struct ofi_work *work)
-{
-    const struct ofi_kind *kind = work->kind;
-    if (!ofi.slots[kind->share] || (work->peer && !ofi_may_try(work->peer)) ||
-        !ofi_accepted(kind->post(work), kind->what, work->peer))
-        return false;
-    ofi.slots[kind->share]--;
-    return true;
-}
-
 bool ofi_post_or_stall(struct ofi_work *work)
 {
     if (ofi_post(work))

@@ -123,8 +123,19 @@ static inline void ofi_expect_transfer(size_t size)
 
 /* Whether the provider accepted an operation. Anything but -FI_EAGAIN ends the job. */
 bool ofi_accepted(ssize_t result, const char *what, struct ofi_peer *peer);
-/* Gives the work to the provider, if there is room. */
-bool ofi_post(struct ofi_work *work);
+
+/* Gives the work to the provider, if there is room. The way to the provider is kept shallow: after its system
+ * call, each return is mispredicted. */
+OPAL_INLINE bool ofi_post(struct ofi_work *work)
+{
+    const struct ofi_kind *kind = work->kind;
+    if (!ofi.slots[kind->share] || (work->peer && !ofi_may_try(work->peer)) ||
+        !ofi_accepted(kind->post(work), kind->what, work->peer))
+        return false;
+    ofi.slots[kind->share]--;
+    return true;
+}
+
 /* The same, but without room the work is stalled, and posted by a later poll. */
 bool ofi_post_or_stall(struct ofi_work *work);
 bool ofi_poll(void);

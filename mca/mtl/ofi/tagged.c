@@ -94,7 +94,7 @@ static size_t piece_size(struct mtl_operation *operation)
 }
 
 /* Posts the next piece. The message's `data` is used only with FI_REMOTE_CQ_DATA. */
-static ssize_t post_piece(struct ofi_work *work, uint64_t tag, uint64_t ignore, uint64_t flags)
+OPAL_INLINE ssize_t post_piece(struct ofi_work *work, uint64_t tag, uint64_t ignore, uint64_t flags)
 {
     struct mtl_operation *operation = operation_of(work);
     const struct transfer *transfer = transfer_of(operation);
@@ -121,8 +121,8 @@ static void finish(struct ofi_work *work, const struct fi_cq_err_entry *entry)
 }
 
 /* Leaves the context alone, which a claimed message needs. */
-static enum mtl_answer start(struct mtl_operation *operation, const struct ofi_kind *kind,
-                             struct ofi_peer *peer, bool may_stall)
+OPAL_INLINE enum mtl_answer start(struct mtl_operation *operation, const struct ofi_kind *kind,
+                                  struct ofi_peer *peer, bool may_stall)
 {
     struct transfer *transfer = transfer_of(operation);
     if (!may_stall && !ofi.slots[kind->share])
