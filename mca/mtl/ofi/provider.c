@@ -81,6 +81,10 @@ static void set_up_rxm(void)
     /* An older ofi_rxm crashes or stalls on a waiting message in segments. This turns segments off. */
     if (!ofi_is_efa() && fi_version() < FI_VERSION(2, 6))
         setenv("FI_OFI_RXM_SAR_LIMIT", "0", true);
+    /* If closing finds an arrival that it has not seen, such as late credit, it posts the buffer again to the
+     * connection that it has just freed. A shared receive queue, its default over tcp, outlives them all. */
+    if (strstr(mtl_ofi_provider, "verbs"))
+        setenv("FI_OFI_RXM_USE_SRX", "1", false);
     /* Over tcp it fills 4,096 buffers in turn, so every message lands in memory that has left the cache.
      * Sockets hold what finds no buffer, and 128 is its default elsewhere. */
     if (strstr(mtl_ofi_provider, "tcp"))
