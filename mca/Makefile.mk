@@ -1,7 +1,7 @@
 libtern_la_SOURCES += \
 	mca/btl/btl.h mca/btl/rdma.h \
 	mca/btl/self/self.c \
-	mca/btl/sm/ring.h mca/btl/sm/sm.c \
+	mca/btl/sm/cross_copy.c mca/btl/sm/cross_copy.h mca/btl/sm/ring.h mca/btl/sm/sm.c \
 	mca/btl/tcp/address.c mca/btl/tcp/address.h \
 	mca/btl/tcp/frame.c mca/btl/tcp/frame.h \
 	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
@@ -44,4 +44,4 @@ btl_verbs_la_LDFLAGS = -module -avoid-version -Wl,--no-as-needed,$(builddir)/.li
 # What a transport needs in order to be built as a plug-in.
 nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h mca/mtl/mtl.h \
 	opal/base.h opal/component.h opal/counter.h \
-	opal/error.h opal/list.h opal/param.h opal/progress.h opal/rcache.h opal/rte.h
+	opal/error.h opal/fd.h opal/list.h opal/param.h opal/progress.h opal/rcache.h opal/rte.h

@@ -1,4 +1,5 @@
 libopal_la_SOURCES += \
+	opal/arena.c opal/arena.h \
 	opal/base.c opal/base.h \
 	opal/choice.c opal/choice.h \
 	opal/component.c opal/component.h \
@@ -7,9 +8,12 @@ libopal_la_SOURCES += \
 	opal/error.c opal/error.h \
 	opal/hang.c opal/hang.h \
 	opal/event.h \
+	opal/fd.c opal/fd.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
+	opal/mapping.c opal/mapping.h \
 	opal/memcheck.c \
+	opal/memfd.c opal/memfd.h \
 	opal/names.c opal/names.h \
 	opal/outsider.c opal/outsider.h \
 	opal/param.c opal/param.h \
@@ -17,6 +21,7 @@ libopal_la_SOURCES += \
 	opal/pool.c opal/pool.h \
 	opal/progress.c opal/progress.h \
 	opal/rte.c opal/rte.h \
+	opal/segment.c opal/segment.h \
 	opal/spawn.c opal/spawn.h \
 	opal/topology.c opal/topology.h
 

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* Holds the segment's pid, descriptor, inode and size, and then the PMIx name of the job that it serves. */
+/* Holds the segment's name, and then the PMIx name of the job that it serves. */
 #define OPAL_HANG_VARIABLE "TERN_HANG_SEGMENT"
 /* Holds the time, in nanoseconds since 1970, at which ranks that another launcher will end say what they
  * await. */

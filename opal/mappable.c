@@ -1,200 +1,243 @@
-/* Segments, which are memfds that peers open through /proc, and a heap in them.
+/* The blocks of the mappable heap. Programs mostly write past a buffer's end by mistake, and peers can too,
+ * so all bookkeeping is outside the arenas.
  *
- * The heap cuts blocks, whose sizes are powers of two, from the newest of its arenas, and keeps freed
- * ones for requests of the same size. Untouched pages take no memory and a large block gives its pages
- * back when freed, so the rounding costs little but address space. Each arena is at least twice its
- * predecessor, which bounds the descriptors. All bookkeeping is outside the shared memory. */
+ * An arena is cut into blocks, each in use or free, and free neighbours are always merged. Free blocks are
+ * binned by size. A free block's pages are "dirty" while they may still take memory. Some stay so, because
+ * touching fresh pages costs a hundred times as much as reusing these. The oldest go back to the system, and
+ * an arena goes with its last block. */
 #include "opal/mappable.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
+#include "opal/arena.h"
+
 #include <search.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/sysinfo.h>
-#include <unistd.h>
 
-static_assert(sizeof(struct opal_segment_name) == 24, "names travel between processes");
-
-static int map_shared(int fd, size_t size, void **base)
-{
-    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (mapping == MAP_FAILED)
-        return OPAL_ERROR(MPI_ERR_NO_MEM, "cannot map %zu bytes of shared memory: %s", size, strerror(errno));
-    *base = mapping;
-    return MPI_SUCCESS;
-}
-
-int opal_segment_create(const char *label, size_t size, struct opal_segment_name *name, void **base)
-{
-    /* Past this limit ftruncate would kill the process with SIGXFSZ. */
-    struct rlimit file_size;
-    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && size > file_size.rlim_cur)
-        return OPAL_ERROR(MPI_ERR_NO_MEM, "%zu bytes of shared memory exceed the file size limit (ulimit -f)",
-                          size);
-    int fd = memfd_create(label, MFD_CLOEXEC);
-    if (fd < 0)
-        return OPAL_ERROR(MPI_ERR_NO_MEM, "cannot create shared memory: memfd_create: %s", strerror(errno));
-    struct stat file;
-    int error = ftruncate(fd, (off_t)size) || fstat(fd, &file)
-                    ? OPAL_ERROR(MPI_ERR_NO_MEM, "cannot create %zu bytes of shared memory: %s", size,
-                                 strerror(errno))
-                    : map_shared(fd, size, base);
-    if (error)
-        close(fd);
-    else
-        *name = (struct opal_segment_name){.pid = getpid(), .fd = fd, .inode = file.st_ino, .size = size};
-    return error;
-}
-
-int opal_segment_attach(const struct opal_segment_name *name, void **base)
-{
-    static const char need[] = "processes that share memory need the same user and PID namespace";
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%" PRId32 "/fd/%" PRId32, name->pid, name->fd);
-    /* In another PID namespace the path may be anything, such as a terminal or a pipe. */
-    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (fd < 0)
-        return OPAL_ERROR(MPI_ERR_OTHER, "cannot open the shared memory at %s: %s (%s)", path,
-                          strerror(errno), need);
-    struct stat file;
-    int error =
-        fstat(fd, &file) || file.st_ino != name->inode || (uint64_t)file.st_size != name->size
-            ? OPAL_ERROR(MPI_ERR_OTHER, "%s is not the shared memory that was announced (%s)", path, need)
-            : map_shared(fd, name->size, base);
-    close(fd);
-    return error;
-}
-
-void opal_segment_detach(void *base, size_t size)
-{
-    munmap(base, size);
-}
-
-void opal_segment_destroy(const struct opal_segment_name *name, void *base)
-{
-    munmap(base, name->size);
-    close(name->fd);
-}
-
-/* ---- The heap ---- */
-
-enum { FIRST_ARENA_SIZE = 16 << 20, LARGE_BLOCK = 256 << 10 };
-
-struct arena {
-    struct opal_segment_name name;
-    char *base;
-    size_t used;
-    struct arena *older;
+enum {
+    /* A new arena adds half to the heap, within these bounds, unless its first block needs more. */
+    SMALLEST_ARENA = 64 << 10,
+    LARGEST_ARENA = 64 << 20,
+    /* Twice the largest block that has been freed may stay dirty, within these bounds. The C library's malloc
+     * has the same rule and the same upper bound. */
+    LEAST_KEPT = 4 << 20,
+    MOST_KEPT = 64 << 20,
+    BIN_BITS = 2, /* each doubling of the size has four bins */
+    BIN_COUNT = 64 << BIN_BITS,
 };
 
 struct block {
-    char *address; /* what the user holds: `start`, aligned further if that was asked for */
     char *start;
-    int order; /* the size is 2 to this power */
-    struct block *next_free;
+    size_t size;
+    struct opal_arena *arena;
+    struct block *lower, *higher; /* its neighbours in the arena, or NULL */
+    /* The rest is for a free block. */
+    bool free;
+    char *dirty_start, *dirty_end; /* all dirty bytes lie between these, which are equal if there are none */
+    struct opal_list bin_link, dirty_link;
 };
 
-static struct arena *newest_arena;
-static struct block *free_blocks[64]; /* by order */
-static void *used_blocks;             /* a search tree, by address */
-
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
+static void *used_blocks; /* a search tree, by address */
+static struct opal_list bins[BIN_COUNT];
+static struct opal_list dirty_blocks = OPAL_LIST_INIT(dirty_blocks); /* oldest first */
+static size_t arena_bytes, dirty_bytes, dirty_limit = LEAST_KEPT;
 
 static int compare_blocks(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const struct block *)left)->address,
-              b = (uintptr_t)((const struct block *)right)->address;
+    uintptr_t a = (uintptr_t)((const struct block *)left)->start,
+              b = (uintptr_t)((const struct block *)right)->start;
     return (a > b) - (a < b);
 }
 
-static int add_arena(size_t least)
+static char *align_up(char *address, size_t alignment)
 {
-    size_t size = newest_arena ? 2 * newest_arena->name.size : FIRST_ARENA_SIZE;
-    struct opal_segment_name name;
-    void *base;
-    OPAL_TRY(opal_segment_create("tern-heap", OPAL_MAX(size, least), &name, &base));
-    struct arena *arena = opal_alloc(sizeof *arena);
-    *arena = (struct arena){.name = name, .base = base, .older = newest_arena};
-    newest_arena = arena;
-    return MPI_SUCCESS;
+    return address + (-(uintptr_t)address & (alignment - 1));
 }
 
-static int add_free_block(int order)
+static char *align_down(char *address, size_t alignment)
 {
-    size_t size = (size_t)1 << order;
-    size_t offset = newest_arena ? opal_round_up(newest_arena->used, OPAL_MIN(size, page_size())) : 0;
-    if (!newest_arena || offset + size > newest_arena->name.size) {
-        OPAL_TRY(add_arena(size));
-        offset = 0;
+    return address - ((uintptr_t)address & (alignment - 1));
+}
+
+/* ---- Free blocks ---- */
+
+static struct opal_list *bin_at(unsigned index)
+{
+    if (!bins[index].next)
+        opal_list_init(&bins[index]);
+    return &bins[index];
+}
+
+static unsigned bin_index(size_t size)
+{
+    unsigned order = 63 - (unsigned)__builtin_clzl(size);
+    return order << BIN_BITS | (size >> (order - BIN_BITS) & ((1 << BIN_BITS) - 1));
+}
+
+/* The block takes what lies in it of the dirty bytes that are given. */
+static void enlist(struct block *block, char *dirty_start, char *dirty_end)
+{
+    block->free = true;
+    block->dirty_start = OPAL_MIN(OPAL_MAX(dirty_start, block->start), block->start + block->size);
+    block->dirty_end = OPAL_MAX(block->dirty_start, OPAL_MIN(dirty_end, block->start + block->size));
+    opal_list_append(bin_at(bin_index(block->size))->next,
+                     &block->bin_link); /* in front: it is the warmest */
+    opal_list_init(&block->dirty_link);
+    if (block->dirty_start < block->dirty_end)
+        opal_list_append(&dirty_blocks, &block->dirty_link);
+    dirty_bytes += (size_t)(block->dirty_end - block->dirty_start);
+}
+
+static void delist(struct block *block)
+{
+    block->free = false;
+    opal_list_remove(&block->bin_link);
+    opal_list_remove(&block->dirty_link);
+    dirty_bytes -= (size_t)(block->dirty_end - block->dirty_start);
+}
+
+static void clean(struct block *block)
+{
+    delist(block);
+    if (block->size == block->arena->size) {
+        arena_bytes -= block->size;
+        opal_arena_destroy(block->arena);
+        free(block);
+        return;
     }
-    newest_arena->used = offset + size;
-    struct block *block = opal_alloc(sizeof *block);
-    *block = (struct block){.start = newest_arena->base + offset, .order = order};
-    free_blocks[order] = block;
+    size_t page = opal_page_size();
+    char *start = OPAL_MAX(align_down(block->dirty_start, page), align_up(block->start, page)),
+         *end = OPAL_MIN(align_up(block->dirty_end, page), align_down(block->start + block->size, page));
+    if (start < end)
+        opal_arena_discard(block->arena, start, (size_t)(end - start));
+    enlist(block, block->start, block->start);
+}
+
+static void clean_down_to(size_t limit)
+{
+    while (dirty_bytes > limit)
+        clean(OPAL_CONTAINER_OF(dirty_blocks.next, struct block, dirty_link));
+}
+
+void opal_mappable_trim(void)
+{
+    clean_down_to(0);
+}
+
+/* ---- Allocating ---- */
+
+/* Looks at one block of each bin, so the time is bounded. */
+static struct block *find_free(size_t size, size_t alignment)
+{
+    if (size > arena_bytes)
+        return NULL;
+    for (unsigned index = bin_index(size), last = bin_index(arena_bytes); index <= last; index++) {
+        if (opal_list_empty(bin_at(index)))
+            continue;
+        struct block *block = OPAL_CONTAINER_OF(bins[index].next, struct block, bin_link);
+        if ((-(uintptr_t)block->start & (alignment - 1)) + size <= block->size)
+            return block;
+    }
+    return NULL;
+}
+
+static int add_arena(size_t size, size_t alignment, struct block **block)
+{
+    size_t page = opal_page_size(), needed = opal_round_up(size, page) + OPAL_MAX(alignment, page) - page,
+           usual = opal_round_up(OPAL_MIN(OPAL_MAX(arena_bytes / 2, SMALLEST_ARENA), LARGEST_ARENA), page);
+    struct opal_arena *arena;
+    /* An arena with room for just one such block would mostly lie idle. */
+    if (opal_arena_create(needed > usual / 2 ? needed : usual, &arena) != MPI_SUCCESS) {
+        opal_mappable_trim();
+        OPAL_TRY(opal_arena_create(needed, &arena));
+    }
+    arena_bytes += arena->size;
+    *block = opal_alloc(sizeof **block);
+    **block = (struct block){.start = arena->base, .size = arena->size, .arena = arena};
+    enlist(*block, arena->base, arena->base);
     return MPI_SUCCESS;
 }
 
-/* A memfd of any size can be made, and the lack of memory would show only when the process is killed. */
-static int check_possible(size_t size, size_t alignment)
+/* Cuts a block in two, and returns the higher part. */
+static struct block *split(struct block *block, size_t lower_size)
 {
-    struct sysinfo machine;
-    if (OPAL_MAX(size, alignment) < LARGE_BLOCK || sysinfo(&machine) != 0)
-        return MPI_SUCCESS;
-    size_t total = (machine.totalram + machine.totalswap) * machine.mem_unit;
-    if (OPAL_MAX(size, alignment) > total)
-        return OPAL_ERROR(MPI_ERR_NO_MEM, "%s is %zu, but this node has %zu bytes of memory and swap",
-                          size > total ? "size" : "the alignment", OPAL_MAX(size, alignment), total);
-    return MPI_SUCCESS;
+    struct block *higher = opal_alloc(sizeof *higher);
+    *higher = (struct block){.start = block->start + lower_size,
+                             .size = block->size - lower_size,
+                             .arena = block->arena,
+                             .lower = block,
+                             .higher = block->higher};
+    if (block->higher)
+        block->higher->lower = higher;
+    block->higher = higher;
+    block->size = lower_size;
+    return higher;
 }
 
 int opal_mappable_alloc(size_t size, size_t alignment, void **address)
 {
-    OPAL_TRY(check_possible(size, alignment));
-    size_t needed = OPAL_MAX(size, OPAL_CACHE_LINE);
-    needed = alignment > page_size() ? needed + alignment - page_size() : OPAL_MAX(needed, alignment);
-    int order = 64 - __builtin_clzl(needed - 1);
-    if (!free_blocks[order])
-        OPAL_TRY(add_free_block(order));
-    struct block *block = free_blocks[order];
-    block->address = block->start + (-(uintptr_t)block->start & (alignment - 1));
+    if (OPAL_MAX(size, alignment) > LARGEST_ARENA) {
+        OPAL_TRY(opal_segment_check_size("size", size));
+        OPAL_TRY(opal_segment_check_size("the alignment", alignment));
+    }
+    size = opal_round_up(OPAL_MAX(size, 1), OPAL_CACHE_LINE);
+    alignment = OPAL_MAX(alignment, size >= opal_page_size() ? opal_page_size() : OPAL_CACHE_LINE);
+    struct block *block = find_free(size, alignment);
+    if (!block)
+        OPAL_TRY(add_arena(size, alignment, &block));
+    delist(block);
+    char *dirty_start = block->dirty_start, *dirty_end = block->dirty_end;
+    size_t gap = (size_t)(align_up(block->start, alignment) - block->start);
+    if (gap) {
+        block = split(block, gap);
+        enlist(block->lower, dirty_start, dirty_end);
+    }
+    if (block->size > size)
+        enlist(split(block, size), dirty_start, dirty_end);
     if (!tsearch(block, &used_blocks, compare_blocks))
-        return OPAL_ERROR(MPI_ERR_NO_MEM, "out of memory");
-    free_blocks[order] = block->next_free;
-    *address = block->address;
+        opal_fatal("out of memory");
+    *address = block->start;
     return MPI_SUCCESS;
+}
+
+/* ---- Freeing ---- */
+
+/* Makes a free neighbour, if it is one, a part of the block. */
+static void absorb(struct block *block, struct block *neighbour)
+{
+    if (!neighbour || !neighbour->free)
+        return;
+    delist(neighbour);
+    if (neighbour->dirty_start < neighbour->dirty_end) {
+        block->dirty_start = OPAL_MIN(block->dirty_start, neighbour->dirty_start);
+        block->dirty_end = OPAL_MAX(block->dirty_end, neighbour->dirty_end);
+    }
+    block->size += neighbour->size;
+    if (neighbour == block->lower) {
+        block->start = neighbour->start;
+        if ((block->lower = neighbour->lower))
+            block->lower->higher = block;
+    } else if ((block->higher = neighbour->higher)) {
+        block->higher->lower = block;
+    }
+    free(neighbour);
 }
 
 bool opal_mappable_free(void *address)
 {
-    struct block **found = tfind(&(struct block){.address = address}, &used_blocks, compare_blocks);
+    struct block **found = tfind(&(struct block){.start = address}, &used_blocks, compare_blocks);
     if (!found)
         return false;
     struct block *block = *found;
     tdelete(block, &used_blocks, compare_blocks);
-    size_t size = (size_t)1 << block->order;
-    if (size >= LARGE_BLOCK)
-        madvise(block->start, size, MADV_REMOVE);
-    block->next_free = free_blocks[block->order];
-    free_blocks[block->order] = block;
+    size_t size = block->size;
+    block->dirty_start = block->start;
+    block->dirty_end = block->start + size;
+    absorb(block, block->lower);
+    absorb(block, block->higher);
+    enlist(block, block->dirty_start, block->dirty_end);
+    /* A block that is too large to keep must not push out all the others first. */
+    if (size > dirty_limit)
+        clean(block);
+    clean_down_to(dirty_limit);
+    if (size <= MOST_KEPT / 2)
+        dirty_limit = OPAL_MAX(dirty_limit, 2 * size);
     return true;
-}
-
-bool opal_mappable_locate(const void *address, size_t size, struct opal_segment_name *name, size_t *offset)
-{
-    for (const struct arena *arena = newest_arena; arena; arena = arena->older) {
-        size_t distance = (uintptr_t)address - (uintptr_t)arena->base;
-        if (distance < arena->name.size && size <= arena->name.size - distance) {
-            *name = arena->name;
-            *offset = distance;
-            return true;
-        }
-    }
-    return false;
 }

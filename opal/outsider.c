@@ -4,6 +4,7 @@
 #include "opal/error.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 
 static_assert(sizeof(struct opal_card) == 1024, "cards travel as bytes, so they have no padding");
@@ -13,13 +14,15 @@ struct outsider {
     uint32_t node;
 };
 
-static struct job {
+struct job {
     uint64_t id;
     int size;
     opal_proc first;
-    struct outsider **ranks;
-} * jobs;
-static size_t job_count;
+    struct outsider *ranks[];
+};
+
+/* Two search trees of the same jobs. */
+static void *jobs_by_id, *jobs_by_number;
 static int outsider_count;
 /* Taken to change the table, and by opal_proc_find, which needs no other lock. */
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,20 +48,29 @@ int opal_proc_count(void)
     return opal_job.size + outsider_count;
 }
 
+static int compare_ids(const void *left, const void *right)
+{
+    const struct job *a = left, *b = right;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* Jobs are equal if their numbers overlap. */
+static int compare_numbers(const void *left, const void *right)
+{
+    const struct job *a = left, *b = right;
+    return (a->first - b->first >= b->size) - (b->first - a->first >= a->size);
+}
+
 static struct job *job_named(uint64_t id)
 {
-    for (size_t i = job_count; i-- > 0;)
-        if (jobs[i].id == id)
-            return &jobs[i];
-    return NULL;
+    struct job **found = tfind(&(struct job){.id = id}, &jobs_by_id, compare_ids);
+    return found ? *found : NULL;
 }
 
 static const struct job *job_of(opal_proc outsider)
 {
-    const struct job *job = &jobs[job_count - 1];
-    while (job->first > outsider)
-        job--;
-    return job;
+    return *(struct job **)tfind(&(struct job){.size = 1, .first = outsider}, &jobs_by_number,
+                                 compare_numbers);
 }
 
 struct opal_name opal_proc_name(opal_proc proc)
@@ -176,10 +188,10 @@ int opal_card_accept(const struct opal_card *card, opal_proc *proc)
     outsider->node = node_of(outsider->card.host);
     pthread_mutex_lock(&table_lock);
     if (!job) {
-        jobs = opal_resize(jobs, job_count + 1, sizeof *jobs);
-        job = &jobs[job_count++];
-        *job = (struct job){name->job, name->job_size, opal_proc_count(),
-                            opal_alloc_zeroed((size_t)name->job_size, sizeof(struct outsider *))};
+        job = opal_alloc_zeroed(1, sizeof *job + (size_t)name->job_size * sizeof(struct outsider *));
+        *job = (struct job){name->job, name->job_size, opal_proc_count()};
+        if (!tsearch(job, &jobs_by_id, compare_ids) || !tsearch(job, &jobs_by_number, compare_numbers))
+            opal_fatal("out of memory");
         outsider_count += job->size;
     }
     job->ranks[name->rank] = outsider;

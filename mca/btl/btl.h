@@ -24,7 +24,7 @@
 #include <sys/uio.h>
 
 /* Changes whenever a plug-in would have to be rebuilt, for this header or those of opal/. */
-#define BTL_VERSION 1
+#define BTL_VERSION 2
 
 /* Headers are a multiple of 8 bytes, from 8 to this, and aligned to 8. */
 enum { BTL_MAX_HEADER = 56 };
@@ -39,9 +39,11 @@ enum btl_lane {
 struct btl_endpoint {
     /* Optional, for peers that share memory with this process: the peer's doorbell, and an array of
      * BTL_SHARED_WORDS of each process that both can update atomically. The words start as zero,
-     * and the transport never touches them. Payloads of more than a cache line start on one. */
+     * and the transport never touches them. Only `peer_word_count` of the peer's are within reach, until
+     * `reach_words` is called. Payloads of more than a cache line start on one. */
     opal_doorbell *doorbell;
     _Atomic uint64_t *own_words, *peer_words;
+    size_t peer_word_count;
     /* Optional, for the same peers: a warm payload lies in lines that this process was the last to read. The
      * caller sets the first to decline that, and a reserve of more than a cache line sets the second. */
     bool declines_warm, reserved_warm;
@@ -114,6 +116,9 @@ struct btl {
      * perhaps after a part. */
     bool (*get)(struct btl_endpoint *endpoint, void *local, struct iovec *remote, size_t count);
     bool (*put)(struct btl_endpoint *endpoint, const void *local, struct iovec *remote, size_t count);
+
+    /* With shared words: brings all of the peer's within reach, which may move them. */
+    void (*reach_words)(struct btl_endpoint *endpoint);
 
     const struct btl_rdma *rdma; /* optional */
 

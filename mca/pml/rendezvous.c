@@ -161,6 +161,8 @@ static _Atomic uint64_t *word_of_offer(const struct pml_peer *peer, const struct
 {
     if (!peer->endpoint->peer_words || offer->send_id >= BTL_SHARED_WORDS)
         pml_protocol_error(peer, "an offer with a shared word that does not exist");
+    if (OPAL_UNLIKELY(offer->send_id >= peer->endpoint->peer_word_count))
+        peer->btl->reach_words(peer->endpoint);
     return &peer->endpoint->peer_words[offer->send_id];
 }
 

@@ -31,15 +31,13 @@ static int threads_answered;
 static void attach(void)
 {
     const char *job = getenv("PMIX_NAMESPACE");
-    char *text = getenv(OPAL_HANG_VARIABLE);
+    const char *text = getenv(OPAL_HANG_VARIABLE);
     if (!text || !job)
         return;
-    uint64_t numbers[4];
-    for (size_t i = 0; i < OPAL_COUNT_OF(numbers); i++)
-        numbers[i] = strtoull(text, &text, 10);
-    struct opal_segment_name name = {(int32_t)numbers[0], (int32_t)numbers[1], numbers[2], numbers[3]};
+    struct opal_segment_name name;
+    text = opal_segment_name_parse(text, &name);
     void *base;
-    if (*text != ' ' || strcmp(text + 1, job) != 0 ||
+    if (!text || *text != ' ' || strcmp(text + 1, job) != 0 ||
         name.size < offsetof(struct opal_hang_segment, answers[opal_job.size]) ||
         opal_segment_attach(&name, &base) != MPI_SUCCESS)
         return;

@@ -11,6 +11,8 @@ enum { LONGEST_WALK = 256 };
 
 struct osc_cache {
     void *views; /* a search tree */
+    /* The views before the latest drop. They only keep their mappings, since most regions are still there. */
+    void *old_views;
     bool subscribed;
     uint64_t drops;
     struct osc_view tables[OSC_TABLES]; /* of size 0 until they are needed */
@@ -25,11 +27,22 @@ static int compare_views(const void *left, const void *right)
     return a->address < b->address ? -1 : 1;
 }
 
+static void free_view(void *view)
+{
+    osc_view_release(view);
+    free(view);
+}
+
 void osc_cache_destroy(struct osc_target *target)
 {
-    if (target->cache)
-        tdestroy(target->cache->views, free);
-    free(target->cache);
+    struct osc_cache *cache = target->cache;
+    if (!cache)
+        return;
+    tdestroy(cache->views, free_view);
+    tdestroy(cache->old_views, free_view);
+    for (unsigned table = 0; table < OSC_TABLES; table++)
+        osc_view_release(&cache->tables[table]);
+    free(cache);
 }
 
 static void drop_if_stale(struct osc_target *target)
@@ -40,7 +53,8 @@ static void drop_if_stale(struct osc_target *target)
         return;
     *stale = false;
     struct osc_cache *cache = target->cache;
-    tdestroy(cache->views, free);
+    tdestroy(cache->old_views, free_view);
+    cache->old_views = cache->views;
     cache->views = NULL;
     cache->subscribed = false;
     cache->drops++;
@@ -54,7 +68,8 @@ static const struct osc_view *table_view(struct osc_target *target, unsigned tab
         struct osc_span span;
         osc_peek(target, &target->control, offsetof(struct osc_index, tables) + table * sizeof span, &span,
                  sizeof span);
-        *view = osc_view_of(target, &span);
+        if (view->span.size == 0) /* another thread may have been faster */
+            *view = osc_view_of(target, &span);
     }
     return view;
 }
@@ -106,23 +121,16 @@ static enum osc_lookup look_up(struct osc_target *target, uint64_t address, stru
 /* The target must be able to mark this process's copy as stale, too. */
 static bool may_subscribe(const struct osc_target *target)
 {
-    return target->control.mapped || (osc_view_is_direct(target, &target->control) &&
-                                      target->win->own.control.keyed_by == target->control.span.keyed_by);
+    const struct osc_span *own = &target->win->own.control;
+    if (target->control.mapped)
+        return own->segment.size || target->proc == opal_job.rank;
+    return osc_view_is_direct(target, &target->control) && own->keyed_by == target->control.span.keyed_by;
 }
 
-enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view)
+/* Adds the region that holds `address` to the cache, unless the cache is dropped meanwhile. */
+static enum osc_lookup learn(struct osc_target *target, uint64_t address)
 {
-    if (!may_subscribe(target))
-        return OSC_ASK_TARGET;
-    struct osc_cache *cache = target->cache = target->cache ?: opal_alloc_zeroed(1, sizeof *cache);
-    drop_if_stale(target);
-    struct osc_view **known =
-        tfind(&(struct osc_span){.address = address, .size = 1}, &cache->views, compare_views);
-    if (known) {
-        *view = **known;
-        osc_port_aim(&target->port, view, view->span.address);
-        return OSC_FOUND;
-    }
+    struct osc_cache *cache = target->cache;
     uint64_t drops = cache->drops;
     if (!cache->subscribed) {
         osc_poke(target, &target->control,
@@ -132,15 +140,37 @@ enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, stru
     }
     struct osc_span span;
     enum osc_lookup result = look_up(target, address, &span);
-    if (result != OSC_FOUND)
-        return result;
-    *view = osc_view_of(target, &span);
     /* If another thread has dropped the cache meanwhile, the subscription is used up. */
-    if (cache->drops == drops && !tfind(view, &cache->views, compare_views)) {
-        struct osc_view *copy = opal_alloc(sizeof *copy);
-        *copy = *view;
-        if (!tsearch(copy, &cache->views, compare_views))
-            free(copy);
+    if (result != OSC_FOUND || cache->drops != drops)
+        return result;
+    /* The view of a detached region may overlap this one until its owner has announced the detach. */
+    for (struct osc_view **old; (old = tfind(&span, &cache->views, compare_views));) {
+        struct osc_view *view = *old;
+        tdelete(view, &cache->views, compare_views);
+        target->port.size = 0;
+        free_view(view);
     }
+    struct osc_view *view = opal_alloc(sizeof *view);
+    *view = osc_view_of(target, &span);
+    if (!tsearch(view, &cache->views, compare_views))
+        opal_fatal("out of memory");
+    return OSC_FOUND;
+}
+
+enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view)
+{
+    if (!may_subscribe(target))
+        return OSC_ASK_TARGET;
+    struct osc_cache *cache = target->cache = target->cache ?: opal_alloc_zeroed(1, sizeof *cache);
+    drop_if_stale(target);
+    const struct osc_span byte = {.address = address, .size = 1};
+    struct osc_view **known;
+    while (!(known = tfind(&byte, &cache->views, compare_views))) {
+        enum osc_lookup result = learn(target, address);
+        if (result != OSC_FOUND)
+            return result;
+    }
+    *view = **known;
+    osc_port_aim(&target->port, view, view->span.address);
     return OSC_FOUND;
 }

@@ -131,10 +131,8 @@ static int win_shared_query(MPI_Win handle, int rank, MPI_Aint *size, int *unit,
     OPAL_TRY(ompi_check_pointer("disp_unit", unit ? (void *)unit : wide_unit));
     OPAL_TRY(ompi_check_pointer("baseptr", baseptr));
     if (rank == MPI_PROC_NULL) {
-        for (rank = 0; rank < win->rank_count; rank++)
-            if (win->members[rank].data.size && opal_proc_is_local(osc_proc(win, rank)) &&
-                osc_target(win, rank)->data.mapped)
-                break;
+        for (rank = 0; rank < win->rank_count && win->members[rank].data.size == 0;)
+            rank++;
         rank %= win->rank_count;
     }
     OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));

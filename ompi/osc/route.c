@@ -1,8 +1,6 @@
 /* How memory is offered to other members, and how an origin comes to reach it. */
 #include "ompi/osc/access.h"
 
-#include <search.h>
-
 void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct osc_span *span,
                      struct btl_region **region)
 {
@@ -30,42 +28,21 @@ void osc_span_withdraw(const struct ompi_win *win, struct btl_region *region)
         win->rdma->rdma->release(region);
 }
 
-struct mapping {
-    struct opal_segment_name segment;
-    void *base;
-};
-
-static int compare_segments(const void *left, const void *right)
-{
-    return memcmp(left, right, sizeof(struct opal_segment_name));
-}
-
-char *osc_segment_map(const struct opal_segment_name *segment)
-{
-    static void *mappings; /* a search tree */
-    struct mapping **found = tfind(segment, &mappings, compare_segments);
-    if (found)
-        return (*found)->base;
-    void *base;
-    if (opal_segment_attach(segment, &base) != MPI_SUCCESS)
-        return NULL;
-    struct mapping *mapping = opal_alloc(sizeof *mapping);
-    *mapping = (struct mapping){*segment, base};
-    if (!tsearch(mapping, &mappings, compare_segments))
-        opal_fatal("out of memory");
-    return base;
-}
-
 struct osc_view osc_view_of(const struct osc_target *target, const struct osc_span *span)
 {
     struct osc_view view = {.span = *span};
     if (target->proc == opal_job.rank) {
         view.mapped = span->device ? NULL : (char *)span->address;
     } else if (target->shares_memory && span->segment.size) {
-        char *segment = osc_segment_map(&span->segment);
-        view.mapped = segment ? segment + span->offset : NULL;
+        view.mapping = opal_mapping_acquire(&span->segment, span->offset, span->size,
+                                            !opal_proc_is_outsider(target->proc), &view.mapped);
     }
     return view;
+}
+
+void osc_view_release(const struct osc_view *view)
+{
+    opal_mapping_release(view->mapping);
 }
 
 void osc_port_aim(struct osc_port *port, const struct osc_view *view, uint64_t first)
@@ -94,10 +71,20 @@ struct osc_target *osc_target(struct ompi_win *win, int rank)
     target->shares_memory = target->endpoint->doorbell || win->flavor == MPI_WIN_FLAVOR_SHARED;
     target->cross_copies = target->btl->get && target->btl->put;
     target->control = osc_view_of(target, &member->control);
-    target->data = osc_view_of(target, &member->data);
+    target->data = win->shared && member->data.address
+                       ? (struct osc_view){.span = member->data, .mapped = win->shared + member->data.offset}
+                       : osc_view_of(target, &member->data);
     osc_port_init(&target->port, target, member->unit, &target->data);
     win->ports[rank] = &target->port;
     return target;
+}
+
+void osc_target_destroy(struct osc_target *target)
+{
+    osc_cache_destroy(target);
+    osc_view_release(&target->data);
+    osc_view_release(&target->control);
+    free(target);
 }
 
 bool osc_view_has_key(const struct osc_target *target, const struct osc_view *view)

@@ -33,16 +33,16 @@ static void destroy_parent(struct ompi_win *win)
 {
     osc_server_remove(win);
     for (int rank = 0; rank < win->rank_count; rank++)
-        if (win->ports[rank]) {
-            osc_cache_destroy(win->ports[rank]->target);
-            free(win->ports[rank]->target);
-        }
+        if (win->ports[rank])
+            osc_target_destroy(win->ports[rank]->target);
     if (win->directory)
         osc_directory_destroy(win);
     osc_span_withdraw(win, win->data_region);
     osc_span_withdraw(win, win->control_region);
     opal_mappable_free(win->control);
     opal_mappable_free(win->allocation);
+    if (win->shared)
+        opal_segment_detach(win->shared, win->shared_size);
     free(win->members);
 }
 
@@ -53,6 +53,7 @@ static void destroy(struct ompi_win *win)
     } else {
         win->parent->children--;
         free(win->ports[0]);
+        osc_view_release(win->handle_view);
         free(win->handle_view);
     }
     free(win->ports);
@@ -105,37 +106,12 @@ static int publish(struct ompi_win *win)
     return MPI_SUCCESS;
 }
 
-/* Rank 0 allocates for all, whose sizes are known, and each finds its own part in that. */
-static int allocate_contiguously(struct ompi_win *win, const struct osc_recipe *recipe)
+/* A shared window has its data already. */
+static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe)
 {
-    int own_rank = win->owner.comm->rank;
-    MPI_Aint total = 0, before = 0;
-    for (int rank = 0; rank < win->rank_count; rank++) {
-        before = rank == own_rank ? total : before;
-        if (__builtin_add_overflow(total, win->members[rank].data.size, &total))
-            return OPAL_ERROR(MPI_ERR_NO_MEM, "the sizes add up to more than 2^63 bytes");
-    }
-    if (own_rank == 0 && !(win->own.error = ompi_alloc_mem(total, recipe->info, &win->allocation)))
-        opal_mappable_locate(win->allocation, (size_t)total, &win->own.data.segment, &win->own.data.offset);
-    OPAL_TRY(publish(win));
-    struct osc_span *data = &win->own.data;
-    *data = win->members[0].data;
-    char *segment = own_rank == 0 ? (char *)win->allocation - data->offset : osc_segment_map(&data->segment);
-    data->offset += (uint64_t)before;
-    data->size = (uint64_t)recipe->size;
-    win->base = segment ? segment + data->offset : NULL;
-    data->address = (uintptr_t)win->base;
-    win->own.error = segment ? MPI_SUCCESS : MPI_ERR_RMA_SHARED;
-    return MPI_SUCCESS;
-}
-
-/* With `has_data`, only the control block is still to be made. */
-static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, bool has_data)
-{
-    if (!has_data) {
+    if (!win->shared) {
         win->base = recipe->base;
-        if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE ||
-            (win->flavor == MPI_WIN_FLAVOR_SHARED && recipe->size)) {
+        if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE) {
             OPAL_TRY(ompi_alloc_mem(recipe->size, recipe->info, &win->allocation));
             win->base = win->allocation;
             if (recipe->for_counter)
@@ -153,6 +129,82 @@ static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe, 
         osc_directory_create(win);
     return MPI_SUCCESS;
 }
+
+/* ---- A shared window is one segment, which every member maps whole. So its parts lie alike in all views,
+ * and a member that cannot reach them all fails at once. ---- */
+
+static int announce_shared_part(struct ompi_win *win, const struct osc_recipe *recipe)
+{
+    const char *apart = ompi_info_lookup(win->owner.comm->hints, "alloc_shared_noncontig");
+    size_t alignment;
+    OPAL_TRY(ompi_alloc_alignment(recipe->info, &alignment));
+    OPAL_TRY(opal_segment_check_size("the alignment", alignment));
+    OPAL_TRY(opal_segment_check_size("size", (size_t)recipe->size));
+    win->own.data.size = (uint64_t)recipe->size;
+    win->own.needs_contiguous = !apart || strcmp(apart, "true") != 0;
+    win->own.alignment_order = (uint8_t)__builtin_ctzl(alignment);
+    return MPI_SUCCESS;
+}
+
+/* Sets the segment's size and this member's offset in it, and returns the alignment that the segment needs.
+ * Parts that may lie apart get pages of their own, which the first touch puts on the member's NUMA node. */
+static size_t lay_out_shared(struct ompi_win *win)
+{
+    bool contiguous = false;
+    size_t alignment = opal_page_size(), end = 0;
+    for (int rank = 0; rank < win->rank_count; rank++) {
+        contiguous |= win->members[rank].needs_contiguous;
+        alignment = OPAL_MAX(alignment, (size_t)1 << win->members[rank].alignment_order);
+    }
+    for (int rank = 0; rank < win->rank_count; rank++) {
+        size_t start = contiguous ? end : opal_round_up(end, alignment);
+        if (rank == win->owner.comm->rank)
+            win->own.data.offset = start;
+        end = start + win->members[rank].data.size;
+    }
+    win->shared_size = OPAL_MAX(end, 1);
+    return alignment;
+}
+
+static int map_shared(struct ompi_win *win, const struct osc_recipe *recipe, size_t alignment)
+{
+    void *base = win->shared;
+    if (!base)
+        OPAL_TRY(opal_segment_attach(&win->members[0].data.segment, &base));
+    int error = opal_segment_align(&base, win->shared_size, alignment);
+    win->shared = base;
+    bool has_place = recipe->size > 0 || win->own.needs_contiguous;
+    win->base = has_place ? win->shared + win->own.data.offset : NULL;
+    win->own.data.address = (uintptr_t)win->base;
+    return error ?: make_own_part(win, recipe);
+}
+
+static int build_shared(struct ompi_win *win, const struct osc_recipe *recipe)
+{
+    for (int rank = 0; rank < win->rank_count; rank++)
+        if (!opal_proc_is_local(osc_proc(win, rank)))
+            return OPAL_ERROR(MPI_ERR_RMA_SHARED, "rank %d of comm is on another node", rank);
+    win->loads_and_stores = true;
+    win->own.error = announce_shared_part(win, recipe);
+    OPAL_TRY(publish(win));
+    size_t alignment = lay_out_shared(win);
+    OPAL_TRY(opal_segment_check_size("the sum of the sizes", win->shared_size));
+    void *created = NULL;
+    if (win->owner.comm->rank == 0)
+        win->own.error =
+            opal_segment_create("tern-window", win->shared_size, &win->own.data.segment, &created);
+    win->shared = created = win->own.error ? NULL : created;
+    int error = publish(win);
+    if (!error) {
+        win->own.error = map_shared(win, recipe, alignment);
+        error = publish(win);
+    }
+    if (created)
+        opal_segment_withdraw(&win->own.data.segment);
+    return error;
+}
+
+/* ---- Other windows ---- */
 
 /* The transport with RDMA, if it is the route to some member. */
 static const struct btl *rdma_in_use(const struct ompi_win *win)
@@ -186,23 +238,10 @@ static int prepare_routes(const struct ompi_win *win)
 static int build(struct ompi_win *win, const struct osc_recipe *recipe, const struct ompi_info *info)
 {
     osc_win_set_hints(win, info, true);
-    bool shared = win->loads_and_stores = win->flavor == MPI_WIN_FLAVOR_SHARED;
-    for (int rank = 0; shared && rank < win->rank_count; rank++)
-        if (!opal_proc_is_local(osc_proc(win, rank)))
-            return OPAL_ERROR(MPI_ERR_RMA_SHARED, "rank %d of comm is on another node", rank);
-    win->rdma = shared || recipe->for_counter ? NULL : rdma_in_use(win);
-    bool contiguous = false;
-    if (shared) {
-        const char *apart = ompi_info_lookup(win->owner.comm->hints, "alloc_shared_noncontig");
-        win->own.data.size = (uint64_t)recipe->size;
-        win->own.needs_contiguous = !apart || strcmp(apart, "true") != 0;
-        OPAL_TRY(publish(win));
-        for (int rank = 0; rank < win->rank_count; rank++)
-            contiguous |= win->members[rank].needs_contiguous;
-    }
-    if (contiguous)
-        OPAL_TRY(allocate_contiguously(win, recipe));
-    win->own.error = win->own.error ?: make_own_part(win, recipe, contiguous);
+    if (win->flavor == MPI_WIN_FLAVOR_SHARED)
+        return build_shared(win, recipe);
+    win->rdma = recipe->for_counter ? NULL : rdma_in_use(win);
+    win->own.error = make_own_part(win, recipe);
     OPAL_TRY(publish(win));
     return prepare_routes(win);
 }

@@ -10,6 +10,7 @@
 #include "ompi/datatype/type.h"
 #include "ompi/request/request.h"
 #include "opal/mappable.h"
+#include "opal/mapping.h"
 
 /* Memory, as its owner describes it to others. It travels as bytes. */
 struct osc_span {
@@ -20,12 +21,13 @@ struct osc_span {
     int32_t keyed_by; /* the priority of the transport whose key that is, or 0 */
     uint32_t device;
 };
-static_assert(sizeof(struct osc_span) == 88, "the wire format is fixed");
+static_assert(sizeof(struct osc_span) == 104, "the wire format is fixed");
 
 /* A span in the hands of one origin. */
 struct osc_view {
     struct osc_span span;
-    char *mapped; /* or NULL */
+    char *mapped;                 /* or NULL */
+    struct opal_mapping *mapping; /* that `mapped` lies in, if it is of a peer's heap */
 };
 
 enum { OSC_LOCK_WORDS = 1 + BTL_MAX_RAILS };
@@ -42,7 +44,7 @@ struct osc_member {
     int64_t unit;
     int32_t id; /* of the window, in that member */
     int16_t error;
-    uint16_t needs_contiguous; /* of a shared window */
+    uint8_t needs_contiguous, alignment_order; /* of a shared window; the alignment is 2 to that power */
 };
 
 /* A failure that is found after the call that caused it has returned. It travels as bytes. */
@@ -111,7 +113,9 @@ struct ompi_win {
 
     struct osc_member own, *members;
     struct osc_control *control;
-    void *allocation;       /* that this member frees with the window */
+    void *allocation; /* that this member frees with the window */
+    char *shared;     /* this member's mapping of all parts of a shared window */
+    size_t shared_size;
     const struct btl *rdma; /* the transport that memory is registered with, or NULL */
     struct btl_region *data_region, *control_region;
     struct osc_directory *directory; /* of a dynamic window */
@@ -165,15 +169,16 @@ const void *ompi_win_attribute(const struct ompi_win *win, int keyval);
 void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct osc_span *span,
                      struct btl_region **region);
 void osc_span_withdraw(const struct ompi_win *win, struct btl_region *region);
-/* The address of a segment of another process's heap, which stays mapped, or NULL. */
-char *osc_segment_map(const struct opal_segment_name *segment);
+/* Maps the span if it can. The view, or one of its copies, must be released. */
 struct osc_view osc_view_of(const struct osc_target *target, const struct osc_span *span);
+void osc_view_release(const struct osc_view *view);
 void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
                    const struct osc_view *view);
 /* Points the port at a view whose first byte has the displacement `first`. */
 void osc_port_aim(struct osc_port *port, const struct osc_view *view, uint64_t first);
 /* `win` is a parent. */
 struct osc_target *osc_target(struct ompi_win *win, int rank);
+void osc_target_destroy(struct osc_target *target);
 /* Whether RDMA reaches the view; and whether anything does that needs no help from the target. */
 bool osc_view_has_key(const struct osc_target *target, const struct osc_view *view);
 bool osc_view_is_direct(const struct osc_target *target, const struct osc_view *view);
@@ -211,7 +216,8 @@ bool osc_directory_covers(const struct ompi_win *win, uint64_t address, uint64_t
 
 enum osc_lookup { OSC_FOUND, OSC_NOT_ATTACHED, OSC_ASK_TARGET };
 
-/* Finds the attached region that holds `address`. It may wait. */
+/* Finds the attached region that holds `address`. It may wait. The view is the cache's, and its mapping lasts
+ * until the lock is next dropped. */
 enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view);
 void osc_cache_destroy(struct osc_target *target);
 

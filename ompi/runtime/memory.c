@@ -5,7 +5,7 @@
 #include "opal/mappable.h"
 #include "opal/param.h"
 
-static int read_alignment(MPI_Info handle, size_t *alignment)
+int ompi_alloc_alignment(MPI_Info handle, size_t *alignment)
 {
     static const char key[] = "mpi_minimum_memory_alignment";
     struct ompi_info *info;
@@ -30,7 +30,7 @@ int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
     OPAL_TRY(ompi_check_pointer("baseptr", baseptr));
     size_t alignment;
     void *base;
-    OPAL_TRY(read_alignment(info, &alignment));
+    OPAL_TRY(ompi_alloc_alignment(info, &alignment));
     OPAL_TRY(opal_mappable_alloc((size_t)size, alignment, &base));
     memcpy(baseptr, &base, sizeof base);
     return MPI_SUCCESS;

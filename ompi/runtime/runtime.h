@@ -17,6 +17,8 @@ void ompi_runtime_close_session(void);
 
 /* MPI_Alloc_mem. opal_mappable_free undoes it. */
 int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);
+/* The power of two that the hints ask memory to be aligned to, or 1. */
+int ompi_alloc_alignment(MPI_Info info, size_t *alignment);
 
 /* The last two do nothing unless the thread is wanted, and then need the lock, which stopping drops. */
 bool ompi_progress_thread_wanted(void);

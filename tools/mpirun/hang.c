@@ -29,8 +29,9 @@ int hang_prepare(const struct job *job)
     segment = base;
     stamps = opal_alloc_zeroed((size_t)job->size, sizeof *stamps);
     ask(false);
-    char *text = opal_format("%d %d %" PRIu64 " %" PRIu64 " %s", name.pid, name.fd, name.inode, name.size,
-                             server_job_name());
+    char *name_text = opal_segment_name_format(&name),
+         *text = opal_format("%s %s", name_text, server_job_name());
+    free(name_text);
     setenv(OPAL_HANG_VARIABLE, text, true);
     free(text);
     return MPI_SUCCESS;

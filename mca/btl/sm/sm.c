@@ -18,15 +18,16 @@
  * does without.
  *
  * In the inbox a descriptor's number says who sent the packet. An outsider's rank would not do, so it
- * draws a number from the receiver's segment, and its first packet is a marker that gives its name. */
+ * draws a number from the receiver's segment, and its first packet is a marker that gives its name. Its last
+ * is a marker too, on which the receiver lets go of its segment and offers its ring to others. */
+#include "mca/btl/sm/cross_copy.h"
 #include "mca/btl/sm/ring.h"
 #include "opal/counter.h"
-#include "opal/mappable.h"
 #include "opal/param.h"
+#include "opal/segment.h"
 
+#include <errno.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/uio.h>
 
 enum {
     MAX_RINGS = 128,
@@ -49,27 +50,29 @@ enum {
     /* Processors fetch lines in pairs, so words with different writers are kept two lines apart. */
     APART = 2 * OPAL_CACHE_LINE,
     PAGE = 4096,
+    /* Few processes ever have more offers outstanding, so a peer maps only these words at first. Their size
+     * is a multiple of any page size. */
+    FIRST_WORDS = 8192,
 };
 static_assert(FRAGMENT <= SMALLEST_RING_DATA / SM_PAYLOAD_FRACTION && FRAGMENT <= UINT16_MAX,
               "every packet fits a drained ring and its descriptor");
 static_assert(LARGEST_RING_DATA / CELL <= 64, "a word has a bit for each cell");
 
 OPAL_PARAM_INT(btl_sm_rings, 12, 0, MAX_RINGS, "Peers that get a private ring to this process");
-OPAL_PARAM_BOOL(btl_sm_direct, true,
-                "Use process_vm_readv and process_vm_writev where the system allows them");
 OPAL_COUNTER(btl_sm_bytes, "Payload bytes that this process sent, got or put through shared memory");
 OPAL_COUNTER(btl_sm_baton_packets, "Packets sent in the slot that two ranks write in turn");
 OPAL_COUNTER(btl_sm_cell_packets, "Packets whose payload was written where an earlier one had been read");
 OPAL_LEVEL(btl_sm_rings_used, "Peers to which this process sends through a private ring");
 
-static const char address_key[] = "tern.btl.sm.3"; /* the number is the version of the layout */
+static const char address_key[] = "tern.btl.sm.4"; /* the number is the version of the layout */
 
 /* Only the pages that are touched take memory. */
 struct segment {
     _Alignas(APART) opal_doorbell doorbell;
     uint32_t ring_data_size, ring_count;
-    _Alignas(APART) _Atomic int rings_left; /* counted down by senders */
-    _Atomic uint32_t next_number;           /* counted up by outsiders, from the size of the job */
+    struct sm_process process;
+    _Alignas(APART) atomic_bool ring_taken[MAX_RINGS]; /* set by senders, and cleared by the owner */
+    _Atomic uint32_t next_number;                      /* counted up by outsiders, from the size of the job */
     _Alignas(APART) _Atomic struct sm_position inbox_reserved; /* moved by senders */
     _Alignas(APART) _Atomic struct sm_position inbox_consumed;
     struct {
@@ -78,8 +81,9 @@ struct segment {
     } ring_state[MAX_RINGS];
     _Alignas(PAGE) struct sm_slot inbox_slots[INBOX_SLOTS];
     char inbox_data[INBOX_DATA];
-    _Atomic uint64_t words[BTL_SHARED_WORDS];
-    char rings[]; /* the slots of each, then its data; after all of them, the cells that go with each baton */
+    /* The slots of each, then its data. After all of them come the cells that go with each baton, and last
+     * the shared words. */
+    char rings[];
 };
 
 enum { LOWER_RANK = 1, HIGHER_RANK = 2 };
@@ -100,16 +104,18 @@ struct endpoint {
     uint32_t number;    /* of this process, in the peer's inbox */
     opal_proc proc;
     struct sm_ring inbox;
-    int packets_until_ring; /* negative once a ring has been asked for */
-    struct segment *segment;
-    struct opal_segment_name name;
-    struct endpoint *next;
+    int packets_until_ring;  /* negative once a ring has been asked for */
+    struct segment *segment; /* NULL once the peer has departed */
+    struct sm_cross_copier copier;
+    struct opal_list link; /* among `endpoints`, or `departed` */
 };
 
 static btl_deliver_fn *deliver;
 static struct segment *own;
 static struct opal_segment_name own_name;
-static struct endpoint *endpoints;
+static struct opal_list endpoints = OPAL_LIST_INIT(endpoints);
+/* The PML keeps its pointer to an endpoint, and may still owe the peer credit. Such packets are dropped. */
+static struct opal_list departed = OPAL_LIST_INIT(departed);
 static opal_proc *outsiders; /* by their number, less the size of the job */
 static size_t outsider_capacity;
 
@@ -150,6 +156,17 @@ static char *cells_of(struct segment *segment, int index)
 {
     return segment->rings + segment->ring_count * ring_footprint(segment->ring_data_size) +
            (size_t)index * segment->ring_data_size;
+}
+
+static size_t words_offset(uint32_t ring_count, uint32_t data_size)
+{
+    return opal_round_up(sizeof(struct segment) + ring_count * (ring_footprint(data_size) + data_size),
+                         FIRST_WORDS * sizeof(uint64_t));
+}
+
+static _Atomic uint64_t *words_of(struct segment *segment)
+{
+    return (_Atomic uint64_t *)((char *)segment + words_offset(segment->ring_count, segment->ring_data_size));
 }
 
 /* It stays 0 until cells can go both ways. */
@@ -224,13 +241,23 @@ static OPAL_COLD bool introduce(struct endpoint *endpoint)
     return true;
 }
 
+/* Negative if none is free. */
+static int take_ring(struct segment *segment)
+{
+    /* Partner: the store in reclaim_ring, which follows the clearing of the ring. */
+    for (uint32_t index = 0; index < segment->ring_count; index++)
+        if (!atomic_exchange_explicit(&segment->ring_taken[index], true, memory_order_acquire))
+            return (int)index;
+    return -1;
+}
+
 /* This marker holds a ring's index, which is negative if none was left. */
 static void ask_for_ring(struct endpoint *endpoint)
 {
     struct btl_space marker = reserve_in_inbox(endpoint, 0, sizeof(int));
     if (!marker.header)
         return;
-    int index = atomic_fetch_sub_explicit(&endpoint->segment->rings_left, 1, memory_order_relaxed) - 1;
+    int index = take_ring(endpoint->segment);
     memcpy(marker.payload, &index, sizeof index);
     sm_commit(&endpoint->base);
     endpoint->packets_until_ring = -1;
@@ -281,6 +308,11 @@ static struct btl_space reserve_in_cell(struct endpoint *endpoint, size_t header
 static OPAL_NOINLINE struct btl_space reserve_anywhere(struct endpoint *endpoint, enum btl_lane lane,
                                                        size_t header_size, size_t payload_size)
 {
+    if (OPAL_UNLIKELY(!endpoint->segment)) {
+        static struct sm_slot slot;
+        static _Alignas(OPAL_CACHE_LINE) char payload[FRAGMENT];
+        return hand_out(endpoint, &slot, 0, 0, header_size, payload, 0);
+    }
     if (OPAL_UNLIKELY(!endpoint->introduced) && !introduce(endpoint))
         return (struct btl_space){0};
     if (OPAL_UNLIKELY(endpoint->packets_until_ring == 0) && lane == BTL_ORDERED)
@@ -330,6 +362,17 @@ static void accept_introduction(uint32_t number, const void *payload)
         opal_fatal("rank %d of an unknown job sends through shared memory", name.rank);
 }
 
+/* NULL if this process has not connected to it. */
+static struct endpoint *endpoint_to(opal_proc proc)
+{
+    OPAL_LIST_EACH (link, &endpoints)
+        if (OPAL_CONTAINER_OF(link, struct endpoint, link)->proc == proc)
+            return OPAL_CONTAINER_OF(link, struct endpoint, link);
+    return NULL;
+}
+
+static void accept_departure(struct endpoint *sender);
+
 static OPAL_COLD void accept_marker(uint32_t number, const void *payload, size_t size)
 {
     if (size == sizeof(struct opal_name)) {
@@ -337,13 +380,16 @@ static OPAL_COLD void accept_marker(uint32_t number, const void *payload, size_t
         return;
     }
     opal_proc from = sender_numbered(number);
+    struct endpoint *sender = endpoint_to(from);
+    if (size == 0) {
+        if (sender)
+            accept_departure(sender);
+        return;
+    }
     int index;
     memcpy(&index, payload, sizeof index);
     if (index < 0)
         return;
-    struct endpoint *sender = endpoints;
-    while (sender && sender->proc != from)
-        sender = sender->next;
     /* The sender's earlier packets made the PML connect to it, and a pair uses one transport. */
     if (!sender)
         opal_fatal("rank %d sends through shared memory, but this rank cannot reach it that way", from);
@@ -435,42 +481,81 @@ static bool sm_poll(void)
 
 static struct opal_poller poller = {.poll = sm_poll, .at_rest = opal_always_at_rest};
 
-/* ---- Direct access ---- */
+/* ---- Outsiders that depart ---- */
 
-typedef ssize_t cross_copy_fn(pid_t, const struct iovec *, unsigned long, const struct iovec *, unsigned long,
-                              unsigned long);
+static void detach(struct endpoint *endpoint)
+{
+    struct segment *segment = endpoint->segment;
+    opal_segment_detach(endpoint->base.peer_words, endpoint->base.peer_word_count * sizeof(uint64_t));
+    opal_segment_detach(segment, words_offset(segment->ring_count, segment->ring_data_size));
+    opal_list_remove(&endpoint->link);
+}
 
-/* Attaching the peer's segment has shown that its PID is right in this PID namespace. */
-static bool cross_copy(cross_copy_fn *copy, const struct endpoint *endpoint, char *local,
-                       struct iovec *remote, size_t count)
+/* Takes what is left in a ring whose sender has gone, and makes the ring as new. */
+static void reclaim_ring(struct source *source)
+{
+    bool in_baton;
+    for (uint64_t descriptor; (descriptor = peek(source, &in_baton));)
+        drain(source, descriptor, in_baton);
+    size_t index = (size_t)((char *)source->ring.slots - own->rings) / ring_footprint(own->ring_data_size);
+    memset(source->ring.slots, 0, RING_SLOTS * sizeof(struct sm_slot));
+    memset(&own->ring_state[index], 0, sizeof own->ring_state[index]);
+    /* Partner: the exchange in take_ring. */
+    atomic_store_explicit(&own->ring_taken[index], false, memory_order_release);
+    *source = incoming[--incoming_count];
+}
+
+static void accept_departure(struct endpoint *sender)
+{
+    static opal_doorbell nobody;
+    for (unsigned i = 1; i < incoming_count; i++)
+        if (incoming[i].sender == sender)
+            reclaim_ring(&incoming[i]);
+    btl_sm_rings_used.value -= sender->ring.slots != NULL;
+    detach(sender);
+    *sender = (struct endpoint){.base = {.doorbell = &nobody, .own_words = sender->base.own_words}};
+    opal_list_append(&departed, &sender->link);
+}
+
+/* This marker is empty. If the inbox is full, the peer just keeps its mapping. */
+static void announce_departure(struct endpoint *endpoint)
+{
+    if ((endpoint->introduced || introduce(endpoint)) && reserve_in_inbox(endpoint, 0, 0).header)
+        sm_commit(&endpoint->base);
+}
+
+/* ---- The peer's memory ---- */
+
+static bool cross_copy(struct btl_endpoint *base, bool writing, void *local, struct iovec *remote,
+                       size_t count)
 {
     size_t size = 0;
     for (size_t i = 0; i < count; i++)
         size += remote[i].iov_len;
-    for (size_t done = 0; done < size;) {
-        ssize_t moved = btl_sm_direct ? copy(endpoint->name.pid, &(struct iovec){local + done, size - done},
-                                             1, remote, count, 0)
-                                      : -1;
-        if (moved <= 0)
-            return false;
-        done += (size_t)moved;
-        for (; count > 1 && (size_t)moved >= remote->iov_len; remote++, count--)
-            moved -= (ssize_t)remote->iov_len;
-        *remote = (struct iovec){(void *)((uintptr_t)remote->iov_base + (size_t)moved),
-                                 remote->iov_len - (size_t)moved};
-    }
+    if (!sm_cross_copy(&((struct endpoint *)base)->copier, writing, local, size, remote, count))
+        return false;
     btl_sm_bytes.value += size;
     return true;
 }
 
 static bool sm_get(struct btl_endpoint *base, void *local, struct iovec *remote, size_t count)
 {
-    return cross_copy(process_vm_readv, (struct endpoint *)base, local, remote, count);
+    return cross_copy(base, false, local, remote, count);
 }
 
 static bool sm_put(struct btl_endpoint *base, const void *local, struct iovec *remote, size_t count)
 {
-    return cross_copy(process_vm_writev, (struct endpoint *)base, (char *)local, remote, count);
+    return cross_copy(base, true, (void *)local, remote, count);
+}
+
+static void sm_reach_words(struct btl_endpoint *base)
+{
+    void *words = mremap(base->peer_words, base->peer_word_count * sizeof(uint64_t),
+                         BTL_SHARED_WORDS * sizeof(uint64_t), MREMAP_MAYMOVE);
+    if (words == MAP_FAILED)
+        opal_fatal("cannot map more of a peer's shared memory: %s", strerror(errno));
+    base->peer_words = words;
+    base->peer_word_count = BTL_SHARED_WORDS;
 }
 
 /* ---- Setting up ---- */
@@ -483,16 +568,13 @@ static int sm_open(const struct btl_host *host)
     while (data_size > SMALLEST_RING_DATA && (size_t)rings * data_size > ALL_RINGS_DATA)
         data_size /= 2;
     void *base;
-    OPAL_TRY(opal_segment_create(
-        "tern-sm", sizeof *own + (size_t)rings * (ring_footprint(data_size) + data_size), &own_name, &base));
+    size_t size = words_offset((uint32_t)rings, data_size) + BTL_SHARED_WORDS * sizeof(uint64_t);
+    OPAL_TRY(opal_segment_create("tern-sm", size, &own_name, &base));
     own = base;
     own->ring_data_size = data_size;
     own->ring_count = (uint32_t)rings;
-    atomic_init(&own->rings_left, rings);
     atomic_init(&own->next_number, (uint32_t)opal_job.size);
-    /* Yama lets only ancestors read a process, and ranks are siblings. Without Yama this fails harmlessly. */
-    if (btl_sm_direct)
-        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+    OPAL_TRY(sm_cross_copy_offer(&own->process));
     deliver = host->deliver;
     incoming[incoming_count++] = (struct source){.ring = inbox_of(own)};
     opal_doorbell_move(&own->doorbell);
@@ -507,12 +589,15 @@ static void sm_admit_outsiders(void)
 
 static void sm_close(void)
 {
-    while (endpoints) {
-        struct endpoint *endpoint = endpoints;
-        endpoints = endpoint->next;
-        opal_segment_detach(endpoint->segment, endpoint->name.size);
+    OPAL_LIST_EACH (link, &endpoints) {
+        struct endpoint *endpoint = OPAL_CONTAINER_OF(link, struct endpoint, link);
+        if (opal_proc_is_outsider(endpoint->proc))
+            announce_departure(endpoint);
+        detach(endpoint);
         free(endpoint);
     }
+    while (!opal_list_empty(&departed))
+        free(OPAL_CONTAINER_OF(opal_list_take_first(&departed), struct endpoint, link));
     if (!own)
         return;
     opal_poller_disable(&poller);
@@ -537,10 +622,14 @@ static int sm_connect(opal_proc peer, struct btl_endpoint **result)
     OPAL_TRY(opal_rte_fetch(peer, address_key, sizeof name, &name));
     OPAL_TRY(opal_segment_attach(&name, &base));
     struct segment *segment = base;
+    opal_segment_detach(words_of(segment) + FIRST_WORDS, (BTL_SHARED_WORDS - FIRST_WORDS) * sizeof(uint64_t));
     bool outsider = opal_proc_is_outsider(peer);
     struct endpoint *endpoint = opal_alloc(sizeof *endpoint);
     *endpoint = (struct endpoint){
-        .base = {.doorbell = &segment->doorbell, .own_words = own->words, .peer_words = segment->words},
+        .base = {.doorbell = &segment->doorbell,
+                 .own_words = words_of(own),
+                 .peer_words = words_of(segment),
+                 .peer_word_count = FIRST_WORDS},
         .side = opal_name_precedes(opal_proc_name(opal_job.rank), opal_proc_name(peer)) ? LOWER_RANK
                                                                                         : HIGHER_RANK,
         .introduced = !outsider,
@@ -549,10 +638,9 @@ static int sm_connect(opal_proc peer, struct btl_endpoint **result)
         .inbox = inbox_of(segment),
         .packets_until_ring = PACKETS_BEFORE_RING,
         .segment = segment,
-        .name = name,
-        .next = endpoints,
+        .copier = {.process = segment->process},
     };
-    endpoints = endpoint;
+    opal_list_append(&endpoints, &endpoint->link);
     *result = &endpoint->base;
     return MPI_SUCCESS;
 }
@@ -571,6 +659,7 @@ static struct btl sm = {
     .commit = sm_commit,
     .get = sm_get,
     .put = sm_put,
+    .reach_words = sm_reach_words,
     .admit_outsiders = sm_admit_outsiders,
 };
 OPAL_COMPONENT(sm.component);

@@ -2,7 +2,7 @@
  */
 // run: -n 32 --mca btl self,sm,tcp -- memory
 // run: -n 4 -- waiting
-#include "test/support/check_mpi.h"
+#include "test/support/usage.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -13,15 +13,7 @@ static int rank, size;
 
 static long rollup_kib(const char *field)
 {
-    FILE *file = fopen("/proc/self/smaps_rollup", "r");
-    CHECK(file);
-    long kib = -1;
-    for (char line[256]; fgets(line, sizeof line, file);)
-        if (strncmp(line, field, strlen(field)) == 0)
-            kib = strtol(line + strlen(field), NULL, 10);
-    fclose(file);
-    CHECK(kib >= 0);
-    return kib;
+    return usage_kib("/proc/self/smaps_rollup", field);
 }
 
 static void check_memory(void)
@@ -37,6 +29,7 @@ static void check_memory(void)
     }
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(rollup_kib("Pss_Shmem:") <= 2 << 10);
+    CHECK(usage_of_segments().kib <= size * (5 << 10));
 #ifndef __SANITIZE_ADDRESS__ /* whose own memory is far larger */
     CHECK(rollup_kib("Pss:") - 2 * LARGE / 1024 <= 4 << 10);
 #endif

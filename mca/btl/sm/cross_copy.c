@@ -1,0 +1,94 @@
+/* Cross copies, and the permission that they need. */
+#include "mca/btl/sm/cross_copy.h"
+
+#include "opal/fd.h"
+#include "opal/param.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+OPAL_PARAM_BOOL(btl_sm_direct, true,
+                "Use process_vm_readv and process_vm_writev where the system allows them");
+
+/* Wrapper scripts may stand between a launcher and its rank. */
+enum { MOST_ANCESTORS = 64 };
+
+static bool is_launcher(const char *name)
+{
+    static const char *const launchers[] = {"mpirun", "mpiexec", "prte", "slurmstepd"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(launchers); i++)
+        if (strncmp(name, launchers[i], strlen(launchers[i])) == 0)
+            return true;
+    return false;
+}
+
+/* The nearest ancestor that is the launcher's process on this node, or 0. */
+static pid_t find_launcher(void)
+{
+    pid_t pid = getppid();
+    for (int depth = 0; pid > 0 && depth < MOST_ANCESTORS; depth++) {
+        char text[128]; /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
+        snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+        int file = OPAL_ABOVE_STDIO(open(text, O_RDONLY | O_CLOEXEC));
+        if (file < 0)
+            break;
+        ssize_t length = read(file, text, sizeof text - 1);
+        close(file);
+        text[OPAL_MAX(length, 0)] = '\0';
+        const char *name = strchr(text, '('), *end = strrchr(text, ')');
+        if (!name || !end || strlen(end) < sizeof ") S ")
+            break;
+        if (is_launcher(name + 1))
+            return pid;
+        pid = (pid_t)strtol(end + strlen(") S "), NULL, 10);
+    }
+    return 0;
+}
+
+int sm_cross_copy_offer(struct sm_process *process)
+{
+    static uint64_t token;
+    if (getentropy(&token, sizeof token) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a token: %s", strerror(errno));
+    *process = (struct sm_process){token, (uintptr_t)&token, getpid()};
+    /* Yama lets only ancestors reach a process, and ranks are siblings. This adds the launcher's descendants,
+     * which are the job. Without Yama it fails harmlessly. */
+    pid_t launcher = btl_sm_direct ? find_launcher() : 0;
+    if (launcher)
+        prctl(PR_SET_PTRACER, (unsigned long)launcher, 0, 0, 0);
+    return MPI_SUCCESS;
+}
+
+static bool verify(struct sm_cross_copier *copier)
+{
+    uint64_t token;
+    struct iovec local = {&token, sizeof token},
+                 remote = {(void *)copier->process.token_address, sizeof token};
+    copier->verified =
+        process_vm_readv((pid_t)copier->process.pid, &local, 1, &remote, 1, 0) == sizeof token &&
+        token == copier->process.token;
+    return copier->verified;
+}
+
+bool sm_cross_copy(struct sm_cross_copier *copier, bool writing, char *local, size_t size,
+                   struct iovec *remote, size_t count)
+{
+    if (!btl_sm_direct || (!copier->verified && !verify(copier)))
+        return false;
+    for (size_t done = 0; done < size;) {
+        ssize_t moved = (writing ? process_vm_writev : process_vm_readv)(
+            (pid_t)copier->process.pid, &(struct iovec){local + done, size - done}, 1, remote, count, 0);
+        if (moved <= 0)
+            return false;
+        done += (size_t)moved;
+        for (; count > 1 && (size_t)moved >= remote->iov_len; remote++, count--)
+            moved -= (ssize_t)remote->iov_len;
+        *remote = (struct iovec){(void *)((uintptr_t)remote->iov_base + (size_t)moved),
+                                 remote->iov_len - (size_t)moved};
+    }
+    return true;
+}
