@@ -21,6 +21,9 @@ int io_datarep_get(const char *name, const struct io_datarep **datarep)
 {
     OPAL_TRY(ompi_check_pointer("datarep", name));
     *datarep = find(name);
+    for (const struct io_datarep *known = &external32; known && !*datarep; known = known->next)
+        if (strcasecmp(known->name, name) == 0) /* programs write the standard's names in capitals too */
+            *datarep = known;
     if (!*datarep)
         return OPAL_ERROR(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is \"%.128s\", which has not been registered",
                           name);

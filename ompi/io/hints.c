@@ -41,30 +41,41 @@ void io_hints_init(struct io_file *file)
                                     .buffering = true};
 }
 
-/* `otherwise`, unless the hint is a positive number. */
-static int64_t number(const struct ompi_info *info, const char *key, int base, int64_t otherwise)
+/* `otherwise`, unless the hint is a number from `least` on. Spaces around a value do not count. */
+static int64_t number(const struct ompi_info *info, const char *key, int base, int64_t least,
+                      int64_t otherwise)
 {
     const char *text = ompi_info_lookup(info, key);
-    char *end = NULL;
-    int64_t value = text ? strtoll(text, &end, base) : 0;
-    return value > 0 && !*end ? value : otherwise;
+    if (!text)
+        return otherwise;
+    char *end;
+    int64_t value = strtoll(text, &end, base);
+    return end > text && value >= least && !end[strspn(end, " ")] ? value : otherwise;
+}
+
+/* `otherwise`, unless the hint is true or false, in any case. */
+static bool truth(const struct ompi_info *info, const char *key, bool otherwise)
+{
+    const char *text = ompi_info_lookup(info, key);
+    char word[8], rest;
+    if (!text || sscanf(text, "%7s %c", word, &rest) != 1)
+        return otherwise;
+    return strcasecmp(word, otherwise ? "false" : "true") == 0 ? !otherwise : otherwise;
 }
 
 int io_hinted_permissions(const struct ompi_info *info)
 {
-    return (int)(number(info, "file_perm", 8, 0666) & 0777);
+    return (int)(number(info, "file_perm", 8, 0, 0666) & 0777);
 }
 
 void io_hints_set(struct io_file *file, const struct ompi_info *info)
 {
     struct io_hints *hints = &file->hints;
-    int64_t chunk = number(info, "cb_buffer_size", 10, hints->chunk);
-    int64_t aggregators = number(info, "cb_nodes", 10, hints->aggregators);
+    int64_t chunk = number(info, "cb_buffer_size", 10, 1, hints->chunk);
+    int64_t aggregators = number(info, "cb_nodes", 10, 1, hints->aggregators);
     hints->chunk = OPAL_MIN(chunk, LARGEST_CHUNK);
     hints->aggregators = (int32_t)OPAL_MIN(aggregators, file->owner.comm->local.group->size);
-    const char *buffering = ompi_info_lookup(info, "collective_buffering");
-    if (buffering && strcmp(buffering, hints->buffering ? "false" : "true") == 0)
-        hints->buffering = !hints->buffering;
+    hints->buffering = truth(info, "collective_buffering", hints->buffering);
     ompi_comm_set_hints(file->owner.comm, info);
 }
 
