@@ -65,6 +65,15 @@ static void access_describe(const void *request)
         hang_may_end();
 }
 
+void io_describe_running(const void *file)
+{
+    const struct opal_list *running = &((const struct io_file *)file)->running;
+    if (opal_list_empty(running))
+        hang_may_end();
+    else
+        access_describe(OPAL_CONTAINER_OF(running->next, struct io_access, link));
+}
+
 static const struct ompi_request_kind access_kind = {.outcome = access_outcome,
                                                      .destroy = access_destroy,
                                                      .cancel = access_cancel,
@@ -77,14 +86,38 @@ void io_access_finish(struct io_access *access)
     free(access->converted);
     if (access->type)
         ompi_type_release(access->type);
+    if (access->link.next) /* last, since converting drops the lock and needs the file */
+        opal_list_remove(&access->link);
     ompi_request_complete(&access->request);
 }
 
 /* ---- The one function ---- */
 
+/* A program that comes here has probably ignored one error and will ignore this one, so it is also printed.
+ */
+static int check_place(struct io_file *file, int form)
+{
+    struct io_lost_places *lost = &file->lost;
+    const struct io_failure *failure = &lost->view;
+    const char *call = "MPI_File_set_view";
+    if (!failure->error && !(form & EXPLICIT)) {
+        failure = form & SHARED ? &lost->shared_pointer : &lost->pointer;
+        call = form & SHARED ? "MPI_File_seek_shared" : "MPI_File_seek";
+    }
+    if (!failure->error)
+        return MPI_SUCCESS;
+    int error = OPAL_ERROR(failure->error, "\"%s\" is not read or written after %s has failed: %s",
+                           file->name, call, failure->text);
+    if (!lost->announced && (!(form & COLLECTIVE) || file->owner.comm->rank == 0)) {
+        lost->announced = true;
+        opal_warn("%s", opal_error_text());
+    }
+    return error;
+}
+
 static int check_call(const struct io_access *access, const struct call *call)
 {
-    const struct io_file *file = access->file;
+    struct io_file *file = access->file;
     if (call->form & NONBLOCKING)
         OPAL_TRY(ompi_check_pointer("request", call->request));
     if (call->form & EXPLICIT)
@@ -93,7 +126,7 @@ static int check_call(const struct io_access *access, const struct call *call)
         OPAL_TRY(io_check_seekable(file));
     if ((call->form & SPLIT) && file->split_form)
         return OPAL_ERROR(MPI_ERR_OTHER, "a split collective on \"%s\" has begun and not ended", file->name);
-    return io_check_direction(file, access->direction);
+    return io_check_direction(file, access->direction) ?: check_place(file, call->form);
 }
 
 static int find_data(struct io_access *access, const struct call *call)
@@ -101,7 +134,9 @@ static int find_data(struct io_access *access, const struct call *call)
     static const struct ompi_buffer_names names = {"buf", "count", "datatype"};
     const struct io_view *view = &access->file->view;
     struct ompi_type *type;
-    OPAL_TRY(ompi_buffer_check(&names, call->buf, call->count, call->datatype, &type));
+    /* A rank that has no data often has no type for it either. */
+    MPI_Datatype datatype = call->count == 0 ? MPI_BYTE : call->datatype;
+    OPAL_TRY(ompi_buffer_check(&names, call->buf, call->count, datatype, &type));
     access->buffer = (void *)call->buf;
     access->count = call->count;
     access->type = ompi_type_retain(type);

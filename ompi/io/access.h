@@ -19,10 +19,13 @@ struct io_access {
     size_t moved;            /* bytes of `data` and, once it is finished, of the buffer */
     struct io_failure failure;
     struct ompi_request *schedule; /* of a nonblocking collective, while it runs */
+    struct opal_list link;         /* in the file's `running` */
 };
 
 /* access.c. Completes the request, which may free it. */
 void io_access_finish(struct io_access *access);
+/* Describes a wait for the oldest of a file's running accesses. */
+opal_describe_fn io_describe_running;
 
 /* independent.c. Moves the data, without other ranks. */
 int io_move_alone(struct io_access *access);

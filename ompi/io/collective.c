@@ -26,6 +26,7 @@ enum { SMALLEST_SHARED_READ = 128 << 10 };
 struct summary {
     struct io_survey survey; /* empty if the rank moves its own data in any case */
     struct io_hints hints;
+    int64_t caching; /* an enum io_caching, widened so that the structure has no padding */
 };
 
 struct exchange;
@@ -36,7 +37,8 @@ struct exchange {
     stage_fn *next; /* NULL when all is done */
     struct sched_team team;
     struct summary *summaries; /* by rank */
-    bool alone;
+    bool alone;                /* this rank moves its own data in any case */
+    bool moved_early;          /* and did so before the schedule began */
 
     /* The plan, which is the same everywhere. */
     struct datatype_range range;
@@ -322,6 +324,7 @@ static bool should_aggregate(struct exchange *exchange)
     const struct io_hints *hints = &exchange->summaries[0].hints;
     struct datatype_range *range = &exchange->range;
     __int128 bytes = 0, blocks = 0, spans = 0;
+    int uncached_ranks = 0;
     *range = (struct datatype_range){IO_OFFSET_LIMIT, 0};
     for (int rank = 0; rank < exchange->team.size; rank++) {
         const struct io_survey *survey = &exchange->summaries[rank].survey;
@@ -332,10 +335,14 @@ static bool should_aggregate(struct exchange *exchange)
         bytes += survey->bytes;
         blocks += survey->blocks;
         spans += survey->high - survey->low;
+        uncached_ranks += exchange->summaries[rank].caching != IO_COHERENT;
     }
     int64_t span = range->high - range->low;
-    return hints->buffering && spans > span && bytes < blocks * hints->small_block &&
-           bytes * SPARSEST >= span;
+    /* Without a cache each block is a request to a server, so blocks that merely adjoin are joined too. */
+    bool uncached = uncached_ranks > 1;
+    bool joinable = spans > span || (uncached && bytes >= span);
+    int64_t small_block = uncached ? OPAL_MAX(hints->small_block, hints->chunk) : hints->small_block;
+    return hints->buffering && joinable && bytes < blocks * small_block && bytes * SPARSEST >= span;
 }
 
 /* Readers do not exclude each other, so a short read is shared out too: two ranks read 512 KiB in 47 us
@@ -366,7 +373,7 @@ static void plan(struct sched *sched, struct exchange *exchange)
 {
     struct io_access *access = exchange->access;
     bool aggregates = should_aggregate(exchange);
-    if (exchange->alone || !aggregates)
+    if ((exchange->alone || !aggregates) && !exchange->moved_early)
         io_failure_note(&access->failure, io_move_alone(access));
     if (!aggregates) {
         exchange->next = NULL;
@@ -402,9 +409,7 @@ static bool run_stage(struct sched *sched, void *argument)
         return true;
     if (sched->error)
         io_failure_note(&access->failure, OPAL_ERROR(sched->error, "%s", sched->error_text));
-    struct io_file *file = access->file;
     io_access_finish(access);
-    file->running--;
     opal_wake_threads();
     return false;
 }
@@ -416,17 +421,21 @@ void io_move_together(struct io_access *access, enum sched_mode mode)
     sched_begin(&sched, file->owner.comm, mode);
     struct exchange *exchange = sched_scratch(&sched, sizeof *exchange);
     *exchange = (struct exchange){access, plan, sched_local_team(sched.comm), .index = -1};
-    file->running++;
+    opal_list_append(&file->running, &access->link);
 
     /* In atomic mode each rank's access must be a unit, which chunks would cut. */
     struct io_survey survey = io_region_survey(&access->region);
     exchange->alone = file->atomic || !survey.ascending;
     if (exchange->alone)
         survey = (struct io_survey){0};
+    exchange->moved_early =
+        file->atomic && mode == SCHED_NONBLOCKING; /* a stage must not wait for the lock */
+    if (exchange->moved_early)
+        io_failure_note(&access->failure, io_move_alone(access));
 
     size_t size = (size_t)exchange->team.size * sizeof *exchange->summaries;
     exchange->summaries = sched_scratch(&sched, size);
-    exchange->summaries[exchange->team.rank] = (struct summary){survey, file->hints};
+    exchange->summaries[exchange->team.rank] = (struct summary){survey, file->hints, file->caching};
     struct convertor all = convertor_of_bytes(exchange->summaries, size);
     coll_allgather(&sched, &exchange->team, &all);
     access->schedule = sched_end_in_stages(&sched, run_stage, exchange);

@@ -1,8 +1,7 @@
 /* Opening and closing files, and the calls that concern a file as a whole. */
-#include "ompi/io/file.h"
-
 #include "ompi/comm/create.h"
 #include "ompi/error/errhandler.h"
+#include "ompi/io/access.h"
 #include "opal/param.h"
 #include "opal/pool.h"
 
@@ -25,8 +24,8 @@ int io_file_get(MPI_File handle, struct io_file **file)
 int io_file_get_idle(MPI_File handle, struct io_file **file)
 {
     OPAL_TRY(io_file_get(handle, file));
-    for (struct opal_wait wait = {0}; (*file)->running > 0;)
-        opal_wait_step(&wait);
+    for (struct opal_wait wait = {0}; !opal_list_empty(&(*file)->running);)
+        opal_wait_step_for(&wait, io_describe_running, *file);
     return MPI_SUCCESS;
 }
 
@@ -66,6 +65,17 @@ static int check_amode(int amode)
     return fault ? OPAL_ERROR(MPI_ERR_AMODE, "amode is %d, which %s", amode, fault) : MPI_SUCCESS;
 }
 
+/* Programs written for ROMIO, MPICH's MPI-IO, may put the name of one of its drivers before a path. */
+static const char *skip_prefix(const char *name)
+{
+    static const char *const prefixes[] = {"daos:",  "gpfs:",    "ime:",    "lustre:", "nfs:", "panfs:",
+                                           "pvfs2:", "quobyte:", "testfs:", "ufs:",    "xfs:"};
+    for (size_t i = 0; i < OPAL_COUNT_OF(prefixes); i++)
+        if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return name + strlen(prefixes[i]);
+    return name;
+}
+
 /* The program may change its folder before it closes the file. */
 static char *absolute_path(const char *name)
 {
@@ -99,7 +109,7 @@ static int open_everywhere(struct io_file *file, int permissions)
         error = io_system_size(file, &file->position);
     OPAL_TRY(io_agree(comm, error));
     if (comm->rank == 0 && (file->amode & MPI_MODE_DELETE_ON_CLOSE))
-        file->doomed_path = absolute_path(file->name);
+        file->doomed_path = absolute_path(file->path);
     return io_shared_open(file);
 }
 
@@ -119,8 +129,10 @@ static int file_open(MPI_Comm handle, const char *filename, int amode, MPI_Info 
     *file = (struct io_file){.fd = -1,
                              .amode = amode,
                              .name = opal_strdup(filename),
+                             .running = OPAL_LIST_INIT(file->running),
                              .view = io_view_default(),
                              .turns = PTHREAD_MUTEX_INITIALIZER};
+    file->path = skip_prefix(file->name);
     ompi_errhandler_lend(&file->owner, OMPI_FILE, comm, ompi_errhandler_holder(MPI_FILE_NULL)->errhandler);
     io_hints_init(file);
     io_hints_set(file, info);
@@ -161,7 +173,7 @@ static int file_delete(const char *filename, MPI_Info hints)
     struct ompi_info *info;
     OPAL_TRY(ompi_check_pointer("filename", filename));
     OPAL_TRY(ompi_info_get_hints("info", hints, &info));
-    return io_system_delete(filename);
+    return io_system_delete(skip_prefix(filename));
 }
 
 OMPI_API(File_open, MPI_Comm comm, const char *filename, int amode, MPI_Info info, MPI_File *fh)
@@ -203,6 +215,8 @@ static int set_atomicity(MPI_File fh, bool flag)
     struct io_file *file;
     OPAL_TRY(io_file_get_idle(fh, &file));
     OPAL_TRY(io_agree_on(file->owner.comm, MPI_SUCCESS, "flag", flag));
+    if (flag && file->exclusion == IO_UNCHOSEN)
+        OPAL_TRY(io_atomic_choose(file));
     file->atomic = flag;
     return MPI_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* The object behind an MPI_File. Every rank has the file open, and nothing is cached: when a call has
- * completed, the kernel has its data.
+/* The object behind an MPI_File. Every rank has the file open, and Tern caches nothing: when a write has
+ * completed, a read on any rank sees its data.
  *
  * A rank that finds a fault in a collective call still takes part in it, so that nobody is left waiting. */
 #pragma once
@@ -41,19 +41,43 @@ struct io_hints {
     int32_t buffering;   /* collective_buffering */
 };
 
+/* How this rank treats its host's cache of the file. cache.c gives the reasons. */
+enum io_caching {
+    IO_COHERENT, /* uses it */
+    IO_BYPASSED, /* has set O_DIRECT */
+    IO_FLUSHED,  /* cannot bypass it, and so empties it around each transfer */
+};
+
+/* What keeps accesses apart in atomic mode. It is the same on all ranks. */
+enum io_exclusion { IO_UNCHOSEN, IO_RECORD_LOCKS, IO_COUNTER_LOCK };
+
+/* The failures of calls that should have said where data goes. Most programs ignore the errors of files, so
+ * an access that depends on such a call is refused, until that call is repeated and succeeds. */
+struct io_lost_places {
+    struct io_failure view, pointer, shared_pointer;
+    bool announced;
+};
+
 struct io_file {
     struct ompi_owner owner;
     int fd, amode;
-    char *name;
+    char *name;        /* as the user gave it */
+    const char *path;  /* the part of that after any prefix */
     char *doomed_path; /* absolute, on the rank that deletes the file on closing; else NULL */
     struct io_view view;
     struct io_hints hints;
     MPI_Offset position; /* the individual pointer, in etypes */
     struct osc_counter *shared_position;
+    struct io_lost_places lost;
     bool atomic;
-    bool unsynced;         /* this rank has changed the file since it last synchronised it */
-    pthread_mutex_t turns; /* of threads in atomic mode: they share the descriptor, and so its locks */
-    int running;           /* collective accesses that have not finished */
+    enum io_exclusion exclusion;
+    bool regular; /* it is not a device */
+    enum io_caching caching;
+    int direct_transfers;     /* threads that are in a system call under IO_BYPASSED */
+    int64_t length_limit;     /* `ulimit -f`, when it was last read */
+    bool unsynced;            /* this rank has changed the file since it last synchronised it */
+    pthread_mutex_t turns;    /* of threads that lock: they share the descriptor, and so its locks */
+    struct opal_list running; /* collective accesses that have not finished, the oldest first */
     /* The split collective between its two calls. */
     int split_form; /* or 0 */
     size_t split_bytes;
@@ -79,7 +103,7 @@ static inline int io_check_offset(const char *argument, MPI_Offset value)
 
 int io_system_open(struct io_file *file, bool first, int permissions);
 int io_system_close(struct io_file *file);
-int io_system_delete(const char *name);
+int io_system_delete(const char *path);
 int io_system_size(const struct io_file *file, MPI_Offset *size);
 int io_system_truncate(struct io_file *file, MPI_Offset size);
 int io_system_allocate(struct io_file *file, MPI_Offset size);
@@ -87,9 +111,15 @@ int io_system_sync(struct io_file *file);
 /* Moves all `size` bytes, unless it fails or reads to the end of the file. It adds them to `moved`. */
 int io_system_move(struct io_file *file, enum io_direction direction, int64_t offset, char *bytes,
                    size_t size, size_t *moved);
-/* Excludes conflicting accesses to [low, high) that also lock. A holder must not wait for another rank. */
-int io_system_lock(struct io_file *file, enum io_direction direction, int64_t low, int64_t high);
-void io_system_unlock(struct io_file *file);
+
+/* ---- lock.c ---- */
+
+/* Collective: sets `exclusion`. */
+int io_atomic_choose(struct io_file *file);
+/* Excludes conflicting accesses to [low, high) that also lock. It may wait for other ranks, so a stage of a
+ * nonblocking schedule must not call it. A holder must not wait for another rank. */
+int io_atomic_lock(struct io_file *file, enum io_direction direction, int64_t low, int64_t high);
+int io_atomic_unlock(struct io_file *file, enum io_direction direction);
 
 /* ---- hints.c ---- */
 

@@ -9,6 +9,8 @@ enum {
     DIRECT_BYTES = 64 << 20,
     /* Reading this much more from the page cache takes about as long as another system call. */
     SIEVE_UP_TO_PERIOD = 4096,
+    /* Each call is a round trip to a server otherwise, in which 10 Gb/s carry this much in about 50 us. */
+    SIEVE_UNCACHED_UP_TO_PERIOD = 64 << 10,
     SIEVE_BYTES = 256 << 10,
 };
 
@@ -100,12 +102,11 @@ int io_move_alone(struct io_access *access)
         return MPI_SUCCESS;
     struct io_survey survey = io_region_survey(&access->region);
     bool atomic = access->file->atomic;
+    int64_t period = access->file->caching == IO_COHERENT ? SIEVE_UP_TO_PERIOD : SIEVE_UNCACHED_UP_TO_PERIOD;
     bool sieves = access->direction == IO_READ && survey.ascending && survey.blocks > 1 &&
-                  (survey.high - survey.low) / survey.blocks <= SIEVE_UP_TO_PERIOD;
+                  (survey.high - survey.low) / survey.blocks <= period;
     if (atomic)
-        OPAL_TRY(io_system_lock(access->file, access->direction, survey.low, survey.high));
+        OPAL_TRY(io_atomic_lock(access->file, access->direction, survey.low, survey.high));
     int error = sieves ? sieve(access, &survey) : move_blocks(access);
-    if (atomic)
-        io_system_unlock(access->file);
-    return error;
+    return atomic ? io_atomic_unlock(access->file, access->direction) ?: error : error;
 }

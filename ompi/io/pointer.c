@@ -83,23 +83,37 @@ static int find_target(struct io_file *file, bool shared, MPI_Offset offset, int
     return MPI_SUCCESS;
 }
 
+/* A pointer stays lost until a seek succeeds that does not start from it. */
+static int note_seek(struct io_failure *lost, int whence, int error)
+{
+    if (error || whence != MPI_SEEK_CUR)
+        lost->error = MPI_SUCCESS;
+    io_failure_note(lost, error);
+    return error;
+}
+
 static int seek(MPI_File fh, MPI_Offset offset, int whence)
 {
     struct io_file *file;
     OPAL_TRY(io_file_get(fh, &file));
-    return find_target(file, false, offset, whence, &file->position);
+    return note_seek(&file->lost.pointer, whence, find_target(file, false, offset, whence, &file->position));
 }
 
-static int seek_shared(MPI_File fh, MPI_Offset offset, int whence)
+static int move_shared(struct io_file *file, MPI_Offset offset, int whence)
 {
-    struct io_file *file;
     MPI_Offset target = 0;
-    OPAL_TRY(io_file_get(fh, &file));
     struct ompi_comm *comm = file->owner.comm;
     OPAL_TRY(io_agree_on(comm, MPI_SUCCESS, "whence", whence));
     int error = comm->rank == 0 ? find_target(file, true, offset, whence, &target) : MPI_SUCCESS;
     OPAL_TRY(io_agree_on(comm, error, "offset", offset));
     return io_shared_update(file, MPI_REPLACE, target, &(MPI_Offset){0});
+}
+
+static int seek_shared(MPI_File fh, MPI_Offset offset, int whence)
+{
+    struct io_file *file;
+    OPAL_TRY(io_file_get(fh, &file));
+    return note_seek(&file->lost.shared_pointer, whence, move_shared(file, offset, whence));
 }
 
 static int get_position(MPI_File fh, bool shared, MPI_Offset *offset)

@@ -73,7 +73,7 @@ static int measure(const struct io_datarep *datarep, const struct ompi_type *typ
 static int get_committed(const char *argument, MPI_Datatype handle, struct ompi_type **type)
 {
     OPAL_TRY(ompi_type_get(argument, handle, type));
-    if (!(*type)->committed)
+    if (!(*type)->committed && (*type)->layout.size > 0)
         return OPAL_ERROR(MPI_ERR_TYPE, "%s (%p) has not been committed", argument, (void *)handle);
     return MPI_SUCCESS;
 }
@@ -149,7 +149,7 @@ static int view_build(MPI_Offset disp, MPI_Datatype etype, MPI_Datatype filetype
     return MPI_SUCCESS;
 }
 
-/* If any rank's arguments are wrong, all keep the old view. */
+/* If any rank's arguments are wrong, all keep the old view, but only for queries. */
 static int set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_Datatype filetype,
                     const char *datarep, MPI_Info hints)
 {
@@ -166,6 +166,8 @@ static int set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_Dataty
     if (!error && disp == MPI_DISPLACEMENT_CURRENT)
         error = byte_offset(&file->view, shared_position, &view.disp);
     io_view_destroy(error ? &view : &file->view);
+    file->lost = (struct io_lost_places){.announced = file->lost.announced};
+    io_failure_note(&file->lost.view, error);
     OPAL_TRY(error);
     file->view = view;
     file->position = 0;
