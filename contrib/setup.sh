@@ -48,10 +48,14 @@ set_up_lab() {
     micromamba create --quiet --yes --prefix "$prrte" --channel conda-forge openmpi=5 >/dev/null
 }
 
-# set_up_guest: installs what contrib/rdma-guest needs. On its first run that fetches Debian's kernel.
+# set_up_guest: installs what contrib/rdma-guest and its tests need. On its first run that fetches Debian's kernel.
 set_up_guest() {
-    install_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers util-linux
+    install_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers util-linux \
+        bindfs e2fsprogs libwrap0
     apt-cache show linux-image-amd64 &>/dev/null || "${as_root[@]}" apt-get -qq update
+    # The NFS server is only unpacked, because installing it would enable its daemons on this host.
+    unpack_packages "${TERN_LAB_PACKAGES:-$source_dir/build-lab-packages}/nfs" amd64 \
+        download rpcbind nfs-kernel-server
 }
 
 # unpack_packages FOLDER ARCHITECTURE APT-COMMAND...: unpacks the Debian packages that the command fetches.
