@@ -28,7 +28,7 @@ static int check_format(struct format format)
     if (!format.external)
         return ompi_comm_get("comm", format.comm, &comm);
     OPAL_TRY(ompi_check_pointer("datarep", format.datarep));
-    if (strcmp(format.datarep, "external32") != 0)
+    if (strcasecmp(format.datarep, "external32") != 0)
         return OPAL_ERROR(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is \"%.64s\", but must be \"external32\"",
                           format.datarep);
     return MPI_SUCCESS;

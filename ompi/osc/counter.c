@@ -32,6 +32,20 @@ int osc_counter_update(struct osc_counter *counter, MPI_Op op, int64_t operand, 
     return osc_target_flush(target);
 }
 
+void osc_counter_lock(struct osc_counter *counter, int lock_type)
+{
+    struct osc_target *target = osc_target((struct ompi_win *)counter, 0);
+    target->lock_type = lock_type;
+    osc_lock_acquire(target);
+}
+
+void osc_counter_unlock(struct osc_counter *counter, int lock_type)
+{
+    struct osc_target *target = osc_target((struct ompi_win *)counter, 0);
+    target->lock_type = 0;
+    osc_lock_release(target, lock_type);
+}
+
 int osc_counter_free(struct osc_counter *counter)
 {
     return osc_win_free((struct ompi_win *)counter);
