@@ -2,6 +2,7 @@ bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
 
 tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/abi.c tools/mpirun/abi.h \
+	tools/mpirun/gate.c tools/mpirun/gate.h \
 	tools/mpirun/handoff.c tools/mpirun/handoff.h \
 	tools/mpirun/hang.c tools/mpirun/hang.h \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \

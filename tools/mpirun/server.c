@@ -3,17 +3,20 @@
  * thread. The server keeps nothing outside the process, so it is never shut down. */
 #include "opal/error.h"
 #include "opal/rte.h"
+#include "tools/mpirun/gate.h"
 #include "tools/mpirun/spawn.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pmix.h>
 #include <pmix_server.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 static struct job *served;
-static pmix_nspace_t job_name;
+static pmix_nspace_t job_name; /* a secret: see make_job_name */
 
 static int check(pmix_status_t status, const char *action)
 {
@@ -64,6 +67,8 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int st
                               UNUSED pmix_proc_t *victims, UNUSED size_t victim_count, pmix_op_cbfunc_t done,
                               void *context)
 {
+    if (!gate_is_job_name(proc->nspace))
+        return PMIX_ERR_NO_PERMISSIONS;
     if (!served->first_abort) {
         mark_dying_ranks();
         struct abort_request *request = opal_alloc(sizeof *request);
@@ -98,7 +103,6 @@ static void configure_pmix(void)
         unsetenv(stale[i]);
     static const char *const settings[][2] = {
         {"PMIX_MCA_gds", "hash"},                    /* the other stores are slower, and leave files behind */
-        {"PMIX_MCA_psec", "native"},                 /* does not look for a MUNGE daemon */
         {"PMIX_MCA_pmix_event_caching_window", "0"}, /* tells of a lost connection at once */
         /* Of no use on one node; a tenth of the start-up time of 32 ranks. */
         {"PMIX_MCA_bfrops", "^v12,v20,v21"},
@@ -112,17 +116,30 @@ static void configure_pmix(void)
         setenv(settings[i][0], settings[i][1], true);
 }
 
-/* PMIx would log an internal error for each rank that is killed while it connects. */
-static pmix_status_t init_quietly(pmix_server_module_t *callbacks, const pmix_data_array_t *info)
+/* These settings are for this server alone, so that a launcher which a rank starts keeps the site's. Each
+ * gives way to the environment. */
+static pmix_status_t init_privately(pmix_server_module_t *callbacks, const pmix_data_array_t *info)
 {
-    static const char variable[] = "PMIX_OUTPUT_STDERR_FD";
-    if (getenv(variable))
-        return PMIx_server_init(callbacks, info->array, info->size);
     char *nowhere = opal_format("%d", open("/dev/null", O_WRONLY | O_CLOEXEC));
-    setenv(variable, nowhere, true);
+    struct {
+        const char *name, *value;
+        bool was_set;
+    } settings[] = {
+        /* PMIx would log an internal error for each rank that is killed while it connects. */
+        {"PMIX_OUTPUT_STDERR_FD", nowhere, false},
+        /* The gate decides who is served. Tern's ranks use "none", since "native" would refuse one that has
+         * another id in its user namespace. */
+        {"PMIX_MCA_psec", "native,none", false},
+    };
+    for (size_t i = 0; i < OPAL_COUNT_OF(settings); i++) {
+        settings[i].was_set = getenv(settings[i].name) != NULL;
+        setenv(settings[i].name, settings[i].value, false);
+    }
     free(nowhere);
     pmix_status_t status = PMIx_server_init(callbacks, info->array, info->size);
-    unsetenv(variable);
+    for (size_t i = 0; i < OPAL_COUNT_OF(settings); i++)
+        if (!settings[i].was_set)
+            unsetenv(settings[i].name);
     return status;
 }
 
@@ -152,9 +169,11 @@ static int init_server(const char *host)
     PMIx_Info_list_add(list, PMIX_TOPOLOGY2, &topology, PMIX_TOPO);
     PMIx_Info_list_add(list, PMIX_HOSTNAME, host, PMIX_STRING);
     pmix_data_array_t info = to_array(list);
-    pmix_status_t status = init_quietly(&callbacks, &info);
+    gate_prepare(served, job_name);
+    pmix_status_t status = init_privately(&callbacks, &info);
     PMIX_DATA_ARRAY_DESTRUCT(&info);
     OPAL_TRY(check(status, "start the PMIx server, which needs the loopback interface"));
+    OPAL_TRY(gate_confirm());
     pmix_status_t event = PMIX_ERR_LOST_CONNECTION;
     status = PMIx_Register_event_handler(&event, 1, NULL, 0, on_lost_connection, NULL, NULL);
     return check(OPAL_MIN(status, PMIX_SUCCESS), "watch the ranks' connections");
@@ -189,13 +208,26 @@ static int register_job(const char *host)
     return check(status, "describe the job to PMIx");
 }
 
+/* Whoever knows the name passes the gate. Ranks get it in their environment, which other users cannot read,
+ * and it must appear nowhere else. Strangers may see opal_job.id, a hash of it, which leaves 192 bits to
+ * guess. */
+static int make_job_name(void)
+{
+    uint8_t secret[32];
+    if (getentropy(secret, sizeof secret) != 0)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a secret for the job: %s", strerror(errno));
+    size_t length = (size_t)snprintf(job_name, sizeof job_name, OPAL_OWN_JOB_PREFIX);
+    for (size_t i = 0; i < sizeof secret; i++)
+        length += (size_t)snprintf(job_name + length, sizeof job_name - length, "%02x", secret[i]);
+    return MPI_SUCCESS;
+}
+
 int server_start(struct job *job)
 {
     served = job;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
-    snprintf(job_name, sizeof job_name, OPAL_OWN_JOB_PREFIX "%s-%d-%jx", host, (int)getpid(),
-             (uintmax_t)opal_now());
+    OPAL_TRY(make_job_name());
     configure_pmix();
     OPAL_TRY(init_server(host));
     OPAL_TRY(register_job(host));

@@ -1,8 +1,10 @@
-/* Spawning and service names. The callbacks run in PMIx's thread, and the rest in the main one. */
+/* Spawning and service names. The callbacks run in PMIx's thread, and the rest in the main one. They serve
+ * only this job's ranks, even if PMIx should have let somebody else in. */
 #include "tools/mpirun/spawn.h"
 
 #include "opal/names.h"
 #include "opal/spawn.h"
+#include "tools/mpirun/gate.h"
 
 #include <pmix.h>
 #include <pthread.h>
@@ -35,10 +37,12 @@ static int start_child(const struct opal_spawn *spawn, pid_t *pid)
 }
 
 /* All programs get the first one's environment. */
-static pmix_status_t on_spawn(UNUSED const pmix_proc_t *proc, UNUSED const pmix_info_t *info,
+static pmix_status_t on_spawn(const pmix_proc_t *proc, UNUSED const pmix_info_t *info,
                               UNUSED size_t info_count, const pmix_app_t *apps, size_t count,
                               pmix_spawn_cbfunc_t done, void *context)
 {
+    if (!gate_is_job_name(proc->nspace))
+        return PMIX_ERR_NO_PERMISSIONS;
     for (size_t i = 0; i < count; i++)
         if (!apps[i].argv || !apps[i].argv[0])
             return PMIX_ERR_BAD_PARAM;
@@ -116,9 +120,11 @@ static pmix_status_t status_of(int error)
 }
 
 /* PMIx's own entries follow the rank's. */
-static pmix_status_t on_publish(UNUSED const pmix_proc_t *proc, const pmix_info_t *info, size_t count,
+static pmix_status_t on_publish(const pmix_proc_t *proc, const pmix_info_t *info, size_t count,
                                 UNUSED pmix_op_cbfunc_t done, UNUSED void *context)
 {
+    if (!gate_is_job_name(proc->nspace))
+        return PMIX_ERR_NO_PERMISSIONS;
     if (count == 0 || !is_service(info->key) || info->value.type != PMIX_STRING || !info->value.data.string)
         return PMIX_ERR_BAD_PARAM;
     return status_of(opal_names_publish(info->key, info->value.data.string));
@@ -127,6 +133,8 @@ static pmix_status_t on_publish(UNUSED const pmix_proc_t *proc, const pmix_info_
 static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, UNUSED const pmix_info_t *info,
                                UNUSED size_t count, pmix_lookup_cbfunc_t done, void *context)
 {
+    if (!gate_is_job_name(proc->nspace))
+        return PMIX_ERR_NO_PERMISSIONS;
     if (!keys || !is_service(*keys))
         return PMIX_ERR_BAD_PARAM;
     char port[MPI_MAX_PORT_NAME];
@@ -137,9 +145,11 @@ static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, UNUSED cons
     return PMIX_SUCCESS;
 }
 
-static pmix_status_t on_unpublish(UNUSED const pmix_proc_t *proc, char **keys, UNUSED const pmix_info_t *info,
+static pmix_status_t on_unpublish(const pmix_proc_t *proc, char **keys, UNUSED const pmix_info_t *info,
                                   UNUSED size_t count, UNUSED pmix_op_cbfunc_t done, UNUSED void *context)
 {
+    if (!gate_is_job_name(proc->nspace))
+        return PMIX_ERR_NO_PERMISSIONS;
     return keys && is_service(*keys) ? status_of(opal_names_withdraw(*keys)) : PMIX_ERR_BAD_PARAM;
 }
 
