@@ -6,9 +6,12 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/frame.c mca/btl/tcp/frame.h \
 	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
 	mca/btl/tcp/handshake.c \
+	mca/btl/tcp/patience.c mca/btl/tcp/patience.h \
 	mca/btl/tcp/port.c mca/btl/tcp/port.h \
+	mca/btl/tcp/reception.c mca/btl/tcp/reception.h \
 	mca/btl/tcp/send.c \
 	mca/btl/tcp/service.c \
+	mca/btl/tcp/socket.c mca/btl/tcp/socket.h \
 	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \
 	mca/pml/explain.c \
 	mca/pml/inspect.c mca/pml/inspect.h \

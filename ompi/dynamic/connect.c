@@ -92,7 +92,8 @@ static int call_port(struct ompi_meeting *meeting, struct ompi_comm *local)
     if (text && (*end || !(seconds > 0)))
         return OPAL_ERROR(MPI_ERR_INFO_VALUE,
                           "timeout is \"%.40s\", but must be a positive number of seconds", text);
-    return tcp_port_dial(port->name, seconds, &meeting->socket);
+    return tcp_port_dial(port->name, (struct tcp_port_timeout){seconds, .is_strict = text != NULL},
+                         &meeting->socket);
 }
 
 OMPI_API(Comm_connect, const char *port_name, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *newcomm)
@@ -163,7 +164,8 @@ static int join_as_caller(struct joining *joining)
 {
     char name[TCP_PORT_NAME + 1] = "";
     OPAL_TRY(tcp_socket_swap(joining->fd, NULL, 0, name, TCP_PORT_NAME));
-    int error = tcp_port_dial(name, dynamic_connect_timeout, &joining->meeting.socket);
+    int error = tcp_port_dial(name, (struct tcp_port_timeout){.seconds = dynamic_connect_timeout},
+                              &joining->meeting.socket);
     OPAL_TRY(tcp_socket_swap(joining->fd, &(char){!error}, 1, NULL, 0));
     return error;
 }

@@ -39,14 +39,14 @@ union tcp_socket_address {
 };
 
 /* The caller frees `interfaces`. */
-int tcp_host_read(struct tcp_host *host);
+OPAL_EXPORT int tcp_host_read(struct tcp_host *host);
 /* `include` and `exclude` list interface names and subnets. A job on one node takes only loopback, if
  * they allow it. */
 int tcp_addresses_to_offer(const struct tcp_host *host, const char *include, const char *exclude,
                            bool one_node, struct tcp_addresses *offered);
 /* Those of `offered` that can lead to the peer, the likeliest first. */
-int tcp_addresses_to_try(const struct tcp_host *host, const struct tcp_addresses *offered, bool same_node,
-                         struct tcp_addresses *candidates);
+OPAL_EXPORT int tcp_addresses_to_try(const struct tcp_host *host, const struct tcp_addresses *offered,
+                                     bool same_node, struct tcp_addresses *candidates);
 
 struct tcp_address tcp_address_from_socket(const struct sockaddr *socket_address);
 /* Returns the length of the result. */

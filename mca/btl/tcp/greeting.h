@@ -10,7 +10,7 @@
 #include "opal/rte.h"
 
 /* Covers the card, the greetings, the frames and the PML's headers. */
-enum { TCP_WIRE_VERSION = 2 };
+enum { TCP_WIRE_VERSION = 3 };
 
 struct tcp_secret {
     uint64_t words[2];

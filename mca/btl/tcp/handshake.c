@@ -3,15 +3,19 @@
  * The dialler tries the peer's addresses in order, starting another whenever one fails or is slow, and
  * keeps the one that brings a WELCOME. A listener welcomes a peer once. When two processes dial each
  * other, the lower rank holds back its WELCOME unless all its own attempts fail. No packet is sent
- * before the handshake is over, so none is ever reordered or given to a stranger. */
+ * before the handshake is over, so none is ever reordered or given to a stranger.
+ *
+ * A peer that is stopped brings no WELCOME for as long as it is. patience.h tells it from one that is gone.
+ */
 #include "mca/btl/tcp/tcp.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { MAX_STRANGERS = 128, NEXT_ATTEMPT_MS = 250 };
+enum { NEXT_ATTEMPT_MS = 250 };
 
 enum stage {
     CONNECTING,
@@ -34,6 +38,9 @@ struct handshake {
 
 static struct opal_list handshakes = OPAL_LIST_INIT(handshakes); /* oldest first */
 static unsigned strangers;
+/* A descriptor that is given up to hear a caller out when there is no other. Without it a stranger could
+ * end a job whose program is at its limit. -1 while it is lent. */
+static int spare = -1;
 
 static struct handshake *handshake_at(struct opal_list *link)
 {
@@ -57,13 +64,47 @@ static void abandon(struct handshake *handshake)
     close(handshake->socket);
 }
 
+static bool drop_oldest_stranger(void)
+{
+    OPAL_LIST_EACH (link, &handshakes) {
+        if (handshake_at(link)->stage == AWAITING_HELLO) {
+            abandon(handshake_at(link));
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE;
+}
+
+static bool hold_spare(void)
+{
+    if (spare < 0)
+        spare = fcntl(tcp.epoll, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return spare >= 0;
+}
+
+static bool give_up_spare(void)
+{
+    if (spare < 0)
+        return false;
+    close(spare);
+    spare = -1;
+    return true;
+}
+
 static void end_dial(struct tcp_peer *peer)
 {
     OPAL_LIST_EACH (link, &handshakes)
         if (handshake_at(link)->peer == peer)
             abandon(handshake_at(link));
-    if (peer->dial)
+    if (peer->dial) {
         opal_list_remove(&peer->dial->link);
+        tcp_patience_end(&peer->dial->patience);
+    }
     free(peer->dial);
     peer->dial = NULL;
 }
@@ -124,25 +165,16 @@ static void await_hello(struct handshake *handshake, uint64_t now)
         welcome(handshake, now);
 }
 
-static bool drop_oldest_stranger(void)
-{
-    OPAL_LIST_EACH (link, &handshakes) {
-        if (handshake_at(link)->stage == AWAITING_HELLO) {
-            abandon(handshake_at(link));
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Returns false if the listener can take no more connections. */
 static bool accept_some(unsigned listener, uint64_t now)
 {
-    for (int i = 0; i < MAX_STRANGERS / 2; i++) {
-        int socket = accept4(tcp.listeners[listener], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    for (unsigned i = 0; i < tcp.room_for_strangers / 2; i++) {
+        int socket = accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket < 0 && is_shortage(errno) && i == 0 && (drop_oldest_stranger() || give_up_spare()))
+            socket = accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0) /* at the limit on files this fails even if nobody is waiting */
-            return (errno != EMFILE && errno != ENFILE) || i > 0 || drop_oldest_stranger();
-        if (strangers == MAX_STRANGERS)
+            return !is_shortage(errno) || i > 0;
+        if (strangers == tcp.room_for_strangers)
             drop_oldest_stranger();
         strangers++;
         await_hello(begin((struct handshake){.stage = AWAITING_HELLO,
@@ -159,11 +191,10 @@ static bool accept_some(unsigned listener, uint64_t now)
 static void attempt_failed(struct handshake *handshake, int error)
 {
     struct tcp_dial *dial = handshake->peer->dial;
-    /* A listener that is flooded hangs up on those that have not yet spoken. */
-    bool hung_up = error == ECONNRESET || error == EPIPE;
-    dial->attempts[handshake->address] = hung_up ? TCP_RETRY : TCP_FAILED;
+    bool may_pass = tcp_is_worth_dialling_again(error);
+    dial->attempts[handshake->address] = may_pass ? TCP_RETRY : TCP_FAILED;
     dial->errors[handshake->address] = error;
-    if (!hung_up)
+    if (!may_pass)
         dial->next_attempt = 0;
     abandon(handshake);
 }
@@ -174,6 +205,8 @@ static void attempt(struct tcp_dial *dial, unsigned index)
         begin((struct handshake){.stage = CONNECTING, .peer = dial->peer, .address = index});
     dial->attempts[index] = TCP_TRYING;
     int error = tcp_start_connecting(&dial->candidates.at[index], &handshake->socket);
+    if (is_shortage(error) && drop_oldest_stranger())
+        error = tcp_start_connecting(&dial->candidates.at[index], &handshake->socket);
     if (error)
         attempt_failed(handshake, error);
 }
@@ -231,28 +264,27 @@ static int find_attempt(const struct tcp_dial *dial, enum tcp_attempt state)
     return -1;
 }
 
-static void give_up(struct tcp_peer *peer, uint64_t now)
+static void give_up(struct tcp_peer *peer, bool time_is_up, uint64_t now)
 {
     OPAL_LIST_EACH (link, &handshakes)
         if (handshake_at(link)->peer == peer && handshake_at(link)->stage == HELD)
             welcome(handshake_at(link), now);
-    if (peer->socket >= 0)
-        return;
     /* The peer may have finalized. If it has not, it still waits when the time is up. */
-    if (opal_job.finishing && now < peer->dial->deadline) {
-        peer->dial->next_attempt = peer->dial->deadline;
+    if (peer->socket >= 0 || (opal_job.finishing && !time_is_up))
         return;
-    }
     tcp_service_fail(peer->proc, describe_attempts(peer->dial));
     end_dial(peer);
 }
 
 static void tick_dial(struct tcp_dial *dial, uint64_t now)
 {
-    if (!dial->deadline)
-        dial->deadline = now + tcp.timeout * OPAL_SECOND;
-    if (now >= dial->deadline) {
-        give_up(dial->peer, now);
+    if (!dial->patience.candidates)
+        dial->patience = tcp_patience_start(&dial->candidates, tcp.timeout);
+    unsigned unanswered = 0;
+    for (unsigned i = 0; i < dial->candidates.count; i++)
+        unanswered |= (unsigned)(dial->attempts[i] == TCP_TRYING) << i;
+    if (tcp_patience_with_listener_is_over(&dial->patience, unanswered, now)) {
+        give_up(dial->peer, true, now);
         return;
     }
     if (now < dial->next_attempt)
@@ -262,13 +294,20 @@ static void tick_dial(struct tcp_dial *dial, uint64_t now)
     if (untried >= 0)
         attempt(dial, (unsigned)untried);
     else if (find_attempt(dial, TCP_TRYING) < 0 && find_attempt(dial, TCP_RETRY) < 0)
-        give_up(dial->peer, now);
+        give_up(dial->peer, false, now);
     else
         for (int again; (again = find_attempt(dial, TCP_RETRY)) >= 0;)
             attempt(dial, (unsigned)again);
 }
 
 /* ---- For the service thread's loop ---- */
+
+int tcp_handshakes_prepare(void)
+{
+    if (!hold_spare())
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot set a descriptor aside: %s", strerror(errno));
+    return MPI_SUCCESS;
+}
 
 uint64_t tcp_handshakes_tick(uint64_t now)
 {
@@ -288,6 +327,7 @@ uint64_t tcp_handshakes_tick(uint64_t now)
             free(handshake);
         }
     }
+    hold_spare();
     return next;
 }
 
@@ -304,7 +344,7 @@ size_t tcp_handshakes_list(struct pollfd **sockets, size_t skipped)
                                   .events = handshake->stage == CONNECTING ? POLLOUT : POLLIN};
     }
     for (unsigned i = 0; i < tcp.card.addresses.count; i++)
-        *next++ = (struct pollfd){.fd = tcp.failure ? -1 : tcp.listeners[i], .events = POLLIN};
+        *next++ = (struct pollfd){.fd = tcp.failure ? -1 : tcp.listeners[i].socket, .events = POLLIN};
     return count;
 }
 
@@ -335,5 +375,8 @@ void tcp_handshakes_drop(void)
         free(handshake_at(link));
     }
     opal_list_init(&handshakes);
+    OPAL_LIST_EACH (link, &tcp.dials)
+        tcp_patience_end(&OPAL_CONTAINER_OF(link, struct tcp_dial, link)->patience);
     opal_list_init(&tcp.dials);
+    give_up_spare();
 }

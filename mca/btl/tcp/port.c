@@ -1,11 +1,13 @@
 /* Ports. A name reads tern://SECRET@HOST/ADDRESS:PORT,... and a connection begins so:
  *
- *     HELLO ->    <- WELCOME    one byte ->
+ *     <- one byte    HELLO ->    <- WELCOME    one byte ->
  *
- * The WELCOME comes only once somebody accepts. A caller may have given up by then, or have been welcomed
- * at another address, so it is the last byte that settles the matter. */
+ * The first two are the reception's business. The WELCOME comes only once somebody accepts. A caller may have
+ * given up by then, or have been welcomed at another address, so it is the last byte that settles the matter.
+ */
 #include "mca/btl/tcp/port.h"
 
+#include "mca/btl/tcp/reception.h"
 #include "mca/btl/tcp/tcp.h"
 #include "opal/outsider.h"
 
@@ -16,24 +18,12 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { MAX_CALLERS = 64, PAUSE_MS = 1 };
-
-/* A connection whose greeting is on its way. */
-struct line {
-    int socket; /* -1 once it is dropped */
-    struct tcp_address address;
-    struct tcp_greeting received;
-    size_t received_size;
-};
+enum { PAUSE_MS = 1, REDIAL_MS = 250 };
 
 struct port {
     struct opal_list link;
     char name[TCP_PORT_NAME];
-    struct tcp_secret secret;
-    struct tcp_addresses addresses;
-    int listeners[TCP_MAX_ADDRESSES];
-    struct line callers[MAX_CALLERS]; /* oldest first */
-    size_t caller_count;
+    struct tcp_reception *reception;
 };
 
 static struct opal_list ports = OPAL_LIST_INIT(ports);
@@ -71,11 +61,6 @@ int tcp_socket_swap(int socket, const void *ours, size_t our_size, void *theirs,
     return OPAL_ERROR(MPI_ERR_OTHER, "lost the connection with the other group: %s", strerror(errno));
 }
 
-static int read_greeting(struct line *line)
-{
-    return tcp_greeting_read(line->socket, &line->received, &line->received_size);
-}
-
 static void send_promptly(int socket)
 {
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
@@ -83,46 +68,25 @@ static void send_promptly(int socket)
 
 /* ---- Opening and closing ---- */
 
-static int listen_at_some(struct port *port, const struct tcp_addresses *offered)
+/* Leaves out the addresses for which the name has no room. */
+static void make_name(const struct tcp_card *card, char name[TCP_PORT_NAME])
 {
-    int error = MPI_SUCCESS;
-    for (uint32_t i = 0; i < offered->count; i++) {
-        size_t used = strlen(port->name);
-        struct tcp_address address = offered->at[i];
-        char text[TCP_ADDRESS_TEXT];
-        if (used + sizeof text >= sizeof port->name)
-            break;
-        if ((error = tcp_listen(&address, &port->listeners[port->addresses.count])))
-            continue;
-        snprintf(port->name + used, sizeof port->name - used, "%s%s", port->addresses.count ? "," : "",
-                 tcp_address_text(&address, text));
-        port->addresses.at[port->addresses.count++] = address;
-    }
-    return port->addresses.count ? MPI_SUCCESS : error;
-}
-
-static int set_up(struct port *port)
-{
-    if (getentropy(&port->secret, sizeof port->secret) != 0)
-        return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a secret: %s", strerror(errno));
-    snprintf(port->name, sizeof port->name, "tern://%016" PRIx64 "%016" PRIx64 "@%s/", port->secret.words[0],
-             port->secret.words[1], opal_card_own().host);
-    struct tcp_host host;
-    struct tcp_addresses offered;
-    OPAL_TRY(tcp_host_read(&host));
-    int error = tcp_choose_addresses(&host, true, &offered);
-    free(host.interfaces);
-    return error ? error : listen_at_some(port, &offered);
+    size_t length = (size_t)snprintf(name, TCP_PORT_NAME, "tern://%016" PRIx64 "%016" PRIx64 "@%s/",
+                                     card->secret.words[0], card->secret.words[1], opal_card_own().host);
+    char text[TCP_ADDRESS_TEXT];
+    for (uint32_t i = 0; i < card->addresses.count && length + sizeof text < TCP_PORT_NAME; i++)
+        length += (size_t)snprintf(name + length, TCP_PORT_NAME - length, "%s%s", i ? "," : "",
+                                   tcp_address_text(&card->addresses.at[i], text));
 }
 
 int tcp_port_open(char name[TCP_PORT_NAME])
 {
-    struct port *port = opal_alloc_zeroed(1, sizeof *port);
-    int error = set_up(port);
-    if (error) {
-        free(port);
-        return error;
-    }
+    struct tcp_reception *reception;
+    struct tcp_card card;
+    OPAL_TRY(tcp_reception_open(&reception, &card));
+    struct port *port = opal_alloc(sizeof *port);
+    *port = (struct port){.reception = reception};
+    make_name(&card, port->name);
     opal_list_append(&ports, &port->link);
     memcpy(name, port->name, strlen(port->name) + 1);
     return MPI_SUCCESS;
@@ -142,10 +106,7 @@ static int find_port(const char *name, struct port **port)
 
 static void close_port(struct port *port)
 {
-    for (uint32_t i = 0; i < port->addresses.count; i++)
-        close(port->listeners[i]);
-    for (size_t i = 0; i < port->caller_count; i++)
-        close(port->callers[i].socket);
+    tcp_reception_close(port->reception);
     opal_list_remove(&port->link);
     free(port);
 }
@@ -166,61 +127,6 @@ void tcp_ports_close(void)
 
 /* ---- Accepting ---- */
 
-static struct line take_caller(struct port *port, size_t index)
-{
-    struct line line = port->callers[index];
-    memmove(&port->callers[index], &port->callers[index + 1], (--port->caller_count - index) * sizeof line);
-    return line;
-}
-
-/* One from each listener, so that each has its chance to speak before a flood can push it out. */
-static int let_callers_in(struct port *port)
-{
-    for (uint32_t i = 0; i < port->addresses.count; i++) {
-        int socket = accept4(port->listeners[i], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (socket < 0 && (errno == EMFILE || errno == ENFILE))
-            return OPAL_ERROR(MPI_ERR_OTHER, "cannot accept a connection: %s", strerror(errno));
-        if (socket < 0)
-            continue;
-        if (port->caller_count == MAX_CALLERS)
-            close(take_caller(port, 0).socket);
-        port->callers[port->caller_count++] =
-            (struct line){.socket = socket, .address = port->addresses.at[i]};
-    }
-    return MPI_SUCCESS;
-}
-
-/* The socket of the first caller that has proved itself, or -1. */
-static int find_genuine(struct port *port, struct tcp_greeting *welcome)
-{
-    for (size_t i = 0; i < port->caller_count;) {
-        int error = read_greeting(&port->callers[i]);
-        if (error == EAGAIN) {
-            i++;
-            continue;
-        }
-        struct line line = take_caller(port, i);
-        struct tcp_greeting hello =
-            tcp_greeting_make(TCP_HELLO, &line.received, &port->secret, &line.address);
-        *welcome = tcp_greeting_make(TCP_WELCOME, &line.received, &port->secret, &line.address);
-        if (!error && tcp_greetings_equal(&line.received, &hello))
-            return line.socket;
-        close(line.socket);
-    }
-    return -1;
-}
-
-static void await_callers(struct opal_wait *wait, const struct port *port)
-{
-    struct pollfd sockets[TCP_MAX_ADDRESSES + MAX_CALLERS];
-    size_t count = 0;
-    for (uint32_t i = 0; i < port->addresses.count; i++)
-        sockets[count++] = (struct pollfd){.fd = port->listeners[i], .events = POLLIN};
-    for (size_t i = 0; i < port->caller_count; i++)
-        sockets[count++] = (struct pollfd){.fd = port->callers[i].socket, .events = POLLIN};
-    pause_for(wait, sockets, count);
-}
-
 /* The port is looked up anew after each wait, in which another thread may have closed it. */
 int tcp_port_accept(const char *name, int (*check)(void *context), void *context, int *socket)
 {
@@ -228,11 +134,11 @@ int tcp_port_accept(const char *name, int (*check)(void *context), void *context
         struct port *port;
         struct tcp_greeting welcome;
         OPAL_TRY(find_port(name, &port));
-        OPAL_TRY(let_callers_in(port));
-        int caller = find_genuine(port, &welcome);
+        int caller;
+        OPAL_TRY(tcp_reception_take(port->reception, &caller, &welcome));
         if (caller < 0) {
             OPAL_TRY(check ? check(context) : MPI_SUCCESS);
-            await_callers(&wait, port);
+            pause_for(&wait, NULL, 0);
             continue;
         }
         send_promptly(caller);
@@ -246,13 +152,22 @@ int tcp_port_accept(const char *name, int (*check)(void *context), void *context
 
 /* ---- Dialling ---- */
 
+/* The attempts at one address. */
+struct line {
+    enum { TO_DIAL, CONNECTING, AWAITING_BYTE, AWAITING_WELCOME, FAILED } stage;
+    uint64_t next_attempt;
+    struct tcp_greeting received;
+    size_t received_size;
+};
+
 struct dial {
     struct tcp_secret secret;
     char host[64];
     struct tcp_addresses candidates;
     struct tcp_greeting about;
     struct line lines[TCP_MAX_ADDRESSES];
-    struct pollfd sockets[TCP_MAX_ADDRESSES]; /* awaiting POLLOUT until the HELLO has left */
+    struct pollfd sockets[TCP_MAX_ADDRESSES]; /* of the lines; -1 between attempts */
+    struct tcp_patience patience;
     int last_error;
 };
 
@@ -292,79 +207,100 @@ static int choose_candidates(const char *name, struct dial *dial)
     return MPI_SUCCESS;
 }
 
-static void drop_line(struct dial *dial, uint32_t index, int error)
+static void hang_up(struct pollfd *socket)
 {
-    dial->last_error = error;
-    if (dial->lines[index].socket >= 0)
-        close(dial->lines[index].socket);
-    dial->lines[index].socket = dial->sockets[index].fd = -1;
-}
-
-static void start_line(struct dial *dial, uint32_t index)
-{
-    struct line *line = &dial->lines[index];
-    *line = (struct line){.address = dial->candidates.at[index]};
-    int error = tcp_start_connecting(&line->address, &line->socket);
-    dial->sockets[index] = (struct pollfd){.fd = line->socket, .events = POLLOUT};
-    if (error)
-        drop_line(dial, index, error);
+    if (socket->fd >= 0)
+        close(socket->fd);
+    *socket = (struct pollfd){.fd = -1};
 }
 
 /* Returns 0 once the line is accepted, EAGAIN until then, or an error. */
 static int advance_line(struct dial *dial, uint32_t index)
 {
     struct line *line = &dial->lines[index];
-    if (dial->sockets[index].events == POLLOUT) {
-        struct tcp_greeting hello = tcp_greeting_make(TCP_HELLO, &dial->about, &dial->secret, &line->address);
-        dial->sockets[index].events = POLLIN;
-        send_promptly(line->socket);
-        return send(line->socket, &hello, sizeof hello, MSG_NOSIGNAL) < 0 ? errno : EAGAIN;
+    struct pollfd *socket = &dial->sockets[index];
+    const struct tcp_address *address = &dial->candidates.at[index];
+    if (line->stage == TO_DIAL && opal_now() >= line->next_attempt) {
+        *line = (struct line){.stage = CONNECTING, .next_attempt = opal_now() + REDIAL_MS * OPAL_MILLISECOND};
+        socket->events = POLLOUT;
+        return tcp_start_connecting(address, &socket->fd) ?: EAGAIN;
     }
-    int error = read_greeting(line);
+    if (!socket->revents)
+        return EAGAIN;
+    if (line->stage == CONNECTING) {
+        struct tcp_greeting hello = tcp_greeting_make(TCP_HELLO, &dial->about, &dial->secret, address);
+        line->stage = AWAITING_BYTE;
+        socket->events = POLLIN;
+        send_promptly(socket->fd);
+        return send(socket->fd, &hello, sizeof hello, MSG_NOSIGNAL) < 0 ? errno : EAGAIN;
+    }
+    if (line->stage == AWAITING_BYTE) {
+        if (recv(socket->fd, &(char){0}, 1, 0) < 0)
+            return errno;
+        line->stage = AWAITING_WELCOME;
+    }
+    int error = tcp_greeting_read(socket->fd, &line->received, &line->received_size);
     if (error)
         return error;
-    struct tcp_greeting welcome = tcp_greeting_make(TCP_WELCOME, &dial->about, &dial->secret, &line->address);
+    struct tcp_greeting welcome = tcp_greeting_make(TCP_WELCOME, &dial->about, &dial->secret, address);
     if (!tcp_greetings_equal(&line->received, &welcome))
         return EPROTO;
-    return send(line->socket, "", 1, MSG_NOSIGNAL) < 0 ? errno : 0;
+    return send(socket->fd, "", 1, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-static int await_welcome(struct dial *dial, double seconds, int *socket)
+/* Gives the socket of a line that has been accepted, or -1. */
+static int advance_lines(struct dial *dial, int *socket)
 {
-    uint64_t start = opal_now();
-    struct opal_wait wait = {0};
-    for (bool trying = true; trying;) {
-        if ((double)(opal_now() - start) > seconds * OPAL_SECOND)
-            return OPAL_ERROR(MPI_ERR_PORT, "nobody accepted at the port on %s within %g s", dial->host,
-                              seconds);
-        pause_for(&wait, dial->sockets, dial->candidates.count);
-        trying = false;
-        for (uint32_t i = 0; i < dial->candidates.count; i++) {
-            int error = dial->sockets[i].revents ? advance_line(dial, i) : EAGAIN;
-            if (!error) {
-                *socket = dial->lines[i].socket;
-                dial->lines[i].socket = -1;
-                return MPI_SUCCESS;
-            }
-            if (error != EAGAIN)
-                drop_line(dial, i, error);
-            trying |= dial->lines[i].socket >= 0;
+    bool trying = false;
+    *socket = -1;
+    for (uint32_t i = 0; i < dial->candidates.count; i++) {
+        int error = advance_line(dial, i);
+        if (!error) {
+            *socket = dial->sockets[i].fd;
+            dial->sockets[i].fd = -1;
+            return MPI_SUCCESS;
         }
+        if (error != EAGAIN) {
+            hang_up(&dial->sockets[i]);
+            dial->lines[i].stage = tcp_is_worth_dialling_again(error) ? TO_DIAL : FAILED;
+            dial->last_error = error;
+        }
+        trying |= dial->lines[i].stage != FAILED;
     }
+    if (trying)
+        return MPI_SUCCESS;
     return OPAL_ERROR(MPI_ERR_PORT, "the port on %s is closed, or port_name is not its name: %s", dial->host,
                       strerror(dial->last_error));
 }
 
-int tcp_port_dial(const char *name, double seconds, int *socket)
+static int await_welcome(struct dial *dial, struct tcp_port_timeout timeout, int *socket)
+{
+    uint64_t start = opal_now();
+    for (struct opal_wait wait = {0};; pause_for(&wait, dial->sockets, dial->candidates.count)) {
+        OPAL_TRY(advance_lines(dial, socket));
+        if (*socket >= 0)
+            return MPI_SUCCESS;
+        uint64_t now = opal_now();
+        if (timeout.is_strict ? (double)(now - start) > timeout.seconds * OPAL_SECOND
+                              : tcp_patience_with_reception_is_over(&dial->patience, now))
+            return OPAL_ERROR(MPI_ERR_PORT, "nobody accepted at the port on %s within %g s", dial->host,
+                              timeout.seconds);
+    }
+}
+
+int tcp_port_dial(const char *name, struct tcp_port_timeout timeout, int *socket)
 {
     struct dial dial = {0};
     OPAL_TRY(choose_candidates(name, &dial));
     if (getentropy(&dial.about.nonce, sizeof dial.about.nonce) != 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a nonce: %s", strerror(errno));
     for (uint32_t i = 0; i < dial.candidates.count; i++)
-        start_line(&dial, i);
-    int error = await_welcome(&dial, seconds, socket);
+        dial.sockets[i].fd = -1;
+    if (!timeout.is_strict)
+        dial.patience = tcp_patience_start(&dial.candidates, (int)timeout.seconds);
+    int error = await_welcome(&dial, timeout, socket);
+    tcp_patience_end(&dial.patience);
     for (uint32_t i = 0; i < dial.candidates.count; i++)
-        drop_line(&dial, i, 0);
+        hang_up(&dial.sockets[i]);
     return error;
 }

@@ -16,8 +16,14 @@ void tcp_ports_close(void);
 
 /* Gives the socket of the next caller. `check` may be NULL; its failure ends the wait. */
 int tcp_port_accept(const char *name, int (*check)(void *context), void *context, int *socket);
-/* Fails unless it is accepted within that many seconds. */
-int tcp_port_dial(const char *name, double seconds, int *socket);
+
+struct tcp_port_timeout {
+    double seconds;
+    bool is_strict; /* otherwise they are whole, and do not pass while either process is stopped */
+};
+
+/* Fails unless it is accepted in time. */
+int tcp_port_dial(const char *name, struct tcp_port_timeout timeout, int *socket);
 
 /* Sends and receives at once, on any stream socket. It reads no further. */
 int tcp_socket_swap(int socket, const void *ours, size_t our_size, void *theirs, size_t their_size);

@@ -14,7 +14,6 @@ enum {
     PROBES_PER_TIMEOUT = 6,
     UNANSWERED_SEGMENTS = 3,
     LONGEST_PROBE_PERIOD = 120,
-    MOST_KERNEL_PROBES = 127,
     /* TCP_RTO_MAX_MS, from Linux 6.15. Without it, the probes of a full window slow to one in 2 minutes. */
     OPTION_LONGEST_RETRY = 44,
 };
@@ -67,11 +66,8 @@ static void set_option(int socket, int level, int name, int value)
 void tcp_service_adopt(struct tcp_peer *peer, int socket, uint64_t now)
 {
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, true);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, probe_period());
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, probe_period());
-    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, MOST_KERNEL_PROBES);
     set_option(socket, IPPROTO_TCP, OPTION_LONGEST_RETRY, 1000 * probe_period());
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+    tcp_keep_alive(socket, probe_period());
     union tcp_socket_address remote = {0};
     getpeername(socket, &remote.any, &(socklen_t){sizeof remote});
     peer->address = tcp_address_from_socket(&remote.any);
@@ -87,22 +83,27 @@ void tcp_service_adopt(struct tcp_peer *peer, int socket, uint64_t now)
 
 /* The peer's kernel answers data, keep-alives and probes of a full window, whatever the peer is doing.
  * TCP_USER_TIMEOUT would not do: it also ends a connection whose window merely stays full. */
-static void check_pulse(struct tcp_peer *peer, uint64_t now)
+bool tcp_service_is_silent(struct tcp_peer *peer, uint64_t now)
 {
     struct tcp_info info = {0};
     if (getsockopt(peer->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
-        return;
+        return false;
     if (info.tcpi_segs_in != peer->segments_in) {
         peer->heard_at = now;
         peer->segments_in = info.tcpi_segs_in;
         peer->segments_out = info.tcpi_segs_out;
-    } else if (now - peer->heard_at >= tcp.timeout * OPAL_SECOND &&
-               info.tcpi_segs_out - peer->segments_out >= UNANSWERED_SEGMENTS) {
-        char address[TCP_ADDRESS_TEXT];
+    }
+    return now - peer->heard_at >= tcp.timeout * OPAL_SECOND &&
+           info.tcpi_segs_out - peer->segments_out >= UNANSWERED_SEGMENTS;
+}
+
+static void check_pulse(struct tcp_peer *peer, uint64_t now)
+{
+    char address[TCP_ADDRESS_TEXT];
+    if (tcp_service_is_silent(peer, now))
         tcp_service_fail(peer->proc,
                          opal_format("lost the connection with %s: no answer within btl_tcp_timeout, %d s",
                                      tcp_address_text(&peer->address, address), tcp.timeout));
-    }
 }
 
 /* Does what is due, and returns when to call again. */
@@ -164,10 +165,13 @@ int tcp_service_start(void)
     wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (wakeup < 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make an eventfd: %s", strerror(errno));
+    OPAL_TRY(tcp_handshakes_prepare());
     running = true;
     int error = opal_thread_start(OPAL_HELPER "tcp", serve, &thread);
-    if (error)
+    if (error) {
         running = false;
+        tcp_handshakes_drop();
+    }
     return error;
 }
 

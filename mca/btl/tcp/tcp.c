@@ -34,6 +34,7 @@ struct tcp_transport tcp = {
     .epoll = -1, .mutex = PTHREAD_MUTEX_INITIALIZER, .dials = OPAL_LIST_INIT(tcp.dials)};
 
 static struct tcp_host this_host;
+static _Alignas(OPAL_CACHE_LINE) char input[INPUT_SIZE];
 static struct epoll_event *events; /* room for every rank of the job, and so for some outsiders */
 
 /* ---- Failures ---- */
@@ -85,7 +86,6 @@ static void end_connection(struct tcp_peer *peer, int error)
 /* Returns the bytes read, or 0 if that has emptied the socket. */
 static size_t read_once(struct tcp_peer *peer)
 {
-    static _Alignas(OPAL_CACHE_LINE) char input[INPUT_SIZE];
     struct tcp_parser *parser = &peer->parser;
     size_t gap = parser->missing;
     size_t ahead =
@@ -199,31 +199,6 @@ int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct
     return tcp_addresses_to_offer(host, btl_tcp_if_include, btl_tcp_if_exclude, one_node, chosen);
 }
 
-int tcp_listen(struct tcp_address *wanted, int *result)
-{
-    union tcp_socket_address address;
-    socklen_t length = tcp_address_to_socket(wanted, &address);
-    int listener = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, &address.any, length) != 0 || listen(listener, SOMAXCONN) != 0 ||
-        getsockname(listener, &address.any, &length) != 0) {
-        const char *why = strerror(errno);
-        char text[TCP_ADDRESS_TEXT];
-        close(listener);
-        return OPAL_ERROR(MPI_ERR_OTHER, "cannot listen on %s: %s", tcp_address_text(wanted, text), why);
-    }
-    *result = listener;
-    *wanted = tcp_address_from_socket(&address.any);
-    return MPI_SUCCESS;
-}
-
-int tcp_start_connecting(const struct tcp_address *address, int *dialler)
-{
-    union tcp_socket_address remote;
-    socklen_t length = tcp_address_to_socket(address, &remote);
-    *dialler = socket(remote.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return *dialler < 0 || (connect(*dialler, &remote.any, length) != 0 && errno != EINPROGRESS) ? errno : 0;
-}
-
 /* While two processes dial each other, they have two sockets. */
 static void allow_sockets_to_all(void)
 {
@@ -239,16 +214,11 @@ static int tcp_open(const struct btl_host *host)
     tcp.timeout = btl_tcp_timeout;
     tcp.card.version = TCP_WIRE_VERSION;
     allow_sockets_to_all();
+    tcp.room_for_strangers = tcp_room_for_strangers();
     struct tcp_addresses offered;
     OPAL_TRY(tcp_host_read(&this_host));
     OPAL_TRY(tcp_choose_addresses(&this_host, opal_job.meets_outsiders, &offered));
-    /* One address is enough: a new IPv6 address, for instance, cannot be used for a while. */
-    int error = MPI_SUCCESS;
-    for (uint32_t i = 0; i < offered.count; i++)
-        if (!(error = tcp_listen(&offered.at[i], &tcp.listeners[tcp.card.addresses.count])))
-            tcp.card.addresses.at[tcp.card.addresses.count++] = offered.at[i];
-    if (tcp.card.addresses.count == 0)
-        return error;
+    OPAL_TRY(tcp_listen_at_some(&offered, &tcp.card.addresses, tcp.listeners));
     if (getentropy(&tcp.card.secret, sizeof tcp.card.secret) != 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a secret: %s", strerror(errno));
     tcp.epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -268,37 +238,51 @@ static void tcp_admit_outsiders(void)
 }
 
 /* Closing a socket that has unread data discards what it has yet to deliver. A peer that this process
- * leaves without a fence may still be waiting for that. */
-static void linger(struct tcp_peer *peer, uint64_t deadline)
+ * leaves without a fence may still need that, and may be stopped or computing for any length of time. What
+ * arrives meanwhile is dropped, since the peer may be waiting here too. */
+static bool must_linger_for(struct tcp_peer *peer)
 {
-    for (int unacknowledged; !peer->ended && opal_now() < deadline; usleep(LINGER_STEP_US)) {
-        struct pollfd state = {.fd = peer->socket, .events = POLLRDHUP};
-        if (tcp_send_tail(peer) != 0 || poll(&state, 1, 0) != 0 ||
-            ioctl(peer->socket, SIOCOUTQ, &unacknowledged) != 0 || (!unacknowledged && !peer->tail))
-            break;
-    }
+    if (peer->socket < 0 || peer->ended || !(opal_proc_is_outsider(peer->proc) || opal_job.leaves_alone))
+        return false;
+    recv(peer->socket, input, sizeof input, 0);
+    struct pollfd state = {.fd = peer->socket, .events = POLLRDHUP};
+    int unacknowledged;
+    return tcp_send_tail(peer) == 0 && poll(&state, 1, 0) <= 0 &&
+           ioctl(peer->socket, SIOCOUTQ, &unacknowledged) == 0 && (unacknowledged || peer->tail) &&
+           !tcp_service_is_silent(peer, opal_now());
 }
 
-static void tcp_close(void)
+/* Returns how many are left. */
+static int drop_finished_peers(void)
 {
-    opal_poller_disable(&poller);
-    tcp_service_stop();
-    uint64_t deadline = opal_now() + tcp.timeout * OPAL_SECOND;
+    int left = 0;
     for (opal_proc proc = 0; proc < tcp.peer_count; proc++) {
         struct tcp_peer *peer = tcp.peers[proc];
         if (!peer)
             continue;
-        if (peer->socket >= 0 && (opal_proc_is_outsider(proc) || opal_job.leaves_alone))
-            linger(peer, deadline);
+        if (must_linger_for(peer)) {
+            left++;
+            continue;
+        }
         if (peer->socket >= 0 && !peer->ended)
             close(peer->socket);
         tcp_send_drop(peer);
         tcp_parser_release(&peer->parser);
         free(peer->dial);
         free(peer);
+        tcp.peers[proc] = NULL;
     }
+    return left;
+}
+
+static void tcp_close(void)
+{
+    opal_poller_disable(&poller);
+    tcp_service_stop();
+    while (drop_finished_peers() > 0)
+        usleep(LINGER_STEP_US);
     for (uint32_t i = 0; i < tcp.card.addresses.count; i++)
-        close(tcp.listeners[i]);
+        tcp_stop_listening(tcp.listeners[i]);
     if (tcp.epoll >= 0)
         close(tcp.epoll);
     free(tcp.peers);

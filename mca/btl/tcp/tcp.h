@@ -9,6 +9,8 @@
 
 #include "mca/btl/tcp/frame.h"
 #include "mca/btl/tcp/greeting.h"
+#include "mca/btl/tcp/patience.h"
+#include "mca/btl/tcp/socket.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -25,7 +27,8 @@ struct tcp_dial {
     struct tcp_addresses candidates;
     enum tcp_attempt { TCP_UNTRIED, TCP_TRYING, TCP_RETRY, TCP_FAILED } attempts[TCP_MAX_ADDRESSES];
     int errors[TCP_MAX_ADDRESSES];
-    uint64_t next_attempt, deadline;
+    uint64_t next_attempt;
+    struct tcp_patience patience; /* from the first attempt on */
 };
 
 struct tcp_peer {
@@ -58,9 +61,10 @@ struct tcp_transport {
     /* Constant while the service thread runs. */
     const struct btl_host *host;
     struct tcp_card card;
-    int listeners[TCP_MAX_ADDRESSES]; /* one for each address of the card */
-    int epoll;                        /* of the established connections */
-    int timeout;                      /* in seconds */
+    struct tcp_listener listeners[TCP_MAX_ADDRESSES]; /* one for each address of the card */
+    int epoll;                                        /* of the established connections */
+    unsigned room_for_strangers;
+    int timeout; /* in seconds */
 
     struct opal_tally tally; /* bytes of frames; guarded by the library's lock */
 
@@ -78,10 +82,6 @@ OPAL_INTERNAL extern struct tcp_transport tcp;
 
 /* The addresses on which to listen: only loopback, unless peers may run on other nodes. */
 int tcp_choose_addresses(const struct tcp_host *host, bool for_outsiders, struct tcp_addresses *chosen);
-/* Gives a listening socket, and fills in the port that the system chose. */
-int tcp_listen(struct tcp_address *address, int *listener);
-/* Starts to connect, and returns an errno or 0. The caller closes `*dialler` in any case, unless it is -1. */
-int tcp_start_connecting(const struct tcp_address *address, int *dialler);
 /* Finds or makes the peer. Needs tcp.mutex. */
 struct tcp_peer *tcp_peer(opal_proc proc);
 /* Judges an error of the peer's socket, or its end if `error` is 0. It returns only if the peer was free
@@ -103,6 +103,8 @@ void tcp_send_drop(struct tcp_peer *peer);
 
 /* ---- handshake.c: called by the service thread, with tcp.mutex ---- */
 
+/* Sets a descriptor aside, with which to hear a caller out when the program has taken all others. */
+int tcp_handshakes_prepare(void);
 /* Starts and gives up attempts as their times come, and returns when to call again. */
 uint64_t tcp_handshakes_tick(uint64_t now);
 /* Makes `*sockets` an array of `skipped` entries, followed by all that handshakes wait for. Returns its
@@ -123,5 +125,7 @@ void tcp_service_wake(void);
 void tcp_service_guard_tails(void);
 /* Makes a socket whose handshake is over the peer's connection. */
 void tcp_service_adopt(struct tcp_peer *peer, int socket, uint64_t now);
+/* Whether the peer's host has left its connection unanswered for too long. Call it again and again. */
+bool tcp_service_is_silent(struct tcp_peer *peer, uint64_t now);
 /* Has the poller end the job. Takes over `text`. */
 void tcp_service_fail(opal_proc proc, char *text);

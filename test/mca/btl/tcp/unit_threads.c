@@ -6,8 +6,10 @@
 #include "opal/param.h"
 #include "test/support/check_unit.h"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { LOWER = 0, SELF = 1, HIGHER = 2 };
@@ -111,15 +113,31 @@ static int join_as(opal_proc from)
     return check_welcomed(call_with(greeting_for(TCP_HELLO, from)), from);
 }
 
-/* A port on loopback, which refuses connections unless `listening`. */
+static struct tcp_listener listen_as_a_rank(struct tcp_address *address)
+{
+    struct tcp_addresses loopback = {.count = 1}, used;
+    struct tcp_listener listeners[TCP_MAX_ADDRESSES];
+    ck_assert(tcp_address_parse("127.0.0.1:0", &loopback.at[0]));
+    ck_assert_int_eq(tcp_listen_at_some(&loopback, &used, listeners), MPI_SUCCESS);
+    *address = used.at[0];
+    return listeners[0];
+}
+
+/* A blocking port on loopback, which refuses connections unless `listening`. */
 static int open_port(bool listening, struct tcp_address *address)
 {
-    union tcp_socket_address bound = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
-    int port = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(port, &bound.any, sizeof bound.v4) == 0 && (!listening || listen(port, 8) == 0));
-    ck_assert(getsockname(port, &bound.any, &(socklen_t){sizeof bound}) == 0);
-    *address = tcp_address_from_socket(&bound.any);
-    return port;
+    struct tcp_listener listener = listen_as_a_rank(address);
+    if (!listening)
+        *address = tcp_closed_port_beside(address);
+    ck_assert(fcntl(listener.socket, F_SETFL, 0) == 0);
+    return listener.socket;
+}
+
+static void drop_all_packets(int socket)
+{
+    struct sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
+    ck_assert(setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){1, &drop_all},
+                         sizeof(struct sock_fprog)) == 0);
 }
 
 /* Reads the hello, which must be right, and returns the welcome that it deserves. */
@@ -259,6 +277,28 @@ START_TEST(silent_strangers_hold_nobody_up_and_are_dropped)
 }
 END_TEST
 
+START_TEST(a_stranger_cannot_end_a_process_that_has_no_descriptor_left)
+{
+    start();
+    union tcp_socket_address address;
+    socklen_t length = tcp_address_to_socket(&tcp.card.addresses.at[0], &address);
+    int strangers[] = {socket(AF_INET, SOCK_STREAM, 0), socket(AF_INET, SOCK_STREAM, 0)};
+    struct rlimit files;
+    ck_assert(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    int lowest_free = dup(strangers[0]);
+    close(lowest_free);
+    ck_assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free, files.rlim_max}) == 0);
+    for (size_t i = 0; i < OPAL_COUNT_OF(strangers); i++) {
+        ck_assert(connect(strangers[i], &address.any, length) == 0);
+        put(strangers[i], &(struct tcp_greeting){0}, sizeof(struct tcp_greeting));
+        ck_assert(poll(&(struct pollfd){.fd = strangers[i], .events = POLLIN}, 1, 3000) == 1);
+    }
+    ck_assert(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    check_connection(join_as(LOWER), LOWER);
+    module->close();
+}
+END_TEST
+
 START_TEST(dialling_passes_over_dead_ends)
 {
     start();
@@ -328,17 +368,24 @@ START_TEST(the_higher_ranks_call_serves_if_the_other_fails)
 }
 END_TEST
 
-/* A full window for longer than the time limit is no failure, and the last packet needs no further call. */
-START_TEST(committed_packets_leave_while_both_sides_compute)
+/* Returns the number of packets. */
+static uint64_t fill_window(void)
 {
-    start();
-    int socket = join_as(HIGHER);
     uint64_t sent = 0;
     while (opal_counter_find("btl_tcp_split_writes")->value == 0 || !tcp.peers[HIGHER]->tail) {
         send_packet(HIGHER, sent++, TCP_FRAGMENT);
         if (tcp.peers[HIGHER]->tail)
             progress_for(300);
     }
+    return sent;
+}
+
+/* A full window for longer than the time limit is no failure, and the last packet needs no further call. */
+START_TEST(committed_packets_leave_while_both_sides_compute)
+{
+    start();
+    int socket = join_as(HIGHER);
+    uint64_t sent = fill_window();
     progress_for(4500);
     ck_assert_ptr_null(module->reserve(endpoint_of(HIGHER), BTL_ORDERED, 8, 0).header);
     for (uint64_t i = 0; i < sent; i++)
@@ -348,12 +395,37 @@ START_TEST(committed_packets_leave_while_both_sides_compute)
 }
 END_TEST
 
+static void *close_transport(void *unused)
+{
+    module->close();
+    return unused;
+}
+
+START_TEST(closing_waits_for_a_peer_that_reads_late)
+{
+    start();
+    opal_job.leaves_alone = true;
+    int socket = join_as(HIGHER);
+    uint64_t sent = fill_window();
+    pthread_t closer;
+    ck_assert(pthread_create(&closer, NULL, close_transport, NULL) == 0);
+    usleep(1500000);
+    for (uint64_t i = 0; i < sent; i++)
+        check_packet(socket, i, TCP_FRAGMENT);
+    pthread_join(closer, NULL);
+}
+END_TEST
+
 START_TEST(an_unreachable_peer_is_reported_with_the_addresses_tried)
 {
     start();
     struct tcp_addresses addresses = {.count = 2};
     open_port(false, &addresses.at[0]);
-    open_port(true, &addresses.at[1]);
+    struct tcp_listener cut_off = listen_as_a_rank(&addresses.at[1]);
+    drop_all_packets(cut_off.socket);
+    /* A closed port takes no filter, so a listener that drops everything takes its place. */
+    drop_all_packets(cut_off.closed_port);
+    ck_assert(listen(cut_off.closed_port, 1) == 0);
     dial(HIGHER, &addresses);
     EXPECT_FAILURE("cannot connect; tried 127.0.0.1:%d (Connection refused), 127.0.0.1:%d (no answer within "
                    "btl_tcp_timeout, 1 s)",
@@ -364,9 +436,7 @@ END_TEST
 START_TEST(a_receiver_notices_that_the_peers_host_is_silent)
 {
     start();
-    struct sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
-    ck_assert(setsockopt(join_as(HIGHER), SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){1, &drop_all},
-                         sizeof(struct sock_fprog)) == 0);
+    drop_all_packets(join_as(HIGHER));
     EXPECT_FAILURE("no answer within btl_tcp_timeout, 1 s");
 }
 END_TEST
@@ -393,9 +463,10 @@ START_TEST(a_peer_may_close_only_at_the_end)
 END_TEST
 
 UNIT_MAIN(the_hash_is_siphash, only_ranks_of_the_job_get_in, an_outsider_needs_its_card_and_the_secret,
-          silent_strangers_hold_nobody_up_and_are_dropped, dialling_passes_over_dead_ends,
+          silent_strangers_hold_nobody_up_and_are_dropped,
+          a_stranger_cannot_end_a_process_that_has_no_descriptor_left, dialling_passes_over_dead_ends,
           the_lower_ranks_call_wins, the_higher_ranks_call_serves_if_the_other_fails,
-          committed_packets_leave_while_both_sides_compute,
+          committed_packets_leave_while_both_sides_compute, closing_waits_for_a_peer_that_reads_late,
           an_unreachable_peer_is_reported_with_the_addresses_tried,
           a_receiver_notices_that_the_peers_host_is_silent, a_garbled_frame_is_reported,
           a_peer_may_close_only_at_the_end)
