@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <search.h>
+#include <sys/random.h>
 
 enum {
     SEQUENCE_MASK = (1 << 24) - 1,
@@ -28,7 +29,10 @@ struct verbs_link *verbs_link_of(struct verbs_link_name name, opal_proc proc, co
     link->proc = proc;
     link->remote = *remote;
     link->number = verbs.link_count;
-    link->first_sequence = (uint32_t)opal_now() & SEQUENCE_MASK;
+    /* A queue pair takes any packet that has its number and the next sequence number. */
+    if (getentropy(&link->first_sequence, sizeof link->first_sequence) != 0)
+        opal_fatal("cannot make a sequence number: %s", strerror(errno));
+    link->first_sequence &= SEQUENCE_MASK;
     opal_list_init(&link->dial.link);
     if (!tsearch(&link->name, &verbs.links_by_name, by_name))
         opal_fatal("out of memory");

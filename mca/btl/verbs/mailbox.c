@@ -2,6 +2,7 @@
 #include "mca/btl/verbs/verbs.h"
 
 #include <errno.h>
+#include <sys/random.h>
 
 enum { INCOMING = 128, OUTGOING = 64, SLOTS = INCOMING + OUTGOING };
 
@@ -43,7 +44,10 @@ int verbs_mailbox_open(struct verbs_rail *rail, struct verbs_port *port)
                                                              .sq_sig_all = true})))
         return errno;
     port->datagram_qp = box->qp->qp_num;
-    port->datagram_key = (uint32_t)opal_now() >> 1; /* keys with the top bit are privileged */
+    /* A stranger who guessed it could fill the mailbox, or take over its address when this process ends. */
+    if (getentropy(&port->datagram_key, sizeof port->datagram_key) != 0)
+        return errno;
+    port->datagram_key >>= 1; /* keys with the top bit are privileged */
     struct ibv_qp_attr first = {
         .qp_state = IBV_QPS_INIT, .port_num = rail->number, .qkey = port->datagram_key};
     int error = ibv_modify_qp(box->qp, &first, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);

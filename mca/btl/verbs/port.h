@@ -2,9 +2,10 @@
 #pragma once
 
 #include "mca/btl/rdma.h"
+#include "mca/btl/tcp/address.h"
 
 /* Covers the card, the datagrams, the packets and the PML's headers. */
-enum { VERBS_WIRE_VERSION = 1 };
+enum { VERBS_WIRE_VERSION = 2 };
 
 /* Ports can talk only to their own kind. The later kinds of RoCE address are the better ones. */
 enum verbs_network {
@@ -37,6 +38,8 @@ struct verbs_card {
     uint64_t secret;
     uint32_t version, count;
     struct verbs_port ports[BTL_MAX_RAILS];
+    struct tcp_addresses reception; /* where to ask whether the process is stopped; there may be none */
+    uint32_t unused;
 };
 
 /* A set of pairs of an own rail and one of the peer's. */

@@ -56,15 +56,24 @@ static void dial_start(struct opal_list *list, struct verbs_dial *dial)
 {
     if (!opal_list_empty(&dial->link))
         return;
-    *dial = (struct verbs_dial){.deadline = opal_now() + verbs.timeout * OPAL_SECOND};
+    static const struct tcp_addresses nowhere;
+    *dial = (struct verbs_dial){.reception = dial->reception,
+                                .patience = tcp_patience_start(dial->reception ?: &nowhere, verbs.timeout)};
     opal_list_append(list, &dial->link);
     eventfd_write(wakeup, 1);
 }
 
 static void dial_end(struct verbs_dial *dial)
 {
+    tcp_patience_end(&dial->patience);
     opal_list_remove(&dial->link);
     opal_list_init(&dial->link);
+}
+
+static void dials_drop(struct opal_list *list)
+{
+    OPAL_LIST_EACH (link, list)
+        dial_end(OPAL_CONTAINER_OF(link, struct verbs_dial, link));
 }
 
 /* Makes the attempts that are due, and returns when the next is, or `due` if that is sooner. */
@@ -110,7 +119,7 @@ static void ping(struct verbs_dial *dial, uint64_t now)
         settle_pairs(peer);
         return;
     }
-    if (!peer->answered && now >= dial->deadline) {
+    if (!peer->answered && tcp_patience_with_reception_is_over(&dial->patience, now)) {
         fail(peer->proc, no_answer((unsigned)__builtin_ctzll(pairs) / BTL_MAX_RAILS));
         dial_end(dial);
         return;
@@ -175,7 +184,7 @@ static void hello(struct verbs_dial *dial, uint64_t now)
     struct verbs_link *link = OPAL_CONTAINER_OF(dial, struct verbs_link, dial);
     if (link->ready) {
         dial_end(dial);
-    } else if (now >= dial->deadline) {
+    } else if (tcp_patience_with_reception_is_over(&dial->patience, now)) {
         dial_end(dial);
         fail(link->proc,
              link->connected || !link->error
@@ -275,8 +284,8 @@ static void *serve(void *unused)
         if (files[count].revents)
             eventfd_read(wakeup, &(eventfd_t){0});
     }
-    opal_list_init(&pairing);
-    opal_list_init(&dialling);
+    dials_drop(&pairing);
+    dials_drop(&dialling);
     pthread_mutex_unlock(&verbs.mutex);
     return unused;
 }

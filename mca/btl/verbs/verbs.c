@@ -2,6 +2,7 @@
  * describes the whole. */
 #include "mca/btl/verbs/verbs.h"
 
+#include "mca/btl/tcp/reception.h"
 #include "opal/counter.h"
 #include "opal/param.h"
 #include "opal/rcache.h"
@@ -35,6 +36,8 @@ static struct verbs_link **sources;
 static uint32_t source_count;
 static uint64_t packets_sent, packets_received;
 static bool closing;
+static struct tcp_reception *reception; /* or NULL */
+static struct tcp_host this_host;
 
 /* ---- Failures ---- */
 
@@ -123,10 +126,14 @@ static int verbs_connect(opal_proc proc, struct btl_endpoint **endpoint)
     if (!plausible)
         return OPAL_ERROR(MPI_ERR_OTHER, "none of the peer's ports is on a network of this process's");
     struct verbs_peer *peer = opal_alloc(sizeof *peer);
-    *peer = (struct verbs_peer){.proc = proc,
-                                .card = card,
-                                .pairs = plausible & (plausible - 1) ? 0 : plausible,
-                                .dial.link = OPAL_LIST_INIT(peer->dial.link)};
+    *peer =
+        (struct verbs_peer){.proc = proc,
+                            .card = card,
+                            .pairs = plausible & (plausible - 1) ? 0 : plausible,
+                            .dial = {OPAL_LIST_INIT(peer->dial.link), .reception = &peer->card.reception}};
+    if (tcp_addresses_to_try(&this_host, &card.reception, opal_proc_is_local(proc), &peer->card.reception) !=
+        MPI_SUCCESS)
+        peer->card.reception.count = 0;
     opal_list_append(&peers, &peer->link);
     *endpoint = &peer->base;
     return MPI_SUCCESS;
@@ -136,7 +143,9 @@ static struct verbs_link *link_of(const struct verbs_peer *peer, enum verbs_use 
 {
     unsigned first = (unsigned)__builtin_ctzll(pairs);
     struct verbs_link_name name = {peer->card.secret, use, first / BTL_MAX_RAILS, first % BTL_MAX_RAILS, {0}};
-    return verbs_link_of(name, peer->proc, &peer->card.ports[name.remote_rail]);
+    struct verbs_link *link = verbs_link_of(name, peer->proc, &peer->card.ports[name.remote_rail]);
+    link->dial.reception = &peer->card.reception;
+    return link;
 }
 
 static void add_links(struct verbs_peer *peer, verbs_pairs pairs)
@@ -320,6 +329,14 @@ static struct opal_poller poller = {.poll = verbs_poll, .before_sleep = arm, .at
 
 static struct btl module;
 
+/* A host that has no IP address can still use its rails. */
+static void open_reception(void)
+{
+    struct tcp_card card;
+    if (tcp_host_read(&this_host) == MPI_SUCCESS && tcp_reception_open(&reception, &card) == MPI_SUCCESS)
+        verbs.card.reception = card.addresses;
+}
+
 static int verbs_open(const struct btl_host *host)
 {
     verbs.host = host;
@@ -333,6 +350,7 @@ static int verbs_open(const struct btl_host *host)
     OPAL_TRY(verbs_rails_open());
     module.rdma = verbs_access_open();
     OPAL_TRY(verbs_service_start());
+    open_reception();
     opal_poller_enable(&poller);
     return opal_rte_publish(card_key, &verbs.card, sizeof verbs.card);
 }
@@ -368,6 +386,11 @@ static void verbs_close(void)
 {
     opal_poller_disable(&poller);
     verbs_service_stop();
+    if (reception)
+        tcp_reception_close(reception);
+    reception = NULL;
+    free(this_host.interfaces);
+    this_host = (struct tcp_host){0};
     say_goodbye();
     verbs_links_drop();
     verbs_access_close();

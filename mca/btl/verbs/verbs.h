@@ -6,10 +6,14 @@
  *
  * The threads that call MPI post and poll. A service thread makes links, by datagrams, so that a process
  * which computes can be connected to. It never takes the library's lock and never calls upwards; what it
- * shares is guarded by verbs.mutex. */
+ * shares is guarded by verbs.mutex.
+ *
+ * No adapter answers a datagram by itself, so a peer that is stopped looks like one that no rail reaches.
+ * To tell them apart, each process has a TCP reception, at which nobody is ever accepted. */
 #pragma once
 
 #include "mca/btl/btl.h"
+#include "mca/btl/tcp/patience.h"
 #include "mca/btl/verbs/port.h"
 
 #include <infiniband/verbs.h>
@@ -71,8 +75,10 @@ struct verbs_pending {
 
 /* The service thread's record of something that it asks a peer for until it gets it. */
 struct verbs_dial {
-    struct opal_list link; /* empty unless it is under way */
-    uint64_t next, deadline;
+    struct opal_list link;                 /* empty unless it is under way */
+    const struct tcp_addresses *reception; /* the peer's; NULL unless this process has wanted to reach it */
+    struct tcp_patience patience;
+    uint64_t next;
     unsigned attempts;
 };
 
@@ -111,7 +117,7 @@ struct verbs_link {
 struct verbs_peer {
     struct btl_endpoint base;
     opal_proc proc;
-    struct verbs_card card;
+    struct verbs_card card; /* of its reception's addresses, only those that can lead there */
 
     /* The pairs of rails in use. The service thread may set it, once, and until then owns the next three. */
     _Atomic verbs_pairs pairs;
