@@ -13,7 +13,8 @@ LT_INIT([disable-static pic-only])
 AS_CASE([$host_cpu], [x86_64], [AC_SUBST([ARCH_CFLAGS], [-mprfchw])])
 
 AC_SEARCH_LIBS([dlopen], [dl])
-PKG_CHECK_MODULES([PMIX], [pmix >= 4.1])
+# PMIx 4.2 brought PMIx_Info_load, PMIx_Value_xfer and the PMIx_Info_list functions.
+PKG_CHECK_MODULES([PMIX], [pmix >= 4.2])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check="no (the unit tests need it)"])
 
