@@ -62,6 +62,7 @@ static struct {
     const char *job_name;
     bool expects_listen;
     int listener, epoll;
+    int kernel;       /* a sock_diag socket, or -1 if the system has none */
     int spare_places; /* for waiting callers, beyond one for each rank that is not connected */
     int caller_count;
     struct opal_list newcomers, users;
@@ -168,14 +169,10 @@ static uid_t ask_kernel_for_user(int connection)
         struct nlmsghdr header;
         struct inet_diag_msg body;
     } answer;
-    int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0)
-        return UNKNOWN_USER;
     /* A socket that has been closed has no inode, and no user. */
-    bool known = send(kernel, &question, sizeof question, 0) == sizeof question &&
-                 recv(kernel, &answer, sizeof answer, 0) == sizeof answer &&
+    bool known = send(gate.kernel, &question, sizeof question, 0) == sizeof question &&
+                 recv(gate.kernel, &answer, sizeof answer, 0) == sizeof answer &&
                  answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY && answer.body.idiag_inode != 0;
-    close(kernel);
     return known ? answer.body.idiag_uid : UNKNOWN_USER;
 }
 
@@ -331,6 +328,7 @@ void gate_prepare(const struct job *job, const char *job_name)
     rlim_t needed = (rlim_t)job->size * FILES_PER_RANK + OTHER_FILES;
     rlim_t half_of_the_rest = files.rlim_cur > needed ? (files.rlim_cur - needed) / 2 : 0;
     gate.spare_places = (int)OPAL_MIN(OPAL_MAX(half_of_the_rest, FEWEST_SPARE_PLACES), MOST_SPARE_PLACES);
+    gate.kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     gate.job = job;
     gate.job_name = job_name;
     gate.expects_listen = true;
