@@ -231,6 +231,7 @@ static void drop_a_caller(void)
         if (excess_of(user, owner) > excess_of(worst, owner))
             worst = user;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a caller that was freed has left its list
     close(forget(OPAL_CONTAINER_OF(worst->callers.next, struct caller, link)));
 }
 
