@@ -6,6 +6,7 @@
 #include "opal/rcache.h"
 
 #include <errno.h>
+#include <sys/random.h>
 
 OPAL_COUNTER(mtl_ofi_registrations, "Regions that Tern registered with libfabric");
 
@@ -23,7 +24,13 @@ static int pinning_device;
 
 static int pin(struct opal_region *pages)
 {
-    static uint64_t next_key; /* for providers that do not choose */
+    /* For providers that do not choose. They let any caller use a key, so the first is random. */
+    static uint64_t next_key;
+    if (!next_key) {
+        if (getentropy(&next_key, OPAL_MIN(ofi.info->domain_attr->mr_key_size, sizeof next_key)) != 0)
+            return errno;
+        next_key /= 2; /* leaves room for the later ones */
+    }
     struct btl_region *region = OPAL_CONTAINER_OF(pages, struct btl_region, pages);
     uint64_t writing = FI_RECV | FI_READ | FI_REMOTE_WRITE, reading = FI_SEND | FI_WRITE | FI_REMOTE_READ;
     struct fi_mr_attr attributes = {.mr_iov = &(struct iovec){pages->base, pages->size},
