@@ -57,16 +57,16 @@ static inline void convertor_set_place(struct convertor *data, opal_cuda_place p
     data->needs_staging = place;
 }
 
-/* `count` elements of a committed type. `buffer` may be MPI_BOTTOM. The size must not overflow. All
- * of the data is taken to live where its first byte does. */
+/* Where the data lives, which is not empty. It is out of reach if that is in several places. */
+opal_cuda_place convertor_locate(const void *buffer, const struct datatype *type);
+
+/* `count` elements of a committed type. `buffer` may be MPI_BOTTOM. The size must not overflow. */
 static inline void convertor_init(struct convertor *data, const void *buffer, int64_t count,
                                   const struct datatype *type)
 {
     convertor_init_host(data, buffer, count, type);
     if (!convertor_only_host() && data->size > 0)
-        convertor_set_place(
-            data, opal_cuda_classify((const void *)((uintptr_t)data->base +
-                                                    (data->type ? (uintptr_t)data->type->root.offset : 0))));
+        convertor_set_place(data, convertor_locate(buffer, type));
 }
 
 /* Marks data as wrong because of a fault, which a message of it then brings to its receiver instead.

@@ -3,7 +3,11 @@
  * A part's bodies are copied once each, however often and by whatever route they are used. */
 #include "datatype/datatype.h"
 
+#include "opal/counter.h"
+
 #include <search.h>
+
+OPAL_COUNTER(datatype_compiled_runs, "Runs of blocks that compiling datatypes has produced");
 
 /* Holds any sum of a few products of 64-bit numbers that the builder forms. */
 typedef __int128 wide_int;
@@ -13,13 +17,15 @@ enum {
     SPLICED_RUNS = 8,
     /* ...or is this deep. Any further level then doubles the size, which can happen 62 times. */
     SPLICED_DEPTH = DATATYPE_MAX_DEPTH / 2,
+    /* Data that is closer together than a page is taken for the fields of one object. */
+    SMALLEST_PAGE = 4096,
 };
 
 static uint64_t last_body_id;
 
 static void classify(struct datatype *type)
 {
-    type->one_block = type->size == 0 || (type->root.count == 1 && !type->root.body_runs);
+    type->one_block = type->size == 0 || (!type->outline && type->root.count == 1 && !type->root.body_runs);
     type->contiguous = type->size == 0 || (type->one_block && type->extent == type->size);
 }
 
@@ -45,6 +51,18 @@ void datatype_resize(struct datatype *type, int64_t lb, int64_t extent)
     type->extent = extent;
     type->resized = true;
     classify(type);
+}
+
+void datatype_fill_outline(struct datatype *outline, const struct datatype *compiled)
+{
+    assert(outline->size == compiled->size && outline->true_lb == compiled->true_lb);
+    outline->outline = false;
+    outline->depth = compiled->depth;
+    outline->run_count = compiled->run_count;
+    outline->runs = compiled->runs;
+    outline->root = compiled->root;
+    outline->root_id = compiled->root_id;
+    classify(outline);
 }
 
 /* ---- Sizes and bounds ---- */
@@ -83,10 +101,15 @@ static void add_bounds(struct datatype_builder *builder, const struct datatype *
         widen(builder, &builder->markers, !builder->resized, lowest + part->lb,
               highest + part->lb + part->extent);
         builder->resized = true;
+    } else {
+        widen(builder, &builder->unmarked, !builder->has_unmarked, lowest + part->lb,
+              highest + part->lb + part->extent);
+        builder->has_unmarked = true;
     }
     if (part->size > 0) {
         widen(builder, &builder->data, builder->size == 0, lowest + part->true_lb,
               highest + part->true_lb + part->true_extent);
+        builder->spans_objects |= part->spans_objects;
         builder->size = narrow(builder, builder->size + (wide_int)count * part->size);
         builder->alignment = OPAL_MAX(builder->alignment, part->alignment);
     }
@@ -250,8 +273,9 @@ void datatype_builder_add(struct datatype_builder *builder, const struct datatyp
     if (count == 0 || builder->error)
         return;
     add_bounds(builder, part, displacement, count, stride);
-    if (part->size == 0 || builder->error)
+    if (part->size == 0 || builder->error || builder->outline)
         return;
+    assert(!part->outline);
     int depth = add_runs(builder, part, displacement, count, stride);
     builder->depth = OPAL_MAX(builder->depth, depth);
 }
@@ -262,7 +286,7 @@ void datatype_builder_add_rows(struct datatype_builder *builder, const struct da
 {
     if (count == 0 || builder->error)
         return;
-    struct datatype_builder row_builder = {0};
+    struct datatype_builder row_builder = {.outline = builder->outline};
     struct datatype row;
     datatype_builder_add(&row_builder, part, 0, length, step);
     builder->error = datatype_builder_finish(&row_builder, &row);
@@ -297,12 +321,12 @@ static struct datatype_run close_top(struct datatype_builder *builder)
     return root;
 }
 
-/* Markers decide the bounds; without any, the data does, padded to a multiple of its alignment. */
+/* Markers decide the bounds; without any, the parts' bounds do, padded to a multiple of the alignment. */
 static struct datatype_range bounds_of(struct datatype_builder *builder)
 {
     if (builder->resized)
         return builder->markers;
-    struct datatype_range bounds = builder->data;
+    struct datatype_range bounds = builder->size > 0 ? builder->unmarked : builder->data;
     if (builder->size > 0 && !builder->error) {
         size_t padded = opal_round_up((size_t)(bounds.high - bounds.low), (size_t)builder->alignment);
         widen(builder, &bounds, false, bounds.low, (wide_int)bounds.low + padded);
@@ -322,12 +346,16 @@ int datatype_builder_finish(struct datatype_builder *builder, struct datatype *t
         return builder->error;
     }
     assert(builder->depth <= DATATYPE_MAX_DEPTH);
+    datatype_compiled_runs.value += builder->bodies.count;
     *type = (struct datatype){.size = builder->size,
                               .lb = bounds.low,
                               .extent = bounds.high - bounds.low,
                               .true_lb = builder->data.low,
                               .true_extent = builder->data.high - builder->data.low,
                               .resized = builder->resized,
+                              .outline = builder->outline && builder->size > 0,
+                              .spans_objects = builder->spans_objects &&
+                                               builder->data.high - builder->data.low > SMALLEST_PAGE,
                               .alignment = builder->alignment,
                               .depth = builder->depth,
                               .run_count = (uint32_t)builder->bodies.count,

@@ -26,8 +26,11 @@ struct datatype {
     bool contiguous;
     bool one_block; /* the same holds for a single element */
     bool resized;   /* the bounds are the standard's lb and ub markers, not derived from the data */
-    int alignment;  /* the largest that any of its scalars needs */
-    int depth;      /* no path from the root crosses more bodies; at most DATATYPE_MAX_DEPTH */
+    bool outline;   /* it has only a size and bounds, and no layout: nothing may walk it */
+    /* Its data may lie in several of the program's objects, and so in several kinds of memory. */
+    bool spans_objects;
+    int alignment; /* the largest that any of its scalars needs */
+    int depth;     /* no path from the root crosses more bodies; at most DATATYPE_MAX_DEPTH */
     uint32_t run_count;
     struct datatype_run *runs;
     struct datatype_run root; /* one element, from the buffer's origin; unused if size is 0 */
@@ -41,6 +44,8 @@ struct datatype datatype_scalar(int size, int alignment);
 void datatype_destroy(struct datatype *type);
 /* Replaces the bounds by markers. lb + extent must not overflow. */
 void datatype_resize(struct datatype *type, int64_t lb, int64_t extent);
+/* Gives an outline the runs of `compiled`, which has the same data and must not be destroyed afterwards. */
+void datatype_fill_outline(struct datatype *outline, const struct datatype *compiled);
 
 struct datatype_runs {
     struct datatype_run *at;
@@ -67,7 +72,11 @@ struct datatype_builder {
     int error;
     int64_t size;
     struct datatype_range data, markers; /* valid if size > 0, and if resized */
-    bool resized;
+    struct datatype_range unmarked;      /* the bounds of the parts without markers, padding included */
+    bool resized, has_unmarked;
+    /* The caller may set these two at the start. An outline takes constant time for each part, and only it
+     * can have outlines as parts. */
+    bool outline, spans_objects;
     int alignment, depth;
     struct datatype_runs top, bodies;
     void *placed; /* search tree of the bodies that have been copied */

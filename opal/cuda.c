@@ -8,7 +8,7 @@ OPAL_PARAM_BOOL(cuda_support, true, "Load the CUDA driver if it is installed, an
 
 enum { MOST_DEVICES = 256, MOST_CONTEXTS = (1 << OPAL_CUDA_FAULT_SHIFT) - 1 };
 
-bool opal_cuda_loaded;
+bool opal_cuda_loaded, opal_cuda_started;
 struct cuda_driver cuda_driver;
 
 #define TEXT_OF(name) #name
@@ -49,6 +49,11 @@ void opal_cuda_finalize(void)
 
 int opal_cuda_describe(opal_cuda_fault fault)
 {
+    if ((fault & ~OPAL_CUDA_REMOTE) == OPAL_CUDA_MIXED)
+        return OPAL_ERROR(MPI_ERR_BUFFER,
+                          "%s datatype mixes host and device memory, or the memory of several CUDA contexts",
+                          fault & OPAL_CUDA_REMOTE ? "another rank could not give its data, because its"
+                                                   : "the");
     size_t call = (size_t)(fault & ~OPAL_CUDA_REMOTE) >> CUDA_RESULT_BITS;
     const char *name;
     if (!opal_cuda_loaded || CUDA_CALL(cuGetErrorName, cuda_result_of(fault), &name))
@@ -132,6 +137,7 @@ opal_cuda_place opal_cuda_classify(const void *address)
     int ordinal = 0;
     opal_cuda_fault fault = CUDA_CALL(cuPointerGetAttributes, OPAL_COUNT_OF(wanted), wanted,
                                       (void *[]){&type, &managed, &handle, &ordinal}, (uintptr_t)address);
+    opal_cuda_started = cuda_result_of(fault) != CUDA_ERROR_NOT_INITIALIZED;
     switch (cuda_result_of(fault)) {
     case CUDA_SUCCESS:
         return type == CU_MEMORYTYPE_DEVICE || managed ? place_of(handle, ordinal) : 0;

@@ -12,6 +12,8 @@
 typedef uint16_t opal_cuda_fault;
 /* Set in a fault that another process had. */
 enum { OPAL_CUDA_REMOTE = 0x8000 };
+/* The one fault that is no driver call's: a buffer's data lives in several places. */
+enum { OPAL_CUDA_MIXED = OPAL_CUDA_REMOTE - 1 };
 
 /* A fault that a peer has reported. */
 static inline opal_cuda_fault opal_cuda_remote_fault(uint32_t reported)
@@ -44,6 +46,8 @@ static inline opal_cuda_fault opal_cuda_place_fault(opal_cuda_place place)
 
 /* False if there is no driver, and so no memory but the host's. */
 OPAL_INTERNAL extern bool opal_cuda_loaded;
+/* False if the latest opal_cuda_classify found that the program has not started CUDA. */
+OPAL_INTERNAL extern bool opal_cuda_started;
 
 void opal_cuda_init(void);
 void opal_cuda_finalize(void);

@@ -4,7 +4,7 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-bool opal_cuda_loaded;
+bool opal_cuda_loaded, opal_cuda_started;
 
 void opal_cuda_init(void)
 {

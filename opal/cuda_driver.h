@@ -44,7 +44,7 @@ OPAL_INTERNAL extern struct cuda_driver cuda_driver;
 
 /* A fault is the call's index above its result. */
 enum { CUDA_RESULT_BITS = 10, CUDA_RESULT_MASK = (1 << CUDA_RESULT_BITS) - 1 };
-static_assert(sizeof cuda_driver / sizeof(void *) << CUDA_RESULT_BITS <= OPAL_CUDA_REMOTE, "a fault fits");
+static_assert(sizeof cuda_driver / sizeof(void *) << CUDA_RESULT_BITS < OPAL_CUDA_MIXED, "a fault fits");
 
 static inline opal_cuda_fault cuda_fault_of(size_t member_offset, CUresult result)
 {

@@ -1,5 +1,6 @@
 libtern_la_SOURCES += \
 	ompi/datatype/array.c \
+	ompi/datatype/compile.c \
 	ompi/datatype/construct.c \
 	ompi/datatype/datarep.c ompi/datatype/datarep.h \
 	ompi/datatype/external32.c \

@@ -25,7 +25,7 @@ static int get_within(const struct ompi_argument *argument, int index, int64_t l
 /* Replaces `layout`, which is one index's data, by the selection's, and `extent` by the dimension's. */
 static int add_dimension(const struct selection *selection, struct datatype *layout, int64_t *extent)
 {
-    struct datatype_builder builder = {0};
+    struct datatype_builder builder = {.outline = layout->outline};
     struct datatype inner = *layout;
     int64_t step = *extent;
     *extent = datatype_builder_scale(&builder, selection->size, step);
@@ -46,6 +46,10 @@ static int lay_out_array(const struct ompi_constructor *call, int ndims, int ord
 {
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
         return OPAL_ERROR(MPI_ERR_ARG, "order is %d, but must be MPI_ORDER_C or MPI_ORDER_FORTRAN", order);
+    if (ndims < 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "ndims is %d, but must not be negative", ndims);
+    if (ndims == 0)
+        return datatype_builder_finish(&(struct datatype_builder){0}, layout);
     OPAL_TRY(ompi_layout_copy(call, layout));
     int64_t extent = layout->extent;
     for (int i = 0; i < ndims; i++) {
@@ -62,13 +66,6 @@ static int lay_out_array(const struct ompi_constructor *call, int ndims, int ord
     return MPI_SUCCESS;
 }
 
-static int get_positive(const struct ompi_argument *argument, int *value)
-{
-    *value = (int)ompi_argument_at(argument, 0);
-    return *value > 0 ? MPI_SUCCESS
-                      : OPAL_ERROR(MPI_ERR_ARG, "%s is %d, but must be positive", argument->name, *value);
-}
-
 /* ---- Subarrays ---- */
 
 enum { SUB_NDIMS, SUB_SIZES, SUB_SUBSIZES, SUB_STARTS, SUB_ORDER };
@@ -76,7 +73,7 @@ enum { SUB_NDIMS, SUB_SIZES, SUB_SUBSIZES, SUB_STARTS, SUB_ORDER };
 static int select_range(const struct ompi_argument *arguments, int dimension, struct selection *selection)
 {
     *selection = (struct selection){0};
-    OPAL_TRY(get_within(&arguments[SUB_SIZES], dimension, 1, INT64_MAX, &selection->size));
+    OPAL_TRY(get_within(&arguments[SUB_SIZES], dimension, 0, INT64_MAX, &selection->size));
     OPAL_TRY(get_within(&arguments[SUB_SUBSIZES], dimension, 0, selection->size, &selection->tail));
     return get_within(&arguments[SUB_STARTS], dimension, 0, selection->size - selection->tail,
                       &selection->start);
@@ -84,8 +81,7 @@ static int select_range(const struct ompi_argument *arguments, int dimension, st
 
 static int lay_out_subarray(const struct ompi_constructor *call, struct datatype *layout)
 {
-    int ndims;
-    OPAL_TRY(get_positive(&call->arguments[SUB_NDIMS], &ndims));
+    int ndims = (int)ompi_argument_at(&call->arguments[SUB_NDIMS], 0);
     return lay_out_array(call, ndims, (int)ompi_argument_at(&call->arguments[SUB_ORDER], 0), select_range,
                          layout);
 }
@@ -126,8 +122,8 @@ static int64_t grid_coordinate(const struct ompi_argument *arguments, int dimens
 static int select_share(const struct ompi_argument *arguments, int dimension, struct selection *selection)
 {
     int64_t processes = ompi_argument_at(&arguments[DIST_PSIZES], dimension), size, length;
-    OPAL_TRY(get_within(&arguments[DIST_GSIZES], dimension, 1, INT64_MAX, &size));
-    OPAL_TRY(get_block_length(arguments, dimension, size, processes, &length));
+    OPAL_TRY(get_within(&arguments[DIST_GSIZES], dimension, 0, INT64_MAX, &size));
+    OPAL_TRY(get_block_length(arguments, dimension, OPAL_MAX(size, 1), processes, &length));
     int64_t coordinate = grid_coordinate(arguments, dimension), whole_blocks = size / length;
     *selection = (struct selection){.size = size, .length = length};
     if (coordinate > whole_blocks)
@@ -142,9 +138,11 @@ static int select_share(const struct ompi_argument *arguments, int dimension, st
 static int lay_out_darray(const struct ompi_constructor *call, struct datatype *layout)
 {
     const struct ompi_argument *arguments = call->arguments;
-    int size, ndims, rank = (int)ompi_argument_at(&arguments[DIST_RANK], 0);
-    OPAL_TRY(get_positive(&arguments[DIST_SIZE], &size));
-    OPAL_TRY(get_positive(&arguments[DIST_NDIMS], &ndims));
+    int size = (int)ompi_argument_at(&arguments[DIST_SIZE], 0);
+    int rank = (int)ompi_argument_at(&arguments[DIST_RANK], 0);
+    int ndims = (int)ompi_argument_at(&arguments[DIST_NDIMS], 0);
+    if (size <= 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "size is %d, but must be positive", size);
     if (rank < 0 || rank >= size)
         return OPAL_ERROR(MPI_ERR_RANK, "rank is %d, but size is %d", rank, size);
     int64_t grid_size = 1;
@@ -153,7 +151,7 @@ static int lay_out_darray(const struct ompi_constructor *call, struct datatype *
         OPAL_TRY(get_within(&arguments[DIST_PSIZES], i, 1, size, &processes));
         grid_size *= processes;
     }
-    if (grid_size != size)
+    if (ndims > 0 && grid_size != size)
         return OPAL_ERROR(MPI_ERR_ARG, "size is %d, which is not the product of array_of_psizes", size);
     return lay_out_array(call, ndims, (int)ompi_argument_at(&arguments[DIST_ORDER], 0), select_share, layout);
 }

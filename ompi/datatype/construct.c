@@ -4,7 +4,9 @@
 
 static const struct datatype *old_layout(const struct ompi_constructor *call, MPI_Count block)
 {
-    return &ompi_type_find(call->types[call->combiner == MPI_COMBINER_STRUCT ? block : 0])->layout;
+    /* In a replay the user may have freed the handle, which ompi_type_find would then refuse. */
+    MPI_Datatype handle = call->types[call->combiner == MPI_COMBINER_STRUCT ? block : 0];
+    return &(ompi_is_predefined(handle) ? ompi_type_find(handle) : (struct ompi_type *)handle)->layout;
 }
 
 static int64_t in_bytes(struct datatype_builder *builder, const struct ompi_argument *displacements,
@@ -17,7 +19,7 @@ static int64_t in_bytes(struct datatype_builder *builder, const struct ompi_argu
 /* No arguments. */
 int ompi_layout_copy(const struct ompi_constructor *call, struct datatype *layout)
 {
-    struct datatype_builder builder = {0};
+    struct datatype_builder builder = {.outline = call->outline};
     datatype_builder_add(&builder, old_layout(call, 0), 0, 1, 0);
     return datatype_builder_finish(&builder, layout);
 }
@@ -40,7 +42,7 @@ static int lay_out_resized(const struct ompi_constructor *call, struct datatype 
 static int lay_out_contiguous(const struct ompi_constructor *call, struct datatype *layout)
 {
     const struct datatype *old = old_layout(call, 0);
-    struct datatype_builder builder = {0};
+    struct datatype_builder builder = {.outline = call->outline};
     datatype_builder_add(&builder, old, 0, ompi_argument_at(&call->arguments[0], 0), old->extent);
     return datatype_builder_finish(&builder, layout);
 }
@@ -49,9 +51,11 @@ static int lay_out_contiguous(const struct ompi_constructor *call, struct dataty
 static int lay_out_vector(const struct ompi_constructor *call, struct datatype *layout)
 {
     const struct datatype *old = old_layout(call, 0);
-    struct datatype_builder builder = {0};
+    struct datatype_builder builder = {.outline = call->outline};
     int64_t count = ompi_argument_at(&call->arguments[0], 0),
             length = ompi_argument_at(&call->arguments[1], 0);
+    /* Any two objects are evenly spaced, but more are an array. */
+    builder.spans_objects = count == 2 && call->arguments[2].role == OMPI_ADDRESS;
     int64_t stride = count > 1 ? in_bytes(&builder, &call->arguments[2], 0, old) : 0;
     datatype_builder_add_rows(&builder, old, 0, count, stride, length, old->extent);
     return datatype_builder_finish(&builder, layout);
@@ -60,8 +64,10 @@ static int lay_out_vector(const struct ompi_constructor *call, struct datatype *
 /* count, one blocklength or an array of them, displacements. */
 static int lay_out_blocks(const struct ompi_constructor *call, struct datatype *layout)
 {
-    struct datatype_builder builder = {0};
-    for (MPI_Count i = 0, count = ompi_argument_at(&call->arguments[0], 0); i < count; i++) {
+    struct datatype_builder builder = {.outline = call->outline};
+    MPI_Count count = ompi_argument_at(&call->arguments[0], 0);
+    builder.spans_objects = count > 1 && call->arguments[2].role == OMPI_ADDRESS;
+    for (MPI_Count i = 0; i < count; i++) {
         const struct datatype *old = old_layout(call, i);
         int64_t length = ompi_argument_at(&call->arguments[1], i);
         if (length > 0)

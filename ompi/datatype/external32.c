@@ -94,28 +94,37 @@ static int convert(bool packing, const struct ompi_scalar *scalar, size_t count,
     return MPI_SUCCESS;
 }
 
-/* Works through the stream in chunks that end between scalars. Both sides are host memory. */
+/* Works through the stream in chunks. Both sides are host memory. */
 static int move_external(bool packing, const struct ompi_type *type, const struct convertor *data,
                          char *external)
 {
     char native[4096];
-    for (size_t offset = 0, size; offset < data->size; offset += size) {
-        size_t limit = OPAL_MIN(offset + sizeof native, data->size);
-        size = (size_t)ompi_signature_seek(type, OMPI_BYTES, (int64_t)limit).before[OMPI_BYTES] - offset;
+    struct ompi_signature_reader reader = ompi_signature_open(type);
+    const struct ompi_scalar *scalar = NULL;
+    size_t alike = 0; /* numbers of that kind that come next */
+    int error = MPI_SUCCESS;
+    for (size_t offset = 0, done; offset < data->size && !error; offset += done) {
+        size_t size = OPAL_MIN(sizeof native, data->size - offset);
         if (packing)
             convertor_pack(data, offset, size, native);
-        for (size_t done = 0; done < size;) {
-            struct ompi_place place = ompi_signature_seek(type, OMPI_BYTES, (int64_t)(offset + done));
-            const struct ompi_scalar *scalar = place.scalar;
-            size_t numbers = OPAL_MIN((size_t)place.run * scalar->parts, (size - done) / scalar->size);
-            OPAL_TRY(convert(packing, scalar, numbers, native + done, external));
+        for (done = 0; done < size && !error;) {
+            if (alike == 0) {
+                alike = (size_t)ompi_signature_read(&reader, &scalar);
+                alike *= scalar->parts;
+            }
+            size_t numbers = OPAL_MIN(alike, (size - done) / scalar->size);
+            if (numbers == 0) /* the chunk ends inside a number, with which the next one starts */
+                break;
+            error = convert(packing, scalar, numbers, native + done, external);
+            alike -= numbers;
             done += numbers * scalar->size;
             external += numbers * scalar->external_size;
         }
         if (!packing)
-            convertor_unpack(data, offset, size, native);
+            convertor_unpack(data, offset, done, native);
     }
-    return MPI_SUCCESS;
+    ompi_signature_close(&reader);
+    return error;
 }
 
 /* The conversion needs the CPU, so each side that is on a device moves through host memory as a whole. */

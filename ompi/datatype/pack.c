@@ -73,12 +73,12 @@ static int move(enum direction direction, struct format format, const void *buff
     MPI_Count size = count * element_size(format, type);
     if (start < 0)
         return OPAL_ERROR(MPI_ERR_ARG, "position is %" PRId64 ", but must not be negative", start);
+    if (size == 0)
+        return MPI_SUCCESS;
     if (size > packed_size - start)
         return OPAL_ERROR(MPI_ERR_TRUNCATE,
                           "%s is %" PRId64 ", too small for %" PRId64 " bytes at position %" PRId64,
                           names[direction].packed_size, packed_size, size, start);
-    if (size == 0)
-        return MPI_SUCCESS;
     if (!packed)
         return OPAL_ERROR(MPI_ERR_BUFFER, "%s is NULL", names[direction].packed);
     struct convertor data = convertor_of(buffer, count, &type->layout);

@@ -107,7 +107,7 @@ static const struct pair_row {
 static void define(struct ompi_type *type, MPI_Datatype handle, const char *name)
 {
     type->object = (struct ompi_object){OMPI_DATATYPE, 1};
-    type->committed = true;
+    type->committed = type->ready = true;
     type->handle = type->element = handle;
     type->default_name = name;
     ompi_predefined_types[(uintptr_t)handle - OMPI_FIRST_TYPE] = type;
@@ -208,7 +208,7 @@ static struct known_kind {
 static int create_kind(const struct kind_row *kind, int p, int r, MPI_Datatype *newtype)
 {
     struct ompi_argument arguments[] = {OMPI_ONE(OMPI_ALWAYS_INT, p), OMPI_ONE(OMPI_ALWAYS_INT, r), {0}};
-    struct ompi_constructor call = {kind->combiner, false, arguments, &kind->handle, newtype};
+    struct ompi_constructor call = {kind->combiner, false, arguments, &kind->handle, newtype, false};
     if (kind->combiner == MPI_COMBINER_F90_INTEGER)
         call.arguments++;
     OPAL_TRY(ompi_type_construct(&call, ompi_layout_copy));

@@ -116,8 +116,11 @@ static int describe(const struct ompi_constructor *call, ompi_layout_fn *lay_out
 int ompi_type_construct(const struct ompi_constructor *call, ompi_layout_fn *lay_out)
 {
     OPAL_TRY(check_call(call));
+    struct ompi_constructor checked = *call;
+    for (MPI_Count i = 0, count = count_types(call); i < count && !checked.outline; i++)
+        checked.outline = ompi_type_is_costly_to_copy(ompi_type_find(call->types[i]));
     struct datatype layout;
-    OPAL_TRY(lay_out(call, &layout));
+    OPAL_TRY(lay_out(&checked, &layout));
     struct ompi_type *type = ompi_type_create();
     type->layout = layout;
     int error = describe(call, lay_out, type);
@@ -134,6 +137,22 @@ int ompi_type_replay(const struct ompi_type *type, const MPI_Datatype *types, st
     struct ompi_constructor call = {
         .combiner = recipe->combiner, .arguments = recipe->arguments, .types = types};
     return recipe->lay_out(&call, layout);
+}
+
+int ompi_type_lay_out(const struct ompi_type *type, struct datatype *layout)
+{
+    const struct ompi_signature *signature = &type->signature;
+    MPI_Datatype *types = opal_resize(NULL, (size_t)signature->member_count, sizeof(MPI_Datatype));
+    for (int64_t i = 0; i < signature->member_count; i++)
+        types[i] = signature->members[i].type->handle;
+    int error = ompi_type_replay(type, types, layout);
+    free(types);
+    return error;
+}
+
+const struct ompi_argument *ompi_type_displacements(const struct ompi_type *type)
+{
+    return type->recipe->combiner == MPI_COMBINER_STRUCT ? &type->recipe->arguments[2] : NULL;
 }
 
 /* ---- Decoding ---- */

@@ -39,6 +39,7 @@ struct ompi_constructor {
     const struct ompi_argument *arguments;
     const MPI_Datatype *types; /* one, or for a struct as many as the first argument says */
     MPI_Datatype *newtype;
+    bool outline; /* only the size and the bounds are wanted: see compile.c */
 };
 
 static inline MPI_Count ompi_argument_at(const struct ompi_argument *argument, MPI_Count index)
@@ -53,6 +54,10 @@ typedef int ompi_layout_fn(const struct ompi_constructor *call, struct datatype 
 int ompi_type_construct(const struct ompi_constructor *call, ompi_layout_fn *lay_out);
 /* The layout that a derived type would have if it had been made from `types` instead. */
 int ompi_type_replay(const struct ompi_type *type, const MPI_Datatype *types, struct datatype *layout);
+/* The same from its own members, which must be compiled. */
+int ompi_type_lay_out(const struct ompi_type *type, struct datatype *layout);
+/* The displacements of a struct's members, or NULL for any other type. */
+const struct ompi_argument *ompi_type_displacements(const struct ompi_type *type);
 /* The layout function of MPI_Type_dup. */
 int ompi_layout_copy(const struct ompi_constructor *call, struct datatype *layout);
 
@@ -61,8 +66,15 @@ int ompi_layout_copy(const struct ompi_constructor *call, struct datatype *layou
     OMPI_CALL(MPI_COMM_SELF, \
               ompi_type_construct(&(struct ompi_constructor){(combiner), (large), \
                                                              (struct ompi_argument[]){__VA_ARGS__, {0}}, \
-                                                             (types), newtype}, \
+                                                             (types), newtype, false}, \
                                   (lay_out)))
+
+/* ---- compile.c ---- */
+
+/* Whether a type that is made from this one should start as an outline. */
+bool ompi_type_is_costly_to_copy(const struct ompi_type *type);
+/* Makes a type an outline again if only other types need it, and one of those has its data compiled in. */
+void ompi_type_shed_layout(struct ompi_type *type);
 
 /* A zeroed, uncommitted type with one handle. */
 struct ompi_type *ompi_type_create(void);

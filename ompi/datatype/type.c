@@ -1,5 +1,6 @@
-/* The life of a type, and the calls that ask about one. Every handle that the user holds, every
- * operation in progress and every type made from it holds a reference. */
+/* The life of a type, and the calls that ask about one. Every handle that the user holds and every
+ * operation in progress holds a reference. The types that are made from it are counted apart, as its heirs,
+ * because they need its recipe but not its layout. */
 #include "ompi/datatype/output.h"
 #include "ompi/datatype/recipe.h"
 #include "opal/pool.h"
@@ -20,11 +21,15 @@ struct ompi_type *ompi_type_create(void)
 /* A list stands in for recursion, since the chain of members can be of any length. */
 void ompi_type_destroy(struct ompi_type *type)
 {
+    if (type->heirs > 0) {
+        ompi_type_shed_layout(type);
+        return;
+    }
     while (type) {
         struct ompi_type *unused = type->next;
         for (int64_t i = 0; i < type->signature.member_count; i++) {
             struct ompi_type *member = type->signature.members[i].type;
-            if (--member->object.references == 0) {
+            if (--member->heirs == 0 && member->object.references == 0) {
                 member->next = unused;
                 unused = member;
             }
@@ -39,7 +44,7 @@ void ompi_type_destroy(struct ompi_type *type)
     }
 }
 
-/* The layout was compiled by the constructor. */
+/* The layout is compiled by the constructor, or else at the first use. */
 static int commit(const MPI_Datatype *datatype)
 {
     struct ompi_type *type;
@@ -84,7 +89,8 @@ static int free_handle(MPI_Datatype *datatype)
 
 static int duplicate(MPI_Datatype oldtype, MPI_Datatype *newtype)
 {
-    struct ompi_constructor call = {MPI_COMBINER_DUP, false, &(struct ompi_argument){0}, &oldtype, newtype};
+    struct ompi_constructor call = {MPI_COMBINER_DUP, false,   &(struct ompi_argument){0},
+                                    &oldtype,         newtype, false};
     OPAL_TRY(ompi_type_construct(&call, ompi_layout_copy));
     struct ompi_type *old = ompi_type_find(oldtype), *copy = ompi_type_find(*newtype);
     copy->committed = old->committed;

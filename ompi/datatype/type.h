@@ -9,7 +9,8 @@
 struct ompi_type {
     struct ompi_object object;
     bool committed;
-    struct datatype layout;
+    bool ready;             /* it is committed, and its layout is no outline */
+    struct datatype layout; /* until it is ready, only the size and the bounds may be read */
     MPI_Datatype handle;
     /* The one predefined type that all the data consists of, or MPI_DATATYPE_NULL. A pair such as
      * MPI_DOUBLE_INT counts as one type. */
@@ -20,6 +21,9 @@ struct ompi_type {
     struct ompi_signature signature;
     struct ompi_recipe *recipe; /* NULL for a named type */
     int64_t handles;            /* that the user holds; 0 for a predefined type, which is never freed */
+    int64_t heirs;              /* the times that it is a member of other types; these are no references */
+    bool superseded;            /* a type that was an outline has this one's data compiled in */
+    uint8_t copies;             /* 0, except while compile.c counts */
     const char *default_name;
     char *name;             /* NULL until the user sets one */
     struct ompi_type *next; /* among the types that are being destroyed */
@@ -31,6 +35,7 @@ OPAL_INTERNAL extern struct ompi_type *ompi_predefined_types[OMPI_PREDEFINED_TYP
 
 /* Called once, by MPI_Init. */
 void ompi_types_init(void);
+/* For a type without references. It stays for as long as it has heirs. */
 void ompi_type_destroy(struct ompi_type *type);
 
 static inline struct ompi_type *ompi_type_retain(struct ompi_type *type)
@@ -70,6 +75,9 @@ static inline int ompi_type_get(const char *argument, MPI_Datatype handle, struc
     return MPI_ERR_TYPE;
 }
 
+/* Makes a type ready to be communicated, or fails if it has not been committed. */
+int ompi_type_prepare(const char *argument, struct ompi_type *type);
+
 /* What a call's signature names the three arguments of a buffer. */
 struct ompi_buffer_names {
     const char *buffer, *count, *type;
@@ -80,11 +88,15 @@ OPAL_INLINE int ompi_buffer_check(const struct ompi_buffer_names *names, const v
                                   MPI_Datatype handle, struct ompi_type **type)
 {
     OPAL_TRY(ompi_check_count(names->count, count));
-    OPAL_TRY(ompi_type_get(names->type, handle, type));
+    *type = ompi_type_find(handle);
+    if (OPAL_UNLIKELY(!*type || !(*type)->ready)) {
+        /* Programs often make no datatype for empty data, so any handle will do for that. */
+        bool stands_for_nothing = count == 0 && (!*type || !(*type)->committed);
+        OPAL_TRY(ompi_type_get(names->type, stands_for_nothing ? MPI_BYTE : handle, type));
+        OPAL_TRY(ompi_type_prepare(names->type, *type));
+    }
     const struct datatype *layout = &(*type)->layout;
     int64_t size;
-    if (OPAL_UNLIKELY(!(*type)->committed))
-        return OPAL_ERROR(MPI_ERR_TYPE, "%s (%p) has not been committed", names->type, (void *)handle);
     if (OPAL_UNLIKELY(__builtin_mul_overflow(count, layout->size, &size)))
         return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", which makes more than 2^63 bytes", names->count,
                           count);

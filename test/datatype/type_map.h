@@ -17,6 +17,9 @@ struct type_map {
     int64_t count, size;
     bool has_markers;
     int64_t lb_marker, ub_marker;
+    /* The bounds of the parts that it was made from count too, as in MPICH and Open MPI. */
+    bool has_parts;
+    int64_t parts_lb, parts_ub;
 };
 
 struct map_bounds {
@@ -58,7 +61,8 @@ static inline void *copy_of(const void *bytes, size_t size)
 static inline struct type_map map_scalar(int size)
 {
     struct map_entry entry = {0, size};
-    return (struct type_map){.entries = copy_of(&entry, sizeof entry), .count = 1, .size = size};
+    return (struct type_map){
+        .entries = copy_of(&entry, sizeof entry), .count = 1, .size = size, .parts_ub = size};
 }
 
 static inline void map_resize(struct type_map *map, int64_t lb, int64_t extent)
@@ -68,13 +72,21 @@ static inline void map_resize(struct type_map *map, int64_t lb, int64_t extent)
     map->ub_marker = lb + extent;
 }
 
+static inline struct map_bounds map_bounds(const struct type_map *map);
+
 /* Appends `count` copies of `part`, `stride` bytes apart from `origin` on. */
 static inline void map_add(struct type_map *map, const struct type_map *part, int64_t origin, int64_t count,
                            int64_t stride)
 {
     map->entries =
         test_resize(map->entries, (size_t)(map->count + count * part->count) * sizeof *map->entries);
+    struct map_bounds bounds = map_bounds(part);
     for (; count > 0; count--, origin += stride) {
+        if (!map->has_parts || origin + bounds.lb < map->parts_lb)
+            map->parts_lb = origin + bounds.lb;
+        if (!map->has_parts || origin + bounds.lb + bounds.extent > map->parts_ub)
+            map->parts_ub = origin + bounds.lb + bounds.extent;
+        map->has_parts = true;
         for (int64_t i = 0; i < part->count; i++)
             map->entries[map->count++] =
                 (struct map_entry){origin + part->entries[i].displacement, part->entries[i].size};
@@ -103,7 +115,10 @@ static inline struct map_bounds map_bounds(const struct type_map *map)
     }
     if (map->has_markers)
         return (struct map_bounds){map->lb_marker, map->ub_marker - map->lb_marker, low, high - low};
-    return (struct map_bounds){low, (high - low + alignment - 1) / alignment * alignment, low, high - low};
+    if (map->count == 0)
+        return (struct map_bounds){0};
+    int64_t extent = (map->parts_ub - map->parts_lb + alignment - 1) / alignment * alignment;
+    return (struct map_bounds){map->parts_lb, extent, low, high - low};
 }
 
 /* Random memory for `count` elements of a type, with a margin on both sides. */

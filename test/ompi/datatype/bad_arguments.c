@@ -57,7 +57,8 @@ static void check_arrays(void)
     CHECK_ERROR(subarray(-1, fours, ones, zeros, MPI_ORDER_C), MPI_ERR_ARG, "ndims is -1");
     CHECK_ERROR(subarray(2, fours, ones, zeros, 0), MPI_ERR_ARG, "order is 0");
     CHECK_ERROR(subarray(2, fours, NULL, zeros, MPI_ORDER_C), MPI_ERR_ARG, "array_of_subsizes is NULL");
-    CHECK_ERROR(subarray(2, (int[]){0, 4}, ones, zeros, MPI_ORDER_C), MPI_ERR_ARG, "array_of_sizes[0] is 0");
+    CHECK_ERROR(subarray(2, (int[]){-1, 4}, ones, zeros, MPI_ORDER_C), MPI_ERR_ARG,
+                "array_of_sizes[0] is -1");
     CHECK_ERROR(subarray(2, fours, (int[]){1, 5}, zeros, MPI_ORDER_C), MPI_ERR_ARG,
                 "array_of_subsizes[1] is 5, but must be at most 4");
     CHECK_ERROR(subarray(2, fours, ones, (int[]){4, 0}, MPI_ORDER_C), MPI_ERR_ARG, "array_of_starts[0] is 4");
