@@ -2,8 +2,8 @@
  * the unreceived message that comes nearest to matching. It runs with the lock held. */
 #include "ompi/hang/describe.h"
 
+#include "ompi/hang/comms.h"
 #include "ompi/hang/hang.h"
-#include "opal/pool.h"
 
 enum { MOST_LINES = 4 }; /* a line and its near miss name at most two peers */
 /* Finding a request's peers takes a search, and a healthy job may wait for a million. */
@@ -18,6 +18,7 @@ static struct {
     struct opal_hang_answer *answer;
     FILE *text;
     int lines, locks;
+    bool detailed;
 } current;
 
 void hang_may_end(void)
@@ -53,40 +54,7 @@ void hang_held_by_peer_of(const struct pml_request *transfer, const struct ompi_
                        key.source);
 }
 
-/* ---- Communicators. Nothing lists them, so a search goes through the pools. ---- */
-
-/* Starts with `*place` zero, and ends with NULL. */
-static const struct ompi_comm *next_comm(uint32_t *place)
-{
-    if (*place < 2)
-        return (*place)++ ? &ompi_comm_self : &ompi_comm_world;
-    const struct ompi_comm *comm; /* some pooled objects start with any bytes at all */
-    while ((comm = opal_pool_place((*place)++ - 2)) &&
-           !(ompi_is_object(comm, OMPI_COMM) && comm->handle == (MPI_Comm)comm))
-        continue;
-    return comm;
-}
-
-/* These two give NULL if the communicator has been freed. */
-static const struct ompi_comm *comm_of_receive(uint32_t context)
-{
-    const struct ompi_comm *comm;
-    for (uint32_t place = 0; (comm = next_comm(&place)) && comm->context_id != context / OMPI_CHANNELS;)
-        continue;
-    return comm;
-}
-
-static const struct ompi_comm *comm_of_send(opal_proc to, uint32_t context)
-{
-    const struct ompi_comm *comm;
-    for (uint32_t place = 0; (comm = next_comm(&place));) {
-        int rank = comm->remote.group ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED;
-        if (rank != MPI_UNDEFINED &&
-            ompi_side_context(&comm->remote, rank, context % OMPI_CHANNELS) == context)
-            break;
-    }
-    return comm;
-}
+/* ---- Names ---- */
 
 static void say_group(const struct ompi_group *group)
 {
@@ -159,10 +127,15 @@ static void say_tag_and_comm(const struct ompi_comm *comm, struct pml_key key)
     say_comm(comm);
 }
 
-/* False if the description is long enough. */
+static bool may_search(void)
+{
+    return current.detailed && current.lines < MOST_SEARCHES;
+}
+
+/* False if the description is long enough, or none is wanted. */
 static bool begin_line(void)
 {
-    if (current.lines++ >= MOST_LINES)
+    if (current.lines++ >= MOST_LINES || !current.detailed)
         return false;
     fputs(current.lines > 1 ? "\nand " : "", current.text);
     return true;
@@ -209,7 +182,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
         fprintf(current.text, ", but with tag %d", search.envelope.tag);
     } else if (search.difference == WRONG_COMM) {
         fputs(", but on ", current.text);
-        say_comm(comm_of_receive(search.envelope.context));
+        say_comm(hang_comm_of_receive(search.envelope.context));
     }
 }
 
@@ -217,7 +190,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
 
 static void awaits_match(const char *what, struct pml_key pattern)
 {
-    const struct ompi_comm *comm = current.lines < MOST_SEARCHES ? comm_of_receive(pattern.context) : NULL;
+    const struct ompi_comm *comm = may_search() ? hang_comm_of_receive(pattern.context) : NULL;
     if (comm)
         held_by_member(comm->remote.group, pattern.source);
     if (!begin_line())
@@ -235,7 +208,7 @@ static void awaits_sent(const struct pml_request *send)
     hang_held_by(to);
     if (!begin_line())
         return;
-    const struct ompi_comm *comm = comm_of_send(to, send->entry.key.context);
+    const struct ompi_comm *comm = hang_comm_of_send(to, send->entry.key.context);
     fprintf(current.text, "sending %zu byte%s to ", send->data.size, send->data.size == 1 ? "" : "s");
     say_proc(to, comm ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED);
     say_tag_and_comm(comm, send->entry.key);
@@ -261,7 +234,8 @@ void hang_awaits_message(const void *subject)
 
 void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank)
 {
-    held_by_member(comm->remote.group, rank);
+    if (may_search())
+        held_by_member(comm->remote.group, rank);
     if (!begin_line())
         return;
     fprintf(current.text, "%s ", what);
@@ -287,7 +261,7 @@ bool hang_awaits_collective(const struct ompi_comm *comm, bool blocking)
         fputs(blocking ? "on " : "waiting for a nonblocking collective on ", current.text);
         say_comm(comm);
     }
-    return current.lines < MOST_SEARCHES;
+    return may_search();
 }
 
 void hang_awaits_others(const void *subject)
@@ -320,13 +294,14 @@ void hang_holds_lock(const struct ompi_comm *comm, int rank)
     say_lock(ftell(current.text) ? "\nholding" : "holding", comm, rank);
 }
 
-void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_hang_wait *wait,
-                   struct opal_hang_answer *answer)
+void hang_describe(opal_describe_fn *describe, const void *subject, bool detailed,
+                   struct opal_hang_wait *wait, struct opal_hang_answer *answer)
 {
     *wait = (struct opal_hang_wait){0};
     current.wait = wait;
     current.answer = answer;
     current.lines = current.locks = 0;
+    current.detailed = detailed;
     current.text = fmemopen(wait->text, sizeof wait->text - 1, "w");
     /* mpirun sees neither the state of another job, nor the traffic from it. */
     if (!current.text || opal_job.meets_outsiders || (!describe && !hang_finalizing))
@@ -339,7 +314,7 @@ void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_
         describe(subject);
     if (current.lines > MOST_LINES)
         fprintf(current.text, "\nand %d more", current.lines - MOST_LINES);
-    if (hang_describe_locks)
+    if (detailed && hang_describe_locks)
         hang_describe_locks();
     fclose(current.text);
 }

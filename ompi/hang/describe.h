@@ -26,8 +26,9 @@ void hang_holds_lock(const struct ompi_comm *comm, int rank);
 void hang_held_by(opal_proc proc);
 void hang_held_by_peer_of(const struct pml_request *transfer, const struct ompi_comm *comm);
 
-/* For watch.c. Fills all of `wait` but its call and site, and adds to `answer`. */
+/* For watch.c. Fills all of `wait` but its call and site, and adds to `answer`. Unless `detailed`, it only
+ * finds out whether the wait may end, which takes no search: healthy jobs are asked that too. */
 struct opal_hang_wait;
 struct opal_hang_answer;
-void hang_describe(opal_describe_fn *describe, const void *subject, struct opal_hang_wait *wait,
-                   struct opal_hang_answer *answer);
+void hang_describe(opal_describe_fn *describe, const void *subject, bool detailed,
+                   struct opal_hang_wait *wait, struct opal_hang_answer *answer);

@@ -83,8 +83,9 @@ static void add_thread(struct opal_hang_answer *answer, const struct opal_wait *
     if (wait->background)
         return;
     struct opal_hang_wait description;
-    hang_describe(describe, subject, &description, answer);
-    if (!(answer->begun & OPAL_HANG_DETAILED) || answer->wait_count == OPAL_HANG_THREADS)
+    bool detailed = answer->begun & OPAL_HANG_DETAILED;
+    hang_describe(describe, subject, detailed, &description, answer);
+    if (!detailed || answer->wait_count == OPAL_HANG_THREADS)
         return;
     hang_find_call(&description);
     flush_output();
@@ -136,7 +137,7 @@ static bool answer_question(const struct opal_wait *wait, uint64_t now, opal_des
 static void report(uint64_t idle_ns, opal_describe_fn *describe, const void *subject)
 {
     struct opal_hang_wait wait;
-    hang_describe(describe, subject, &wait, &(struct opal_hang_answer){0});
+    hang_describe(describe, subject, true, &wait, &(struct opal_hang_answer){0});
     hang_find_call(&wait);
     opal_unlock();
     char *site = opal_hang_site_text(&wait.site), text[4096] = "";

@@ -1,0 +1,13 @@
+/* Finding the communicator that a context belongs to, in order to name it in a report. */
+#pragma once
+
+#include "ompi/comm/comm.h"
+
+/* A communicator is listed for as long as it has its context id. */
+void hang_comm_add(const struct ompi_comm *comm);
+void hang_comm_remove(const struct ompi_comm *comm);
+
+/* These give NULL if the communicator has been freed. The first takes logarithmic time. The second looks at
+ * every communicator, because a send carries the context that its receiver chose. */
+const struct ompi_comm *hang_comm_of_receive(uint32_t context);
+const struct ompi_comm *hang_comm_of_send(opal_proc to, uint32_t context);
