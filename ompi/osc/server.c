@@ -6,15 +6,19 @@
 #include "ompi/hang/describe.h"
 #include "ompi/op/op.h"
 #include "ompi/osc/access.h"
+#include "ompi/osc/lock.h"
+
+#include <search.h>
 
 struct osc_origin {
     struct ompi_win *win;
     int rank;
     struct opal_list queue;
-    size_t commands;            /* queued, or with data in the background */
-    size_t writing;             /* puts among the latter */
-    struct osc_failure failure; /* the first since the last flush */
-    struct opal_list link;      /* among those with a queue */
+    size_t commands;                /* queued, or with data in the background */
+    size_t writing;                 /* puts among the latter */
+    struct osc_failure failure;     /* the first since the last flush */
+    struct osc_contender contender; /* for the lock that the head of the queue asks for */
+    struct opal_list link;          /* among those with a queue */
 };
 
 struct command {
@@ -30,8 +34,7 @@ struct command {
     struct osc_command header[];
 };
 
-static struct ompi_win **windows; /* by id */
-static int window_capacity;
+static void *windows; /* a search tree of their ids */
 static struct opal_list origins_with_queues = OPAL_LIST_INIT(origins_with_queues);
 
 static bool serve(void);
@@ -125,7 +128,7 @@ static bool decode_pieces(struct command *command, const struct osc_piece *piece
         convertor_init(&command->access.remote, (void *)pieces->address, (int64_t)pieces->length, byte);
         return true;
     }
-    struct datatype_builder builder = {0};
+    struct datatype_builder builder = {.spans_objects = command->origin->win->directory != NULL};
     for (const struct osc_piece *piece = pieces; piece < pieces + count; piece++)
         datatype_builder_add_rows(&builder, byte, (int64_t)piece->address, (int64_t)piece->count,
                                   piece->stride, (int64_t)piece->length, 1);
@@ -213,6 +216,15 @@ static void run_access(struct command *command)
     }
 }
 
+static bool gets_lock(struct osc_origin *origin, int lock_type)
+{
+    origin->contender.exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
+    if (!osc_lock_step(origin->win->control, &origin->contender))
+        return false;
+    origin->contender = (struct osc_contender){0};
+    return true;
+}
+
 /* Says whether the head of a queue could leave it. */
 static bool run(struct command *command)
 {
@@ -221,7 +233,7 @@ static bool run(struct command *command)
     if (command->transfer.state == PML_DONE && header->verb <= OSC_SWAP && !command->decoded)
         decode(command);
     if (command->transfer.state != PML_DONE || (header->verb == OSC_ASK_FLUSH && origin->writing) ||
-        (header->verb == OSC_ASK_LOCK && !osc_lock_try(origin->win->control, header->lock_type)))
+        (header->verb == OSC_ASK_LOCK && !gets_lock(origin, header->lock_type)))
         return false;
     opal_list_remove(&command->link);
     switch (header->verb) {
@@ -247,9 +259,19 @@ static bool run(struct command *command)
     return true;
 }
 
+static int compare_ids(const void *left, const void *right)
+{
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+static struct ompi_win *window_at(const void *node)
+{
+    return node ? OPAL_CONTAINER_OF(*(int32_t *const *)node, struct ompi_win, own.id) : NULL;
+}
+
 static struct osc_origin *origin_of(struct pml_key envelope)
 {
-    struct ompi_win *win = envelope.tag < window_capacity ? windows[envelope.tag] : NULL;
+    struct ompi_win *win = window_at(tfind(&envelope.tag, &windows, compare_ids));
     if (!win || envelope.source >= win->rank_count)
         opal_fatal("a one-sided command arrived for a window that does not exist");
     struct osc_origin **origin = &win->origins[envelope.source];
@@ -318,34 +340,37 @@ static bool only_awaits_locks(struct opal_tally *tally)
     (void)tally;
     OPAL_LIST_EACH (link, &origins_with_queues) {
         const struct osc_origin *origin = OPAL_CONTAINER_OF(link, struct osc_origin, link);
-        if (!asks_for_lock(OPAL_CONTAINER_OF(origin->queue.next, struct command, link)))
+        if (!asks_for_lock(OPAL_CONTAINER_OF(origin->queue.next, struct command, link)) ||
+            osc_lock_may_pass(&origin->contender))
             return false;
     }
     return true;
 }
 
+static void describe_locks_on(const void *node, VISIT visit, int depth)
+{
+    (void)depth;
+    struct ompi_win *win = window_at(node);
+    if (visit != postorder && visit != leaf)
+        return;
+    OPAL_LIST_EACH (link, &win->active) {
+        const struct osc_target *target = OPAL_CONTAINER_OF(link, struct osc_target, link);
+        if (target->lock_type && target->gate == OSC_OPEN)
+            hang_holds_lock(win->owner.comm, target->rank);
+    }
+}
+
 static void describe_held_locks(void)
 {
-    for (int id = 0; id < window_capacity; id++) {
-        if (!windows[id])
-            continue;
-        OPAL_LIST_EACH (link, &windows[id]->active) {
-            const struct osc_target *target = OPAL_CONTAINER_OF(link, struct osc_target, link);
-            if (target->lock_type && target->gate == OSC_OPEN)
-                hang_holds_lock(windows[id]->owner.comm, target->rank);
-        }
-    }
+    twalk(windows, describe_locks_on);
 }
 
 void osc_server_add(struct ompi_win *win)
 {
-    int id = 0;
-    while (id < window_capacity && windows[id])
-        id++;
-    if (id == window_capacity)
-        windows = opal_resize(windows, (size_t)++window_capacity, sizeof(struct ompi_win *));
-    windows[id] = win;
-    win->own.id = id;
+    /* No other window of this process has that context while this one lives. */
+    win->own.id = (int32_t)win->owner.comm->context_id;
+    if (!tsearch(&win->own.id, &windows, compare_ids))
+        opal_fatal("out of memory");
     win->origins = opal_alloc_zeroed((size_t)win->rank_count, sizeof(struct osc_origin *));
     pml_service_poller = &poller;
     hang_describe_locks = describe_held_locks;
@@ -359,5 +384,5 @@ void osc_server_remove(struct ompi_win *win)
         free(win->origins[rank]);
     }
     free(win->origins);
-    windows[win->own.id] = NULL;
+    tdelete(&win->own.id, &windows, compare_ids);
 }
