@@ -196,7 +196,7 @@ static bool can_be_kept(const struct opal_region *region)
 {
     if (region->cache->keeps_nothing || !region->writable)
         return false;
-    return region->device || region->on_demand || opal_unmaps_watch(span_of(region));
+    return region->device || region->on_demand || opal_unmaps_watch(span_of(region), invalidate);
 }
 
 static int make(const struct opal_region *wanted, struct opal_region **made)
@@ -228,14 +228,13 @@ static int make(const struct opal_region *wanted, struct opal_region **made)
 
 /* The kernel frees an address before it reports the unmap, so another thread may have mapped it again
  * already. So the changes are taken after the kernel has said that none is under way. */
-static struct opal_region *find_current(const struct opal_region *wanted, size_t page)
+static struct opal_region *find_current(const struct opal_region *wanted)
 {
     struct opal_span pages = span_of(wanted);
     struct opal_region *region = find(wanted->cache, pages, holding);
     /* Unlike its address, a device allocation's id is never used again. */
     bool current = region && region->buffer_id == wanted->buffer_id &&
-                   (region->device || region->on_demand ||
-                    opal_unmaps_settled((struct opal_span){pages.start, pages.start + page}));
+                   (region->device || region->on_demand || opal_unmaps_settled(pages));
     uintptr_t checked = current ? (uintptr_t)region : 0;
     opal_unmaps_take(invalidate);
     /* The region may have been freed, so it is known only by its number. */
@@ -265,7 +264,7 @@ int opal_rcache_acquire(struct opal_rcache *cache, const void *base, size_t size
     if (device && !wanted.buffer_id)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot register %zu bytes at %p: the CUDA driver may move them",
                           size, base);
-    struct opal_region *found = find_current(&wanted, page);
+    struct opal_region *found = find_current(&wanted);
     if (!found)
         return make(&wanted, region);
     unlist(found);

@@ -4,6 +4,10 @@
  * serve, only events. They are registered whole, because a part would split the mapping, and the program's
  * mremap of it would then fail.
  *
+ * shmat with SHM_REMAP and remap_file_pages replace pages with no event. But what they leave is not
+ * registered, which a probe finds. So whenever addresses come to be watched, by registration or by mremap,
+ * they count as changed.
+ *
  * A thread that unmaps waits until its event is read. So the reader never allocates, takes no lock that
  * is held around an unmap, and runs for as long as the process. */
 #include "opal/unmaps.h"
@@ -33,16 +37,23 @@ static size_t change_count;
 /* Spans that are known to be watched, which spare reading the table of mappings. */
 static struct opal_span watched[REMEMBERED_MAPPINGS];
 
-static void record(const struct uffd_msg *event)
+static void record(struct opal_span span)
 {
-    struct opal_span span = {event->arg.remove.start, event->arg.remove.end};
-    if (event->event == UFFD_EVENT_REMAP)
-        span = (struct opal_span){event->arg.remap.from, event->arg.remap.from + event->arg.remap.len};
     if (change_count == MOST_CHANGES) {
         struct opal_span last = changes[--change_count];
         span = (struct opal_span){OPAL_MIN(span.start, last.start), OPAL_MAX(span.end, last.end)};
     }
     changes[change_count++] = span;
+}
+
+static void record_event(const struct uffd_msg *event)
+{
+    if (event->event != UFFD_EVENT_REMAP) {
+        record((struct opal_span){event->arg.remove.start, event->arg.remove.end});
+        return;
+    }
+    record((struct opal_span){event->arg.remap.from, event->arg.remap.from + event->arg.remap.len});
+    record((struct opal_span){event->arg.remap.to, event->arg.remap.to + event->arg.remap.len});
 }
 
 static void *read_events(void *unused)
@@ -52,18 +63,25 @@ static void *read_events(void *unused)
         pthread_mutex_lock(&mutex);
         struct uffd_msg event;
         if (read(events, &event, sizeof event) == sizeof event)
-            record(&event);
+            record_event(&event);
         pthread_mutex_unlock(&mutex);
     }
     return unused;
 }
 
-/* Asks for the page to be mapped, which it already is. The kernel answers EAGAIN from the start of an unmap
- * until its event has been read, and ENOENT if the mapping is not registered. */
-static int probe(struct opal_span page)
+/* Asks for the pages to be mapped, which they already are. The kernel answers EAGAIN from the start of an
+ * unmap until its event has been read, and ENOENT unless they all lie in one registered mapping. */
+static int probe(struct opal_span pages)
 {
-    struct uffdio_continue request = {.range = {page.start, page.end - page.start}};
+    struct uffdio_continue request = {.range = {pages.start, pages.end - pages.start}};
     return ioctl(events, UFFDIO_CONTINUE, &request) == 0 ? 0 : errno;
+}
+
+static bool is_registered(struct opal_span pages)
+{
+    int error = probe(pages);
+    /* Anonymous memory gives EINVAL, and shared memory EEXIST, or EFAULT where it has no page yet. */
+    return error == 0 || error == EINVAL || error == EEXIST || error == EFAULT;
 }
 
 static bool start(void)
@@ -120,7 +138,7 @@ static struct opal_span mappings_of(struct opal_span pages)
     return found.end >= pages.end ? found : (struct opal_span){0};
 }
 
-bool opal_unmaps_watch(struct opal_span pages)
+bool opal_unmaps_watch(struct opal_span pages, void (*changed)(struct opal_span pages))
 {
     static enum { UNTRIED, RUNNING, REFUSED } state;
     static size_t oldest;
@@ -134,7 +152,15 @@ bool opal_unmaps_watch(struct opal_span pages)
     struct opal_span whole = mappings_of(pages);
     struct uffdio_register request = {.range = {whole.start, whole.end - whole.start},
                                       .mode = UFFDIO_REGISTER_MODE_WP};
-    if (!whole.end || ioctl(events, UFFDIO_REGISTER, &request) != 0)
+    if (!whole.end)
+        return false;
+    if (!is_registered(whole)) {
+        pthread_mutex_lock(&mutex);
+        record(whole);
+        pthread_mutex_unlock(&mutex);
+        opal_unmaps_take(changed);
+    }
+    if (ioctl(events, UFFDIO_REGISTER, &request) != 0)
         return false;
     /* Another thread may have made a hole in `whole` before it was registered. */
     watched[oldest++ % REMEMBERED_MAPPINGS] = mappings_of(pages);
@@ -148,13 +174,11 @@ static void forget(struct opal_span span)
             watched[i] = (struct opal_span){0};
 }
 
-bool opal_unmaps_settled(struct opal_span page)
+bool opal_unmaps_settled(struct opal_span pages)
 {
-    int error = probe(page);
-    /* Anonymous memory gives EINVAL, and shared memory EEXIST. */
-    if (error == 0 || error == EINVAL || error == EEXIST)
+    if (is_registered(pages))
         return true;
-    forget(page); /* shmat replaces a mapping with no event */
+    forget(pages);
     return false;
 }
 

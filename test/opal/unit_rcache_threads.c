@@ -147,6 +147,46 @@ START_TEST(no_way_of_replacing_a_page_leaves_it_stale)
     ck_assert_uint_eq(pinned_pages, 4);
 }
 
+static void attach_over(char *page, char fill)
+{
+    int segment = shmget(IPC_PRIVATE, PAGE, 0600);
+    ck_assert(shmat(segment, page, SHM_REMAP) == page);
+    shmctl(segment, IPC_RMID, NULL);
+    *page = fill;
+}
+
+/* The kernel sends no event for these. */
+START_TEST(an_unreported_remapping_is_noticed_on_any_page)
+{
+    char *base = cached_pages(4);
+    attach_over(base + 2 * PAGE, 2);
+    struct opal_region *region = acquire(&cache, base, 4 * PAGE);
+    ck_assert_int_eq(((struct region *)region)->seen[2], 2);
+    opal_rcache_release(region);
+}
+END_TEST
+
+START_TEST(an_unreported_remapping_is_noticed_once_the_page_is_watched_again)
+{
+    char *base = map_at(NULL, 8, 0, 1), *page = base + 3 * PAGE;
+    sent(base + PAGE, 3);
+    attach_over(page, 2);
+    shmdt(page);
+    map_at(page, 1, MAP_FIXED_NOREPLACE, 3);
+    madvise(base + 7 * PAGE, PAGE, MADV_DONTNEED);
+    sent(page, 2); /* has the new page watched, and so joined to its neighbours */
+    ck_assert_int_eq(sent(base + PAGE, 3), 3);
+
+    base = cached_pages(4);
+    page = base + 3 * PAGE;
+    char *watched = cached_pages(1);
+    attach_over(page, 2);
+    ck_assert(mremap(watched, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page) == page);
+    *page = 4;
+    ck_assert_int_eq(sent(page, 1), 4);
+}
+END_TEST
+
 START_TEST(a_mapping_that_is_sent_in_part_can_still_grow)
 {
     char *base = map_at(NULL, 4, 0, 1);
@@ -289,6 +329,8 @@ START_TEST(an_address_that_is_mapped_again_during_its_unmap_is_not_stale)
 }
 
 UNIT_MAIN(a_region_serves_all_that_it_holds, no_way_of_replacing_a_page_leaves_it_stale,
+          an_unreported_remapping_is_noticed_on_any_page,
+          an_unreported_remapping_is_noticed_once_the_page_is_watched_again,
           a_mapping_that_is_sent_in_part_can_still_grow, freed_memory_is_not_stale,
           what_cannot_be_watched_is_not_kept, an_on_demand_region_needs_no_watch,
           a_region_in_use_outlives_its_pages_and_all_caches_hear,
