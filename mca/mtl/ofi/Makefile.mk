@@ -2,6 +2,7 @@ if HAVE_OFI
 pkglib_LTLIBRARIES += mca/mtl/ofi/mtl_ofi.la
 mca_mtl_ofi_mtl_ofi_la_SOURCES = \
 	mca/mtl/ofi/channel.c \
+	mca/mtl/ofi/leave.c \
 	mca/mtl/ofi/memory.c \
 	mca/mtl/ofi/ofi.c mca/mtl/ofi/ofi.h \
 	mca/mtl/ofi/provider.c \

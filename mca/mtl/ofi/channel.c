@@ -71,8 +71,8 @@ static ssize_t post_send(struct ofi_work *work)
 
 static void complete_send(struct ofi_work *work, const struct fi_cq_err_entry *entry)
 {
-    (void)entry;
     struct packet *packet = OPAL_CONTAINER_OF(work, struct packet, work);
+    work->peer->is_gone |= entry && entry->err;
     work->peer->packets_out--;
     packet->next_free = free_packets;
     free_packets = packet;
@@ -91,15 +91,21 @@ static void frame_packet(struct packet *packet, struct ofi_peer *peer, uint32_t 
     peer->used = true;
 }
 
-void ofi_say_goodbye(struct ofi_peer *peer)
+void ofi_send_goodbye(struct ofi_peer *peer)
 {
     struct packet *packet;
-    if (peer->said_goodbye || peer->address == FI_ADDR_NOTAVAIL ||
-        packet_make(&sending, &packet) != MPI_SUCCESS)
+    if (packet_make(&sending, &packet) != MPI_SUCCESS)
         return;
     peer->said_goodbye = true;
     frame_packet(packet, peer, GOODBYE, 0, 0);
     ofi_post_or_stall(&packet->work);
+}
+
+void ofi_say_goodbye(struct ofi_peer *peer)
+{
+    struct btl_endpoint *endpoint;
+    if (!peer->said_goodbye && ofi_mtl.channel.connect(peer->proc, &endpoint) == MPI_SUCCESS)
+        ofi_send_goodbye(peer);
 }
 
 static bool reserve(struct ofi_peer *peer, uint32_t lane, size_t header_size, size_t payload_size)
@@ -177,7 +183,7 @@ static void deliver(struct ofi_peer *peer, const struct frame *frame, size_t siz
         ofi_say_goodbye(peer);
         return;
     }
-    peer->used = true;
+    peer->used = peer->was_reached = true;
     ofi.tally.received += !opal_proc_is_outsider(peer->proc);
     peer->nudged = false;
     if (ofi.closing || frame->lane == ECHO)

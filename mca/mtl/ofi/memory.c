@@ -1,13 +1,20 @@
 /* Registration, and remote memory access.
  *
  * On EFA nothing orders a read or a message after a write. So every write asks for FI_DELIVERY_COMPLETE, and
- * a flush is only a mark in the peer's list of writes, which is done when it reaches the head. */
+ * a flush is only a mark in the peer's list of writes, which is done when it reaches the head.
+ *
+ * Other providers may complete a write that is still on its way to memory. There the mark then reads back a
+ * byte of the latest write, which on a connection passes none of the writes before it. That byte's region is
+ * still registered, because the flush that its owner waits for is this one or a later one. */
 #include "mca/mtl/ofi/ofi.h"
 #include "opal/rcache.h"
 
 #include <errno.h>
 
 OPAL_COUNTER(mtl_ofi_registrations, "Regions that Tern registered with libfabric");
+OPAL_COUNTER(mtl_ofi_read_backs, "Reads by which flushes made sure that writes had reached memory");
+
+static bool reads_back;
 
 struct btl_region {
     struct opal_region pages;
@@ -91,14 +98,16 @@ static int acquire(void *base, size_t size, enum btl_access access, bool device,
 /* ---- Reads, writes and flushes ---- */
 
 struct access {
-    struct ofi_work work; /* a flush has no kind */
+    struct ofi_work work; /* a flush has no kind, unless it is reading back */
     struct opal_list link;
     struct btl_operation *operation;
     struct btl_region *region; /* that this access acquired */
     size_t moved;
+    struct fi_rma_iov remote; /* of the latest piece */
+    char byte;                /* that a flush reads back */
 };
 
-static const struct ofi_kind writing;
+static const struct ofi_kind writing, reading_back;
 
 static size_t piece_size(const struct access *access)
 {
@@ -107,19 +116,19 @@ static size_t piece_size(const struct access *access)
 
 static ssize_t post_access(struct ofi_work *work)
 {
-    const struct access *access = OPAL_CONTAINER_OF(work, struct access, work);
+    struct access *access = OPAL_CONTAINER_OF(work, struct access, work);
     const struct btl_operation *operation = access->operation;
     const uint64_t *key = operation->key->words;
     size_t size = piece_size(access);
     void *descriptor = ofi_descriptor(operation->region ? operation->region : access->region);
-    struct fi_msg_rma message = {
-        .msg_iov = &(struct iovec){(char *)operation->local + access->moved, size},
-        .desc = &descriptor,
-        .iov_count = 1,
-        .addr = work->peer->address,
-        .rma_iov = &(struct fi_rma_iov){operation->remote + access->moved - key[ORIGIN], size, key[KEY]},
-        .rma_iov_count = 1,
-        .context = work};
+    access->remote = (struct fi_rma_iov){operation->remote + access->moved - key[ORIGIN], size, key[KEY]};
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){(char *)operation->local + access->moved, size},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = work->peer->address,
+                                 .rma_iov = &access->remote,
+                                 .rma_iov_count = 1,
+                                 .context = work};
     return work->kind == &writing ? fi_writemsg(ofi.endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                                   : fi_readmsg(ofi.endpoint, &message, FI_COMPLETION);
 }
@@ -138,14 +147,57 @@ static void access_finish(struct access *access)
     operation->done(operation);
 }
 
+static void acquire_local(struct access *access, void *base, size_t size)
+{
+    const struct ofi_work *work = &access->work;
+    if (ofi_region_acquire(base, size, work->kind == &writing ? BTL_SOURCE : BTL_TARGET, OFI_HOST,
+                           &access->region) != MPI_SUCCESS)
+        opal_fatal("%s rank %d on %s failed: %s", work->kind->what, opal_proc_name(work->peer->proc).rank,
+                   opal_proc_host(work->peer->proc), opal_error_text());
+}
+
+static void read_back(struct access *flush)
+{
+    struct ofi_peer *peer = flush->work.peer;
+    flush->work.kind = &reading_back;
+    flush->remote = peer->written;
+    peer->unconfirmed = false;
+    acquire_local(flush, &flush->byte, 1);
+    mtl_ofi_read_backs.value++;
+    ofi_post_or_stall(&flush->work);
+}
+
 static void finish_flushes(struct ofi_peer *peer)
 {
     OPAL_LIST_EACH (link, &peer->writes) {
         struct access *oldest = OPAL_CONTAINER_OF(link, struct access, link);
+        if (!oldest->work.kind && peer->unconfirmed)
+            read_back(oldest);
         if (oldest->work.kind)
             break;
         access_finish(oldest);
     }
+}
+
+static ssize_t post_read_back(struct ofi_work *work)
+{
+    struct access *flush = OPAL_CONTAINER_OF(work, struct access, work);
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){&flush->byte, 1},
+                                 .desc = &(void *){ofi_descriptor(flush->region)},
+                                 .iov_count = 1,
+                                 .addr = work->peer->address,
+                                 .rma_iov = &flush->remote,
+                                 .rma_iov_count = 1,
+                                 .context = work};
+    return fi_readmsg(ofi.endpoint, &message, FI_COMPLETION);
+}
+
+static void complete_read_back(struct ofi_work *work, const struct fi_cq_err_entry *entry)
+{
+    (void)entry;
+    struct ofi_peer *peer = work->peer;
+    access_finish(OPAL_CONTAINER_OF(work, struct access, work));
+    finish_flushes(peer);
 }
 
 static void complete_access(struct ofi_work *work, const struct fi_cq_err_entry *entry)
@@ -158,12 +210,19 @@ static void complete_access(struct ofi_work *work, const struct fi_cq_err_entry 
         ofi_post_or_stall(work);
         return;
     }
+    if (reads_back && work->kind == &writing) {
+        peer->unconfirmed = true;
+        peer->written =
+            (struct fi_rma_iov){access->remote.addr + access->remote.len - 1, 1, access->remote.key};
+    }
     access_finish(access);
     finish_flushes(peer);
 }
 
 static const struct ofi_kind writing = {"a write to", OFI_ACCESSES, post_access, complete_access, {0}};
 static const struct ofi_kind reading = {"a read from", OFI_ACCESSES, post_access, complete_access, {0}};
+static const struct ofi_kind reading_back = {
+    "a flush of", OFI_ACCESSES, post_read_back, complete_read_back, {0}};
 
 static struct access *access_new(struct ofi_peer *peer, struct btl_operation *operation,
                                  const struct ofi_kind *kind)
@@ -182,11 +241,8 @@ static bool start(struct ofi_peer *peer, struct btl_operation *operation, const 
     if (!ofi.slots[OFI_ACCESSES] || !ofi_may_try(peer))
         return false;
     struct access *access = access_new(peer, operation, kind);
-    if (!operation->region &&
-        ofi_region_acquire(operation->local, operation->size, kind == &writing ? BTL_SOURCE : BTL_TARGET,
-                           OFI_HOST, &access->region) != MPI_SUCCESS)
-        opal_fatal("%s rank %d on %s failed: %s", kind->what, opal_proc_name(peer->proc).rank,
-                   opal_proc_host(peer->proc), opal_error_text());
+    if (!operation->region)
+        acquire_local(access, operation->local, operation->size);
     if (!ofi_post(&access->work)) {
         access_free(access);
         return false;
@@ -222,6 +278,7 @@ struct btl_rdma ofi_rdma = {.acquire = acquire,
 
 void ofi_memory_open(void)
 {
+    reads_back = !ofi_honours_delivery();
     ofi_rdma.bounce_limit = ofi.registers_host ? 256 : PTRDIFF_MAX;
 }
 

@@ -2,7 +2,6 @@
 #include "mca/mtl/ofi/ofi.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 OPAL_COUNTER(mtl_ofi_bytes, "Payload bytes sent or written through libfabric");
 OPAL_COUNTER(mtl_ofi_retries, "Operations that the provider refused for the moment");
@@ -10,8 +9,6 @@ OPAL_COUNTER(mtl_ofi_retries, "Operations that the provider refused for the mome
 struct ofi_state ofi;
 struct opal_counter *const ofi_bytes = &mtl_ofi_bytes;
 
-static struct ofi_peer **peers;
-static size_t peer_capacity;
 static unsigned all_slots[OFI_SHARES];
 static struct opal_list stalled = OPAL_LIST_INIT(stalled);
 static bool at_rest(struct opal_tally *tally);
@@ -42,8 +39,11 @@ static _Noreturn void fail(const char *what, const struct ofi_peer *peer, int er
 
 bool ofi_accepted(ssize_t result, const char *what, struct ofi_peer *peer)
 {
-    if (OPAL_LIKELY(result == 0))
+    if (OPAL_LIKELY(result == 0)) {
+        if (peer)
+            peer->was_reached = true;
         return true;
+    }
     if (result != -FI_EAGAIN && !ofi.closing)
         fail(what, peer, (int)-result, NULL);
     mtl_ofi_retries.value++;
@@ -140,21 +140,21 @@ static bool at_rest(struct opal_tally *tally)
 
 struct ofi_peer *ofi_peer(opal_proc proc)
 {
-    if ((size_t)proc >= peer_capacity) {
+    if ((size_t)proc >= ofi.peer_capacity) {
         size_t capacity = 2 * (size_t)proc + 1;
-        peers = opal_resize(peers, capacity, sizeof(struct ofi_peer *));
-        memset(peers + peer_capacity, 0, (capacity - peer_capacity) * sizeof(struct ofi_peer *));
-        peer_capacity = capacity;
+        ofi.peers = opal_resize(ofi.peers, capacity, sizeof(struct ofi_peer *));
+        memset(ofi.peers + ofi.peer_capacity, 0, (capacity - ofi.peer_capacity) * sizeof(struct ofi_peer *));
+        ofi.peer_capacity = capacity;
     }
-    if (!peers[proc]) {
-        struct ofi_peer *peer = peers[proc] = opal_alloc(sizeof *peer);
+    if (!ofi.peers[proc]) {
+        struct ofi_peer *peer = ofi.peers[proc] = opal_alloc(sizeof *peer);
         *peer = (struct ofi_peer){.proc = proc,
                                   .address = FI_ADDR_NOTAVAIL,
                                   .early = OPAL_LIST_INIT(peer->early),
                                   .reads = OPAL_LIST_INIT(peer->reads),
                                   .writes = OPAL_LIST_INIT(peer->writes)};
     }
-    return peers[proc];
+    return ofi.peers[proc];
 }
 
 opal_proc ofi_sender(uint64_t job, uint32_t rank)
@@ -257,41 +257,22 @@ static void ofi_admit_outsiders(void)
     opal_card_add(card_key, &own_card, sizeof own_card);
 }
 
-/* Closing discards what the provider has yet to send. Where no fence has shown that a peer has all it needs,
- * its goodbye does. One that makes no MPI call meanwhile is given up on. */
-static void take_leave(void)
-{
-    enum { PATIENCE_S = 10, LINGER_STEP_US = 100 };
-    uint64_t deadline = opal_now() + PATIENCE_S * OPAL_SECOND;
-    ofi.closing = true;
-    for (size_t i = 0; i < peer_capacity; i++)
-        if (peers[i] && peers[i]->used && (opal_job.leaves_alone || opal_proc_is_outsider(peers[i]->proc)))
-            ofi_say_goodbye(peers[i]);
-    for (size_t i = 0; i < peer_capacity; i++)
-        while (peers[i] && peers[i]->said_goodbye && (!peers[i]->has_left || peers[i]->packets_out) &&
-               opal_now() < deadline)
-            if (!ofi_poll())
-                usleep(LINGER_STEP_US);
-}
-
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 static void ofi_close(void)
 {
-    take_leave();
+    ofi_take_leave();
     opal_poller_disable(&poller);
     CLOSE(ofi.endpoint);
     opal_list_init(&stalled);
-    for (size_t i = 0; i < peer_capacity; i++) {
-        if (peers[i]) {
-            ofi_channel_forget(peers[i]);
-            ofi_memory_forget(peers[i]);
+    for (size_t i = 0; i < ofi.peer_capacity; i++) {
+        if (ofi.peers[i]) {
+            ofi_channel_forget(ofi.peers[i]);
+            ofi_memory_forget(ofi.peers[i]);
         }
-        free(peers[i]);
+        free(ofi.peers[i]);
     }
-    free(peers);
-    peers = NULL;
-    peer_capacity = 0;
+    free(ofi.peers);
     ofi_tagged_close();
     ofi_channel_close();
     ofi_memory_close();

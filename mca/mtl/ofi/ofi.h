@@ -40,12 +40,18 @@ struct ofi_peer {
     bool packet_waits; /* a committed packet is stalled, and nothing may pass it */
     bool used;         /* something has passed, in either direction */
     bool said_goodbye, has_left;
+    bool was_reached; /* the provider has had a connection to it */
+    bool is_gone;     /* the provider has failed a packet for it */
+    uint64_t seemed_gone_ns;
     bool nudged; /* and nothing has come from it since */
     uint64_t nudged_at;
     struct opal_list early; /* packets that completed before their turn */
 
     /* memory.c: unfinished reads, writes and flushes, oldest first. */
     struct opal_list reads, writes;
+    /* A byte of the latest finished write, if a flush must still read it back. */
+    bool unconfirmed;
+    struct fi_rma_iov written;
 };
 
 struct ofi_work;
@@ -78,6 +84,9 @@ struct ofi_state {
     bool closing;         /* the caller has let go of its operations, and takes no packets */
     bool registers_host;  /* FI_MR_LOCAL: every local buffer needs a descriptor */
 
+    struct ofi_peer **peers; /* by process; NULL for those not met */
+    size_t peer_capacity;
+
     unsigned slots[OFI_SHARES]; /* that are free */
     struct opal_tally tally;    /* of messages and packets */
     uint64_t completed;         /* work, of any kind */
@@ -98,6 +107,8 @@ static inline struct ofi_peer *ofi_peer_of(struct btl_endpoint *endpoint)
 /* Sets `ofi.info`, or says why no provider will do. */
 int ofi_provider_choose(void);
 bool ofi_is_efa(void);
+/* Whether a write with FI_DELIVERY_COMPLETE is in the target's memory once it has completed. */
+bool ofi_honours_delivery(void);
 /* The usable bits of a tag. */
 unsigned ofi_tag_bits(const struct fi_info *info);
 
@@ -160,6 +171,8 @@ enum mtl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operatio
 int ofi_channel_open(void);
 /* Tells a peer that this process has finished with it. It answers likewise. */
 void ofi_say_goodbye(struct ofi_peer *peer);
+/* The same, even if it has been said before. */
+void ofi_send_goodbye(struct ofi_peer *peer);
 /* Keeps a waiting peer awake for an access of this size, of which its provider will tell it nothing. */
 void ofi_nudge(struct ofi_peer *peer, size_t size);
 /* After the endpoint has been closed. */
@@ -168,6 +181,11 @@ void ofi_channel_forget(struct ofi_peer *peer);
 struct btl_space ofi_reserve(struct btl_endpoint *endpoint, enum btl_lane lane, size_t header_size,
                              size_t payload_size);
 void ofi_commit(struct btl_endpoint *endpoint);
+
+/* ---- leave.c ---- */
+
+/* Waits until closing can lose no message. */
+void ofi_take_leave(void);
 
 /* ---- memory.c ---- */
 

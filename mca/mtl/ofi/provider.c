@@ -21,6 +21,14 @@ bool ofi_is_efa(void)
     return strcmp(mtl_ofi_provider, "efa") == 0;
 }
 
+/* Every provider accepts the flag, so only a list can tell. ofi_rxm hands it to the provider below, and verbs
+ * ignores it: its completion means that the target's adapter has the data. */
+bool ofi_honours_delivery(void)
+{
+    const char *provider = ofi.info->fabric_attr->prov_name;
+    return strcmp(provider, "efa") == 0 || strcmp(provider, "tcp") == 0 || strcmp(provider, "shm") == 0;
+}
+
 /* The hints leave out FI_DIRECTED_RECV, because the source is part of the tag. */
 static struct fi_info *query(bool devices, bool registering)
 {

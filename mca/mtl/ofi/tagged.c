@@ -80,8 +80,10 @@ static void describe(struct mtl_operation *operation, const struct fi_cq_err_ent
                               .tag = (int32_t)(entry->tag & INT32_MAX)};
     operation->ticket = data & has_ticket ? data & ~has_ticket : 0;
     operation->from = data & has_ticket ? -1 : ofi_sender(opal_job.id, data);
-    if (!operation->ticket)
-        ofi_peer(operation->from)->used = true;
+    if (!operation->ticket) {
+        struct ofi_peer *peer = ofi_peer(operation->from);
+        peer->used = peer->was_reached = true;
+    }
     /* After truncation, providers disagree on `len`. */
     operation->message_size = entry->err ? operation->size + entry->olen : entry->len;
 }

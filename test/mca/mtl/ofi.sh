@@ -29,6 +29,10 @@ STRICT_DIRECT=1 check_fails 'has no provider "efa"' "${ofi[@]}" ./paths
 STRICT_FAIL=300 check_fails "on $(hostname) failed in libfabric's provider efa: Input/output error: Unresponsive receiver" \
     "${ofi[@]}" ./paths
 
+build_program flush
+STRICT_EARLY=1 "${ofi[@]}" ./flush
+STRICT_EARLY=1 STRICT_LOCAL=1 "${ofi[@]}" ./flush
+
 mpicc "${flags[@]}" "$TERN_SOURCE/examples/staged.c" -o staged
 check_equal "$("${ofi[@]}" ./staged)" 'The batches add up to 190000'
 

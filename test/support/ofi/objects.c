@@ -44,7 +44,7 @@ static void find_base(uint32_t version)
 static struct fi_info *describe_efa(const struct fi_info *hints)
 {
     struct fi_info *info = fi_dupinfo(base);
-    rename_to(&info->fabric_attr->prov_name, "efa");
+    rename_to(&info->fabric_attr->prov_name, strict_setting("STRICT_EARLY", 0) ? "verbs;ofi_rxm" : "efa");
     rename_to(&info->fabric_attr->name, "efa");
     info->caps = hints->caps;
     info->mode = FI_CONTEXT2;

@@ -7,7 +7,9 @@
  *     STRICT_LARGEST=N   max_msg_size
  *     STRICT_TAG_BITS=N  the usable bits of a tag
  *     STRICT_FAIL=N      a tagged send of N bytes completes with an error
- *     STRICT_DIRECT=1    there is only the fabric efa-direct */
+ *     STRICT_DIRECT=1    there is only the fabric efa-direct
+ *     STRICT_EARLY=1     it calls itself verbs;ofi_rxm, and ignores FI_DELIVERY_COMPLETE as that does: a
+ * write completes at once, and may stay on its way until a read follows it */
 #pragma once
 
 #include "opal/list.h"

@@ -265,11 +265,23 @@ static ssize_t post_access(struct transfer *transfer)
                : real_rma.writemsg(real_endpoint, &real, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
+static bool release_write(void)
+{
+    struct transfer *write = draw(&held_writes);
+    bool posted = post_access(write) == 0;
+    if (!posted)
+        put(&held_writes, write);
+    return posted;
+}
+
 static ssize_t read_remote(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags)
 {
     (void)endpoint;
     if (refuses(message->addr))
         return -FI_EAGAIN;
+    while (strict_setting("STRICT_EARLY", 0) && held_writes.count)
+        if (!release_write())
+            return -FI_EAGAIN;
     struct transfer *transfer = begin_access(READ, message, flags);
     return answer(transfer, post_access(transfer), false);
 }
@@ -281,7 +293,7 @@ static ssize_t write_remote(struct fid_ep *endpoint, const struct fi_msg_rma *me
     if (refuses(message->addr))
         return -FI_EAGAIN;
     struct transfer *write = begin_access(WRITE, message, flags);
-    if (!(flags & FI_DELIVERY_COMPLETE)) {
+    if (!(flags & FI_DELIVERY_COMPLETE) || strict_setting("STRICT_EARLY", 0)) {
         put(&finished, write);
         write = memcpy(malloc(sizeof *write), write, sizeof *write);
         write->copy = memcpy(malloc(write->bytes.iov_len), write->bytes.iov_base, write->bytes.iov_len);
@@ -349,11 +361,8 @@ static ssize_t read_queue(struct fid_cq *queue, void *buffer, size_t capacity)
 {
     static bool withheld;
     memset(must_read, 0, sizeof must_read);
-    if (held_writes.count && below(32) == 0) {
-        struct transfer *write = draw(&held_writes);
-        if (post_access(write) != 0)
-            put(&held_writes, write);
-    }
+    if (held_writes.count && below(32) == 0)
+        release_write();
     gather(queue);
     withheld = !withheld && below(8) == 0;
     struct fi_cq_tagged_entry *entries = buffer;
