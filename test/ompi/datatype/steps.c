@@ -213,6 +213,28 @@ static void check_decoded_member(void)
     model_destroy(&member);
 }
 
+static void check_first_use_in_a_view(void)
+{
+    MPI_Datatype type;
+    MPI_Type_contiguous(0, MPI_INT, &type);
+    for (int field = 0; field < BASE_FIELDS; field++) {
+        MPI_Datatype old = type;
+        type = add_field(old, field, false);
+        MPI_Type_free(&old);
+    }
+    MPI_Type_commit(&type);
+    MPI_File file;
+    MPI_Offset last;
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(MPI_COMM_SELF, "view", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                  MPI_INFO_NULL, &file);
+    MPI_File_set_view(file, 0, MPI_BYTE, type, "native", MPI_INFO_NULL);
+    MPI_File_get_byte_offset(file, BASE_FIELDS * 3 / 2 - 2, &last);
+    CHECK_EQUAL(last, field_place(BASE_FIELDS - 1));
+    MPI_File_close(&file);
+    MPI_Type_free(&type);
+}
+
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -222,5 +244,6 @@ int main(void)
     check_chain(WRAP, LEVELS / 5, 1);
     check_histories();
     check_decoded_member();
+    check_first_use_in_a_view();
     return MPI_Finalize();
 }
