@@ -35,6 +35,9 @@ static bool is_declared(const struct opal_component *component)
 /* MPI_ERR_ABI means that the file is at fault; another failure may be a library that this host lacks. */
 static int load(const struct search *search, const char *path, const struct opal_component *expected)
 {
+    /* Debian's libfabric links libinfinipath, which would replace the program's handlers of SIGTERM, SIGINT
+     * and the fatal signals as it is loaded. */
+    setenv("IPATH_NO_BACKTRACE", "1", false);
     opal_loading.expected = search->version;
     void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     unsigned version = opal_loading.shown;

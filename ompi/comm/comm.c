@@ -3,6 +3,7 @@
 #include "ompi/comm/bond.h"
 #include "ompi/comm/context.h"
 #include "ompi/error/errhandler.h"
+#include "ompi/hang/comms.h"
 #include "ompi/info/info.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/topo/topo.h"
@@ -20,6 +21,7 @@ static void comm_init(struct ompi_comm *comm, MPI_Comm handle, struct ompi_errha
                                .context_id = ompi_context_reserve(),
                                .handle = handle,
                                .errhandler = ompi_errhandler_retain(errhandler)};
+    hang_comm_add(comm);
 }
 
 struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent)
@@ -104,6 +106,7 @@ void ompi_comm_destroy(struct ompi_comm *comm)
     ompi_errhandler_release(comm->errhandler);
     ompi_info_free(comm->hints);
     free(comm->name);
+    hang_comm_remove(comm);
     ompi_context_release(comm->context_id);
     comm->object.kind = OMPI_FREED;
     opal_pool_give(&pool, comm);

@@ -133,6 +133,8 @@ static int view_build(MPI_Offset disp, MPI_Datatype etype, MPI_Datatype filetype
     OPAL_TRY(io_datarep_get(datarep, &built.datarep));
     OPAL_TRY(measure(built.datarep, built.etype, &unit));
     built.etype_size = OPAL_MAX(unit.size, 1);
+    if (built.filetype->layout.outline)
+        OPAL_TRY(ompi_type_prepare("filetype", built.filetype));
     built.tile = built.filetype->layout;
     if (io_datarep_converts(built.datarep))
         OPAL_TRY(ompi_datarep_layout(&built.datarep->sizes, built.filetype, &built.tile));

@@ -13,6 +13,7 @@ libtern_la_SOURCES += \
 	ompi/osc/issue.c \
 	ompi/osc/job.c \
 	ompi/osc/lock.c \
+	ompi/osc/lock.h \
 	ompi/osc/memhandle.c \
 	ompi/osc/operations.c \
 	ompi/osc/query.c \

@@ -30,11 +30,11 @@ struct osc_view {
     struct opal_mapping *mapping; /* that `mapped` lies in, if it is of a peer's heap */
 };
 
-enum { OSC_LOCK_WORDS = 1 + BTL_MAX_RAILS };
+enum { OSC_LOCK_DOMAINS = 1 + BTL_MAX_RAILS };
 
 /* What origins reach in each member, beside its data. A dynamic window's continues with a directory. */
 struct osc_control {
-    _Atomic uint64_t lock[OSC_LOCK_WORDS]; /* see lock.c */
+    _Atomic uint64_t users[OSC_LOCK_DOMAINS], queue[OSC_LOCK_DOMAINS]; /* see lock.c */
     _Alignas(OPAL_CACHE_LINE) _Atomic uint32_t updating;
 };
 
@@ -190,9 +190,6 @@ void osc_poke(struct osc_target *target, const struct osc_view *view, size_t off
 
 /* ---- lock.c ---- */
 
-/* For the CPU of the control block's node. */
-bool osc_lock_try(struct osc_control *control, int lock_type);
-void osc_lock_drop(struct osc_control *control, int lock_type);
 /* For an origin, with the target's `lock_type`. Both may wait. */
 void osc_lock_acquire(struct osc_target *target);
 void osc_lock_release(struct osc_target *target, int lock_type);
