@@ -84,7 +84,7 @@ def parse_parameter(text):
 
 THEIRS = read_values()
 OURS = {name: int(value, 0) for name, value in
-        re.findall(r"\bMPI_(\w+) (?:= |\(\(MPI_\w+\))(-?\w+)", MPI_H)}
+        re.findall(r"\bMPI_(\w+) (?:= |\(\(MPI_\w+\)|\()?(-?\d\w*)", MPI_H)}
 HANDLES = [family for family in THEIRS if family[0].isupper()]
 BITS = ("assertion", "amode")
 CALLS = [Call(result, name, [parse_parameter(each) for each in " ".join(parameters.split()).split(", ")])

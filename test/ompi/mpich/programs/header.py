@@ -8,14 +8,15 @@ for kind in HANDLES:
     text = text.replace(f"struct MPI_ABI_{kind} *MPI_{kind};", f"int MPI_{kind};")
 for values in THEIRS.values():
     for name, value in values.items():
-        text, found = re.subn(rf"(\bMPI_{name} = |#define MPI_{name} (?:\(\([^)]*\))?)-?\w+",
+        text, found = re.subn(rf"(\bMPI_{name} = |#define MPI_{name} (?:\(\([^)]*\)|\()?)-?\w+",
                               rf"\1({value})", text)
         if not found:
             text = text.replace("#undef TERN", f"#define MPI_{name} {value}\n#undef TERN")
 for old, new in {
     r"    int MPI_internal.*\n": "",
     r"    int MPI_SOURCE;": r"    int MPI_internal[2];\n\g<0>",
-    r"MPI_F_STATUS_SIZE = .*}": "MPI_F_STATUS_SIZE = 5, MPI_F_SOURCE = 2, MPI_F_TAG = 3, MPI_F_ERROR = 4 }",
+    r"(#define MPI_F_STATUS_SIZE) .*": r"\1 5",
+    r"(#define MPI_F_(?:SOURCE|TAG|ERROR)) (.*)": r"\1 (2 + \2)",
     r"#define (MPI_UNWEIGHTED|MPI_WEIGHTS_EMPTY) .*": r"extern int *const \1;",
     r"#define (MPI_T_PVAR_ALL_HANDLES) .*": r"extern const MPI_T_pvar_handle \1;",
     r"(#define MPI_\w*DUP_FN) .*": r"\1 MPIR_Dup_fn",
