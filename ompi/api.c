@@ -104,6 +104,16 @@ int ompi_check_ranks(const char *argument, const int *ranks, int count, int size
     return MPI_SUCCESS;
 }
 
+int ompi_check_neighbors(const char *argument, const int *ranks, int count, int size)
+{
+    if (count > 0)
+        OPAL_TRY(ompi_check_pointer(argument, ranks));
+    for (int i = 0; i < count; i++)
+        if (ranks[i] != MPI_PROC_NULL)
+            OPAL_TRY(ompi_check_rank_at(argument, ranks, i, size));
+    return MPI_SUCCESS;
+}
+
 int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length)
 {
     if (length < 0)

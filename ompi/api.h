@@ -75,7 +75,7 @@ enum ompi_kind {
     OMPI_REQUEST,
     OMPI_SESSION,
     OMPI_WIN,
-    OMPI_UNFINISHED, /* the user has its handle, but may not use it yet */
+    OMPI_UNFINISHED, /* a communicator that cannot communicate yet */
 };
 
 /* The first member of every object. Objects come from an opal_pool, so a freed one can be read. */
@@ -122,12 +122,21 @@ static inline int ompi_check_count(const char *argument, MPI_Count count)
     return MPI_SUCCESS;
 }
 
+/* Whether a buffer's check failed only because there is no memory or no datatype. Programs often make neither
+ * for a neighbour that does not exist. */
+static inline bool ompi_buffer_is_absent(int error, MPI_Datatype type)
+{
+    return error == MPI_ERR_BUFFER || (error == MPI_ERR_TYPE && type == MPI_DATATYPE_NULL);
+}
+
 /* Checks that an argument is one of `size` ranks. */
 int ompi_check_rank(const char *argument, int rank, int size);
 /* The same for one element of an array. */
 int ompi_check_rank_at(const char *argument, const int *ranks, int index, int size);
 /* The same for each of `count` elements of an array, which may be NULL if there are none. */
 int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
+/* The same for the neighbours in a topology, which may also be MPI_PROC_NULL. */
+int ompi_check_neighbors(const char *argument, const int *ranks, int count, int size);
 /* Checks the length of an array, and that the array exists unless it is empty. */
 int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);
 

@@ -238,7 +238,7 @@ static int attrs_of(const struct family *family, void *owner, struct ompi_attrs 
 {
     if (family->kind == OMPI_COMM) {
         struct ompi_comm *comm;
-        OPAL_TRY(ompi_comm_get("comm", owner, &comm));
+        OPAL_TRY(ompi_comm_get_early("comm", owner, &comm));
         *attrs = &comm->attrs;
     } else if (family->kind == OMPI_WIN) {
         struct ompi_win *win;

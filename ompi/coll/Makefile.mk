@@ -11,11 +11,17 @@ libtern_la_SOURCES += \
 	ompi/coll/board.h \
 	ompi/coll/call.h \
 	ompi/coll/gather.c \
+	ompi/coll/header.c \
+	ompi/coll/header.h \
 	ompi/coll/inter.c \
 	ompi/coll/inter.h \
+	ompi/coll/message.c \
+	ompi/coll/message.h \
 	ompi/coll/move.h \
 	ompi/coll/nodes.c \
 	ompi/coll/nodes.h \
+	ompi/coll/notice.c \
+	ompi/coll/notice.h \
 	ompi/coll/reduce.c \
 	ompi/coll/reduce.h \
 	ompi/coll/reducer.c \

@@ -22,7 +22,7 @@ static void pass_own_block(struct sched *sched, const struct sched_team *team, c
     struct convertor place = coll_block(all, team->rank);
     if (team->size > 1 && team->rank != complete)
         coll_transfer_block(sched_recv, sched, team, next, all, next);
-    if (team->size > 1 && previous != complete && place.size > 0)
+    if (team->size > 1 && previous != complete)
         sched_send(sched, team, previous, mine ? mine : &place);
     if (mine)
         sched_copy(sched, mine, &place);
@@ -67,8 +67,7 @@ static void allgather_direct(struct sched *sched, const struct sched_team *team,
     for (int distance = 1; distance < team->size; distance++) {
         int from = coll_shift(team->rank, distance, team->size);
         coll_transfer_block(sched_recv, sched, team, from, all, from);
-        if (place.size > 0)
-            sched_send(sched, team, coll_shift(team->rank, -distance, team->size), mine ? mine : &place);
+        sched_send(sched, team, coll_shift(team->rank, -distance, team->size), mine ? mine : &place);
     }
     if (mine)
         sched_copy(sched, mine, &place);
@@ -108,9 +107,22 @@ static bool use_ring(const struct sched_team *team, const struct coll_blocks *al
     return total > (size_t)team->size * PACK_UP_TO_BLOCK;
 }
 
+/* In the first round of the ring and of Bruck's algorithm, a member checks the size of one block. If the
+ * blocks may differ, that does not show that the members agree on all of them, or on the algorithm. */
+static void compare_counts(struct sched *sched, const struct sched_team *team, const struct coll_blocks *all)
+{
+    struct sched outline;
+    if (team->size <= 3 || all->kind != COLL_PLACED || !sched_outline_begin(sched, &outline))
+        return;
+    struct coll_blocks nothing = coll_blocks_repeated(&coll_nothing);
+    pass_own_block(&outline, team, NULL, &nothing, COLL_NOBODY);
+    sched_outline_end(sched, &outline, coll_blocks_checksum(all, team->size));
+}
+
 void coll_allgatherv(struct sched *sched, const struct sched_team *team, const struct convertor *mine,
                      const struct coll_blocks *all)
 {
+    compare_counts(sched, team, all);
     if (coll_allgather_algorithm == DIRECT)
         allgather_direct(sched, team, mine, all);
     else if (use_ring(team, all))
@@ -125,15 +137,26 @@ void coll_allgather_from(struct sched *sched, const struct sched_team *team, con
                          const struct convertor *all)
 {
     struct coll_blocks blocks = coll_blocks_even(all, team->size, 1);
-    const struct coll_nodes *nodes = all->size > 0 ? coll_nodes_of(sched, team) : NULL;
+    const struct coll_nodes *nodes = coll_nodes_of(sched, team);
+    bool automatic = coll_allgather_algorithm == AUTO;
     /* A ring through nodes that hold consecutive ranks already enters each node only once. */
     if (nodes && (coll_allgather_algorithm == TWO_LEVEL ||
-                  (coll_allgather_algorithm == AUTO && (!nodes->in_order || blocks.block < RING_FROM_BLOCK))))
+                  (automatic && (!nodes->in_order || blocks.block < RING_FROM_BLOCK)))) {
         coll_allgather_two_level(sched, team, nodes, mine, all);
-    else if (coll_allgather_algorithm == AUTO && coll_board_usable(sched, team, all->size))
-        coll_board_allgather(sched, mine, all);
-    else
-        coll_allgatherv(sched, team, mine, &blocks);
+        return;
+    }
+    struct sched outline;
+    if (automatic && nodes && sched_outline_begin(sched, &outline)) {
+        coll_allgather_two_level(&outline, team, nodes, NULL, &coll_nothing);
+        sched_outline_end(sched, &outline, all->size);
+    } else if (automatic && !nodes && coll_board_usable(sched, team)) {
+        if (all->size <= COLL_BOARD_BYTES) {
+            coll_board_allgather(sched, mine, all);
+            return;
+        }
+        coll_board_compare(sched, all->size);
+    }
+    coll_allgatherv(sched, team, mine, &blocks);
 }
 
 void coll_allgather(struct sched *sched, const struct sched_team *team, const struct convertor *all)

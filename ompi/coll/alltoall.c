@@ -1,5 +1,6 @@
 /* All-to-all and neighbourhood exchanges: their algorithms and the choice among them. */
 #include "ompi/coll/board.h"
+#include "ompi/coll/inter.h"
 #include "ompi/coll/move.h"
 #include "ompi/topo/topo.h"
 #include "opal/param.h"
@@ -12,8 +13,55 @@ OPAL_PARAM_CHOICE(coll_alltoall_algorithm, AUTO, algorithms, "Algorithm of MPI_A
  * log2(size) / 2 times and waits in every round. */
 enum { BRUCK_UP_TO_BLOCK = 256, BRUCK_FROM_RANKS = 16 };
 
-void coll_alltoallv(struct sched *sched, const struct sched_team *team, const struct sched_team *peers,
-                    const struct coll_blocks *send, const struct coll_blocks *recv)
+/* ---- Comparing the counts of all pairs ---- */
+
+/* Every block is added to `own` by its sender and subtracted by its receiver. So over both groups the sums
+ * cancel, unless some block has different sizes at its two ends. */
+struct balance {
+    uint64_t own, local, remote;
+};
+
+static int check_balance(void *argument)
+{
+    const struct balance *balance = argument;
+    if (balance->local + balance->remote == 0)
+        return MPI_SUCCESS;
+    return OPAL_ERROR(MPI_ERR_TRUNCATE, "some rank sends a block of another size than its receiver expects; "
+                                        "their counts or datatypes disagree");
+}
+
+static uint64_t block_checksum(bool from_first_group, int from, int to, size_t size)
+{
+    uint64_t ends = (uint64_t)from_first_group << 63 | (uint64_t)from << 32 | (uint64_t)to;
+    return size ? coll_checksum(coll_checksum(0, ends), size) : 0;
+}
+
+/* Stops every member's schedule if the two ends of any block disagree. It takes one allreduce. */
+static void compare_counts(struct sched *sched, const struct sched_team *team, const struct sched_team *peers,
+                           const struct coll_blocks *send, const struct coll_blocks *recv)
+{
+    struct balance *balance = sched_scratch(sched, sizeof *balance);
+    *balance = (struct balance){0};
+    bool theirs_first = peers->remote && ompi_comm_remote_is_first(sched->comm);
+    bool ours_first = peers->remote && !theirs_first;
+    for (int peer = 0; peer < peers->size; peer++)
+        balance->own += block_checksum(ours_first, team->rank, peer, coll_block(send, peer).size) -
+                        block_checksum(theirs_first, peer, team->rank, coll_block(recv, peer).size);
+    const struct ompi_type *type = ompi_type_find(MPI_UINT64_T);
+    struct ompi_op *sum;
+    (void)ompi_op_get("op", MPI_SUM, type, &sum);
+    coll_allreduce(sched, team, &(struct coll_reduction){sum, type, 1, &balance->own, &balance->local});
+    if (peers->remote)
+        coll_inter_allreduce(sched, &(struct coll_groups){*team, *peers},
+                             &(struct coll_reduction){sum, type, 1, &balance->own, &balance->remote});
+    sched_call(sched, check_balance, balance);
+}
+
+/* ---- Algorithms ---- */
+
+static void exchange_pairwise(struct sched *sched, const struct sched_team *team,
+                              const struct sched_team *peers, const struct coll_blocks *send,
+                              const struct coll_blocks *recv, bool skips_empty)
 {
     /* Both groups of an intercommunicator go round a circle as large as the larger. */
     int circle = OPAL_MAX(team->size, peers->size), window = coll_window_peers();
@@ -22,12 +70,12 @@ void coll_alltoallv(struct sched *sched, const struct sched_team *team, const st
         int end = OPAL_MIN(distance + window, circle);
         for (int i = distance; i < end; i++) {
             int from = coll_shift(team->rank, -i, circle);
-            if (from < peers->size)
+            if (from < peers->size && (!skips_empty || coll_block(recv, from).size > 0))
                 coll_transfer_block(sched_recv, sched, peers, from, recv, from);
         }
         for (; distance < end; distance++) {
             int to = coll_shift(team->rank, distance, circle);
-            if (to < peers->size)
+            if (to < peers->size && (!skips_empty || coll_block(send, to).size > 0))
                 coll_transfer_block(sched_send, sched, peers, to, send, to);
         }
         if (end == circle && !peers->remote) {
@@ -38,9 +86,20 @@ void coll_alltoallv(struct sched *sched, const struct sched_team *team, const st
     } while (distance < circle);
 }
 
-/* In round r the members whose ranks add up to r swap their blocks, a segment at a time. */
-void coll_alltoallv_in_place(struct sched *sched, const struct sched_team *team,
-                             const struct coll_blocks *data)
+/* Within one window of peers, empty messages cost less than a comparison. Beyond it they would make a
+ * sparse exchange connect all pairs. */
+void coll_alltoallv(struct sched *sched, const struct sched_team *team, const struct sched_team *peers,
+                    const struct coll_blocks *send, const struct coll_blocks *recv)
+{
+    bool compares = OPAL_MAX(team->size, peers->size) > coll_window_peers();
+    if (compares)
+        compare_counts(sched, team, peers, send, recv);
+    exchange_pairwise(sched, team, peers, send, recv, compares);
+}
+
+/* In round r the members whose ranks add up to r swap their blocks, a segment at a time. The members
+ * must have compared their counts. */
+static void swap_pairwise(struct sched *sched, const struct sched_team *team, const struct coll_blocks *data)
 {
     size_t segment = coll_segment_bytes(), largest = 0;
     for (int member = 0; member < team->size; member++)
@@ -58,6 +117,14 @@ void coll_alltoallv_in_place(struct sched *sched, const struct sched_team *team,
             sched_wait(sched);
         }
     }
+}
+
+void coll_alltoallv_in_place(struct sched *sched, const struct sched_team *team,
+                             const struct coll_blocks *data)
+{
+    if (sched->kind != COLL_INTERNAL)
+        compare_counts(sched, team, team, data, data);
+    swap_pairwise(sched, team, data);
 }
 
 /* A pass of Bruck's algorithm over its scratch memory. One step for each block would make the
@@ -109,8 +176,9 @@ static void alltoall_bruck(struct sched *sched, const struct sched_team *team, c
     struct convertor slots = coll_scratch(sched, total), spare = coll_scratch(sched, total);
     struct convertor later = convertor_slice(send, before, total - before),
                      earlier = convertor_slice(send, 0, before);
-    struct convertor last_slots = convertor_slice(&slots, total - before, before);
-    sched_copy(sched, &later, &slots);
+    struct convertor first_slots = convertor_slice(&slots, 0, total - before),
+                     last_slots = convertor_slice(&slots, total - before, before);
+    sched_copy(sched, &later, &first_slots);
     sched_copy(sched, &earlier, &last_slots);
 
     struct shuffle shuffle = {.slots = slots.base, .block = block, .rank = team->rank, .size = team->size};
@@ -139,22 +207,35 @@ static bool use_bruck(int size, size_t total)
     return coll_alltoall_algorithm == BRUCK;
 }
 
+/* For a member whose blocks are too large for the board, and perhaps for the algorithm of small ones. */
+static void compare_large(struct sched *sched, const struct sched_team *team, size_t total,
+                          bool other_messages)
+{
+    if (coll_alltoall_algorithm == AUTO && coll_board_usable(sched, team))
+        coll_board_compare(sched, total);
+    struct sched outline;
+    if (other_messages && sched_outline_begin(sched, &outline)) {
+        coll_alltoall(&outline, team, &coll_nothing, &coll_nothing);
+        sched_outline_end(sched, &outline, total);
+    }
+}
+
 void coll_alltoall(struct sched *sched, const struct sched_team *team, const struct convertor *send,
                    const struct convertor *recv)
 {
-    if (send->size == 0)
-        return;
-    if (coll_alltoall_algorithm == AUTO && coll_board_usable(sched, team, recv->size)) {
+    if (coll_alltoall_algorithm == AUTO && recv->size <= COLL_BOARD_BYTES && coll_board_usable(sched, team)) {
         coll_board_alltoall(sched, send, recv);
         return;
     }
-    if (use_bruck(team->size, send->size)) {
+    bool bruck = use_bruck(team->size, send->size);
+    compare_large(sched, team, recv->size, bruck != use_bruck(team->size, 0));
+    if (bruck) {
         alltoall_bruck(sched, team, send, recv);
         return;
     }
     struct coll_blocks out = coll_blocks_even(send, team->size, 1),
                        in = coll_blocks_even(recv, team->size, 1);
-    coll_alltoallv(sched, team, team, &out, &in);
+    exchange_pairwise(sched, team, team, &out, &in, false);
 }
 
 void coll_alltoall_in_place(struct sched *sched, const struct sched_team *team, const struct convertor *data)
@@ -165,8 +246,9 @@ void coll_alltoall_in_place(struct sched *sched, const struct sched_team *team, 
         coll_alltoall(sched, team, &saved, data);
         return;
     }
+    compare_large(sched, team, data->size, true);
     struct coll_blocks blocks = coll_blocks_even(data, team->size, 1);
-    coll_alltoallv_in_place(sched, team, &blocks);
+    swap_pairwise(sched, team, &blocks);
 }
 
 void coll_neighbor_exchange(struct sched *sched, const struct sched_team *team,

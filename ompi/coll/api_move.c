@@ -39,6 +39,7 @@ struct side {
 #define SEND_W PLACED(W_BLOCKS, sendw_names, sendbuf, sendcounts, sdispls, .types = sendtypes)
 #define RECV_W PLACED(W_BLOCKS, recvw_names, recvbuf, recvcounts, rdispls, .types = recvtypes)
 
+/* An empty block needs nothing but its count. */
 static int check_placed_block(const struct side *side, int index)
 {
     const struct ompi_buffer_names *names = &side->names->buffer;
@@ -46,6 +47,9 @@ static int check_placed_block(const struct side *side, int index)
     MPI_Count count = ompi_integer_at(side->counts, index);
     if (count == 0)
         return MPI_SUCCESS;
+    OPAL_TRY(ompi_check_pointer(side->names->displacements, side->displacements.values));
+    if (side->shape == W_BLOCKS)
+        OPAL_TRY(ompi_check_pointer(names->type, side->types));
     /* With MPI_BOTTOM the displacements may be addresses. */
     const void *buffer =
         side->buffer ? side->buffer : (const void *)(uintptr_t)ompi_integer_at(side->displacements, index);
@@ -55,7 +59,12 @@ static int check_placed_block(const struct side *side, int index)
     return error ? OPAL_ERROR(error, "in block %d, %s", index, opal_error_text()) : MPI_SUCCESS;
 }
 
-static int check_placed(struct coll_call *call, const struct side *side, int count,
+static bool is_absent(const int *peers, int index)
+{
+    return peers && peers[index] == MPI_PROC_NULL;
+}
+
+static int check_placed(struct coll_call *call, const struct side *side, int count, const int *peers,
                         struct coll_blocks *blocks)
 {
     const struct ompi_buffer_names *names = &side->names->buffer;
@@ -67,15 +76,12 @@ static int check_placed(struct coll_call *call, const struct side *side, int cou
     if (count == 0)
         return MPI_SUCCESS;
     OPAL_TRY(ompi_check_pointer(names->count, side->counts.values));
-    OPAL_TRY(ompi_check_pointer(side->names->displacements, side->displacements.values));
-    if (side->shape == W_BLOCKS) {
-        OPAL_TRY(ompi_check_pointer(names->type, side->types));
-    } else {
-        OPAL_TRY(ompi_type_get(names->type, side->type, &call->types[call->type_count]));
-        blocks->type = call->types[call->type_count++];
-    }
     for (int index = 0; index < count; index++)
-        OPAL_TRY(check_placed_block(side, index));
+        if (!is_absent(peers, index))
+            OPAL_TRY(check_placed_block(side, index));
+    struct ompi_type *type = side->shape == V_BLOCKS ? ompi_type_find(side->type) : NULL;
+    if (type)
+        blocks->type = call->types[call->type_count++] = type;
     return MPI_SUCCESS;
 }
 
@@ -83,7 +89,7 @@ static int check_placed(struct coll_call *call, const struct side *side, int cou
 static int check_side(struct coll_call *call, const struct side *side, int count, struct coll_blocks *blocks)
 {
     if (side->shape == V_BLOCKS || side->shape == W_BLOCKS)
-        return check_placed(call, side, count, blocks);
+        return check_placed(call, side, count, NULL, blocks);
     blocks->kind = side->shape == ONE_BLOCK ? COLL_REPEATED : COLL_EVEN;
     OPAL_TRY(coll_check_buffer(call, &side->names->buffer, side->buffer, side->count, side->type,
                                side->shape == ONE_BLOCK ? count > 0 : count, &blocks->all));
@@ -91,10 +97,22 @@ static int check_side(struct coll_call *call, const struct side *side, int count
     return MPI_SUCCESS;
 }
 
-static void hold_w_types(struct coll_call *call, const struct side *side, int count)
+/* The same for neighbours. Nothing is asked of the block of one that is MPI_PROC_NULL. */
+static int check_neighbor_side(struct coll_call *call, const struct side *side, int degree, const int *peers,
+                               struct coll_blocks *blocks)
+{
+    while (degree > 0 && is_absent(peers, degree - 1))
+        degree--;
+    if (side->shape == V_BLOCKS || side->shape == W_BLOCKS)
+        return check_placed(call, side, degree, peers, blocks);
+    return check_side(call, side, degree, blocks);
+}
+
+/* `peers` is NULL unless they are neighbours. */
+static void hold_w_types(struct coll_call *call, const struct side *side, int count, const int *peers)
 {
     for (int index = 0; side->shape == W_BLOCKS && index < count; index++)
-        if (ompi_integer_at(side->counts, index) > 0)
+        if (!is_absent(peers, index) && ompi_integer_at(side->counts, index) > 0)
             sched_hold_type(&call->sched, ompi_type_find(side->types[index]));
 }
 
@@ -118,7 +136,7 @@ OPAL_INLINE int barrier(const struct coll_form *form)
 {
     struct coll_call call;
     OPAL_TRY(coll_call_open(form, &call));
-    coll_call_begin(&call);
+    coll_call_begin(&call, COLL_BARRIER);
     if (call.comm->inter)
         coll_inter_barrier(&call.sched, &call.groups);
     else
@@ -136,7 +154,7 @@ static int bcast(const struct coll_form *form, void *buffer, MPI_Count count, MP
     OPAL_TRY(coll_check_root(&call, root, &role));
     if (role.root || role.member)
         OPAL_TRY(coll_check_buffer(&call, &names, buffer, count, datatype, 1, &data));
-    coll_call_begin(&call);
+    coll_call_begin(&call, COLL_BCAST);
     if (call.comm->inter)
         coll_inter_bcast(&call.sched, &call.groups, &data, root);
     else
@@ -150,8 +168,8 @@ struct rooted {
     const struct convertor *mine; /* NULL in place */
 };
 
-static int begin_rooted(const struct coll_form *form, const struct side *own, const struct side *all,
-                        int root, struct coll_call *call, struct rooted *buffers)
+static int begin_rooted(const struct coll_form *form, enum coll_kind kind, const struct side *own,
+                        const struct side *all, int root, struct coll_call *call, struct rooted *buffers)
 {
     struct coll_role role;
     OPAL_TRY(coll_call_open(form, call));
@@ -165,7 +183,7 @@ static int begin_rooted(const struct coll_form *form, const struct side *own, co
         OPAL_TRY(check_side(call, all, call->peer_count, &buffers->all));
         OPAL_TRY(check_own_block_apart(call, &buffers->own, &buffers->all));
     }
-    coll_call_begin(call);
+    coll_call_begin(call, kind);
     return MPI_SUCCESS;
 }
 
@@ -173,7 +191,7 @@ static int gather(const struct coll_form *form, const struct side *send, const s
 {
     struct coll_call call;
     struct rooted buffers;
-    OPAL_TRY(begin_rooted(form, send, recv, root, &call, &buffers));
+    OPAL_TRY(begin_rooted(form, COLL_GATHER, send, recv, root, &call, &buffers));
     if (call.comm->inter && recv->shape == V_BLOCKS)
         coll_inter_gatherv(&call.sched, &call.groups, buffers.mine, &buffers.all, root);
     else if (call.comm->inter)
@@ -189,7 +207,7 @@ static int scatter(const struct coll_form *form, const struct side *send, const 
 {
     struct coll_call call;
     struct rooted buffers;
-    OPAL_TRY(begin_rooted(form, recv, send, root, &call, &buffers));
+    OPAL_TRY(begin_rooted(form, COLL_SCATTER, recv, send, root, &call, &buffers));
     if (call.comm->inter && send->shape == V_BLOCKS)
         coll_inter_scatterv(&call.sched, &call.groups, &buffers.all, buffers.mine, root);
     else if (call.comm->inter)
@@ -212,7 +230,7 @@ static int allgather(const struct coll_form *form, const struct side *send, cons
     OPAL_TRY(check_side(&call, recv, call.peer_count, &all));
     if (mine)
         OPAL_TRY(check_own_block_apart(&call, &own, &all));
-    coll_call_begin(&call);
+    coll_call_begin(&call, COLL_ALLGATHER);
     if (call.comm->inter && recv->shape == V_BLOCKS)
         coll_alltoallv(&call.sched, &call.groups.local, &call.groups.remote, &own, &all);
     else if (call.comm->inter)
@@ -235,9 +253,9 @@ static int alltoall(const struct coll_form *form, const struct side *send, const
     OPAL_TRY(check_side(&call, recv, call.peer_count, &in));
     for (int index = 0; send->buffer == recv->buffer && !in_place && index < call.peer_count; index++)
         OPAL_TRY(check_distinct_blocks(&out, &in, index));
-    coll_call_begin(&call);
-    hold_w_types(&call, send, in_place ? 0 : call.peer_count);
-    hold_w_types(&call, recv, call.peer_count);
+    coll_call_begin(&call, COLL_ALLTOALL);
+    hold_w_types(&call, send, in_place ? 0 : call.peer_count, NULL);
+    hold_w_types(&call, recv, call.peer_count, NULL);
     const struct sched_team *team = &call.groups.local;
     if (in_place && equal)
         coll_alltoall_in_place(&call.sched, team, &in.all);
@@ -257,15 +275,15 @@ static int neighbor(const struct coll_form *form, const struct side *send, const
     struct coll_blocks out, in;
     OPAL_TRY(coll_call_open(form, &call));
     OPAL_TRY(ompi_topo_neighbors(call.comm, &neighbors));
-    OPAL_TRY(check_side(&call, send, neighbors->out_degree, &out));
-    OPAL_TRY(check_side(&call, recv, neighbors->in_degree, &in));
+    OPAL_TRY(check_neighbor_side(&call, send, neighbors->out_degree, neighbors->destinations, &out));
+    OPAL_TRY(check_neighbor_side(&call, recv, neighbors->in_degree, neighbors->sources, &in));
     for (int i = 0; send->buffer == recv->buffer && i < OPAL_MIN(neighbors->in_degree, neighbors->out_degree);
          i++)
         if (neighbors->sources[i] != MPI_PROC_NULL && neighbors->destinations[i] != MPI_PROC_NULL)
             OPAL_TRY(check_distinct_blocks(&out, &in, i));
-    coll_call_begin(&call);
-    hold_w_types(&call, send, neighbors->out_degree);
-    hold_w_types(&call, recv, neighbors->in_degree);
+    coll_call_begin(&call, COLL_NEIGHBOR);
+    hold_w_types(&call, send, neighbors->out_degree, neighbors->destinations);
+    hold_w_types(&call, recv, neighbors->in_degree, neighbors->sources);
     coll_neighbor_exchange(&call.sched, &call.groups.local, neighbors, &out, &in);
     return coll_call_end(&call);
 }

@@ -23,8 +23,8 @@ struct amounts {
 };
 
 /* Checks the operands of a call that is open, and begins its schedule. */
-OPAL_INLINE int begin_reduction(struct reducing_call *reducing, const struct operands *operands,
-                                struct amounts amounts)
+OPAL_INLINE int begin_reduction(struct reducing_call *reducing, enum coll_kind kind,
+                                const struct operands *operands, struct amounts amounts)
 {
     struct coll_call *call = &reducing->call;
     bool in_place = amounts.may_be_in_place && coll_in_place(call, operands->sendbuf);
@@ -34,12 +34,15 @@ OPAL_INLINE int begin_reduction(struct reducing_call *reducing, const struct ope
     OPAL_TRY(coll_check_buffer(call, &input, send, amounts.input, operands->datatype, 1, &reducing->input));
     OPAL_TRY(coll_check_buffer(call, &output, operands->recvbuf, amounts.output, operands->datatype, 1,
                                &reducing->output));
-    OPAL_TRY(ompi_op_get("op", operands->op, call->types[0], &call->op));
+    MPI_Count count = OPAL_MAX(amounts.input, amounts.output);
+    OPAL_TRY(ompi_op_get("op", operands->op, count > 0 ? call->types[0] : NULL, &call->op));
     if (!in_place)
         OPAL_TRY(coll_check_distinct(&reducing->input, &reducing->output));
-    reducing->reduction = (struct coll_reduction){
-        call->op, call->types[0], OPAL_MAX(amounts.input, amounts.output), send, operands->recvbuf};
-    coll_call_begin(call);
+    reducing->reduction = (struct coll_reduction){call->op, call->types[0], count, send, operands->recvbuf};
+    if (OPAL_UNLIKELY(call->types[0]->layout.size == 0)) /* the algorithms divide by that size */
+        reducing->reduction =
+            (struct coll_reduction){call->op, ompi_type_find(MPI_BYTE), 0, send, operands->recvbuf};
+    coll_call_begin(call, kind);
     coll_reduction_stage(&call->sched, &reducing->reduction, &reducing->input, &reducing->output);
     return MPI_SUCCESS;
 }
@@ -58,11 +61,11 @@ static int reduce(const struct coll_form *form, const struct operands *operands,
     OPAL_TRY(coll_call_open(form, call));
     OPAL_TRY(coll_check_root(call, root, &role));
     if (!role.root && !role.member) {
-        coll_call_begin(call);
+        coll_call_begin(call, COLL_REDUCE);
         return coll_call_end(call);
     }
     OPAL_TRY(begin_reduction(
-        &reducing, operands,
+        &reducing, COLL_REDUCE, operands,
         (struct amounts){"count", role.member ? count : 0, role.root ? count : 0, role.root}));
     if (call->comm->inter)
         coll_inter_reduce(&call->sched, &call->groups, &reducing.reduction, root);
@@ -76,7 +79,8 @@ static int allreduce(const struct coll_form *form, const struct operands *operan
     struct reducing_call reducing;
     struct coll_call *call = &reducing.call;
     OPAL_TRY(coll_call_open(form, call));
-    OPAL_TRY(begin_reduction(&reducing, operands, (struct amounts){"count", count, count, true}));
+    OPAL_TRY(
+        begin_reduction(&reducing, COLL_ALLREDUCE, operands, (struct amounts){"count", count, count, true}));
     if (call->comm->inter)
         coll_inter_allreduce(&call->sched, &call->groups, &reducing.reduction);
     else
@@ -95,7 +99,8 @@ static int scan(const struct coll_form *form, const struct operands *operands, M
     /* Rank 0 gets nothing from an exclusive scan, but must refuse aliased buffers as the others do. */
     bool gets_nothing = exclusive && call->comm->rank == 0 && operands->sendbuf != operands->recvbuf;
     MPI_Count output = gets_nothing ? 0 : count;
-    OPAL_TRY(begin_reduction(&reducing, operands, (struct amounts){"count", count, output, true}));
+    OPAL_TRY(begin_reduction(&reducing, exclusive ? COLL_EXSCAN : COLL_SCAN, operands,
+                             (struct amounts){"count", count, output, true}));
     if (exclusive && call->comm->rank == 0)
         reducing.output.size = 0; /* so that no staged result is copied back */
     (exclusive ? coll_exscan : coll_scan)(&call->sched, &call->groups.local, &reducing.reduction);
@@ -120,16 +125,19 @@ static int reduce_scatter(const struct coll_form *form, const struct operands *o
             return OPAL_ERROR(MPI_ERR_COUNT, "%s adds up to more than 2^63 over all ranks", name);
     }
     MPI_Count own = ompi_integer_at(counts, (MPI_Count)call->comm->rank * stride);
-    OPAL_TRY(begin_reduction(&reducing, operands, (struct amounts){name, total, own, true}));
+    OPAL_TRY(
+        begin_reduction(&reducing, COLL_REDUCE_SCATTER, operands, (struct amounts){name, total, own, true}));
 
     const struct coll_reduction *reduction = &reducing.reduction;
+    int64_t element = call->types[0]->layout.size;
     size_t *offsets = sched_scratch(&call->sched, ((size_t)size + 1) * sizeof *offsets);
     offsets[0] = 0;
     for (int rank = 0; rank < size; rank++)
-        offsets[rank + 1] = offsets[rank] + (size_t)(ompi_integer_at(counts, (MPI_Count)rank * stride) *
-                                                     reduction->type->layout.size);
-    struct coll_blocks shares = {
-        .kind = COLL_UNEVEN, .all = coll_elements(reduction, reduction->send, total), .offsets = offsets};
+        offsets[rank + 1] =
+            offsets[rank] + (size_t)(ompi_integer_at(counts, (MPI_Count)rank * stride) * element);
+    struct coll_blocks shares = {.kind = COLL_UNEVEN,
+                                 .all = coll_elements(reduction, reduction->send, reduction->count),
+                                 .offsets = offsets};
     if (call->comm->inter)
         coll_inter_reduce_scatter(&call->sched, &call->groups, reduction, &shares);
     else

@@ -45,7 +45,7 @@ static int choose_flat(int size, size_t bytes)
 
 void coll_bcast(struct sched *sched, const struct sched_team *team, const struct convertor *data, int root)
 {
-    if (team->size == 1 || data->size == 0)
+    if (team->size == 1)
         return;
     int algorithm = coll_bcast_algorithm;
     if (algorithm == AUTO || algorithm == TWO_LEVEL) {
@@ -55,6 +55,11 @@ void coll_bcast(struct sched *sched, const struct sched_team *team, const struct
             return;
         }
         algorithm = choose_flat(team->size, data->size);
+        struct sched outline;
+        if (algorithm != BINOMIAL && sched_outline_begin(sched, &outline)) {
+            bcast_binomial(&outline, team, &coll_nothing, root);
+            sched_outline_end(sched, &outline, data->size);
+        }
     }
     if (algorithm == BINOMIAL)
         bcast_binomial(sched, team, data, root);

@@ -33,12 +33,19 @@ struct convertor coll_block(const struct coll_blocks *blocks, int index)
     return convertor_of((const void *)((uintptr_t)blocks->buffer + offset), count, &type->layout);
 }
 
+uint64_t coll_blocks_checksum(const struct coll_blocks *blocks, int count)
+{
+    uint64_t checksum = 0;
+    for (int index = 0; index < count; index++)
+        checksum = coll_checksum(checksum, coll_block(blocks, index).size);
+    return checksum;
+}
+
 void coll_transfer_block(coll_transfer_fn *transfer, struct sched *sched, const struct sched_team *team,
                          int peer, const struct coll_blocks *blocks, int index)
 {
     struct convertor block = coll_block(blocks, index);
-    if (block.size > 0)
-        transfer(sched, team, peer, &block);
+    transfer(sched, team, peer, &block);
 }
 
 void coll_transfer_range(coll_transfer_fn *transfer, struct sched *sched, const struct sched_team *team,
@@ -47,8 +54,7 @@ void coll_transfer_range(coll_transfer_fn *transfer, struct sched *sched, const 
     while (members.count > 0) {
         int count = OPAL_MIN(members.count, team->size - members.first);
         struct convertor run = coll_block_run(blocks, coll_shift(members.first, -origin, team->size), count);
-        if (run.size > 0)
-            transfer(sched, team, peer, &run);
+        transfer(sched, team, peer, &run);
         members = (struct coll_range){0, members.count - count};
     }
 }

@@ -1,7 +1,8 @@
 /* What the algorithms share: buffers seen as one block for each member, and the binomial tree.
  *
  * Ranks may describe the same bytes with different datatypes, so every cut is made in the packed
- * stream. Both ends know when a piece is empty, and no message is sent for it. */
+ * stream. An empty piece is still a message, because the other end may not think it empty. Only members
+ * that have compared their counts leave such messages out. */
 #pragma once
 
 #include "ompi/coll/sched.h"
@@ -56,6 +57,10 @@ static inline struct convertor coll_block_run(const struct coll_blocks *blocks, 
 }
 
 struct convertor coll_block(const struct coll_blocks *blocks, int index);
+/* Of the sizes of the first `count` blocks. */
+uint64_t coll_blocks_checksum(const struct coll_blocks *blocks, int count);
+
+static const struct convertor coll_nothing = {0};
 
 static inline struct convertor coll_scratch(struct sched *sched, size_t size)
 {

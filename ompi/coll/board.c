@@ -25,10 +25,20 @@ enum { MAX_BOARDS = 1024, MAX_MEMBERS = 64 };
  * between distant cores that saves a third of the time. */
 struct flag {
     _Atomic uint64_t turn; /* the latest that is posted */
-    uint32_t size[2];      /* or SPOILED and a fault */
+    uint32_t label[2];     /* what the member takes the call to be, or SPOILED and a fault */
     char scalar[2][8];     /* the data, if it fits */
 };
-enum { SPOILED = 1 << 30 };
+/* From its lowest bit up, a label has the size of the data, the low bits of the collective's number, and
+ * its kind. TOO_LARGE takes the place of the size if the member posts a summary instead. */
+enum {
+    NUMBER_SHIFT = 20,
+    KIND_SHIFT = 26,
+    TOO_LARGE = (1 << NUMBER_SHIFT) - 1,
+    LARGEST_SIZE = TOO_LARGE - 1,
+    NUMBER_MASK = (1 << KIND_SHIFT) - (1 << NUMBER_SHIFT),
+    SPOILED = 1 << 30,
+};
+static_assert(COLL_KINDS << KIND_SHIFT <= SPOILED, "a label has room for the kind");
 static_assert(2 * sizeof(struct flag) == OPAL_CACHE_LINE, "flags come in pairs");
 
 struct segment {
@@ -42,6 +52,7 @@ struct coll_board {
     const struct ompi_comm *comm;
     int rank, size;
     uint64_t turns_begun, turns_finished;
+    struct opal_list recorded_turns; /* those that have not finished, oldest first */
     /* What this member posted last. Reading the post itself would fetch the line back from a reader. */
     char *own;
     char *partial_results; /* COLL_BOARD_BYTES for each level of a reduction's tree */
@@ -90,7 +101,7 @@ static bool all_agree(struct sched *sched, const struct sched_team *team, bool v
     votes[team->rank] = vote;
     struct convertor all = convertor_of_bytes(votes, (size_t)team->size);
     coll_allgather(sched, team, &all);
-    return !memchr(votes, false, (size_t)team->size);
+    return !sched->stopped && !memchr(votes, false, (size_t)team->size);
 }
 
 /* Runs on a blocking schedule. A failure on any member leaves all of them with messages. */
@@ -105,6 +116,7 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
             return;
     struct coll_board *board = opal_alloc(sizeof *board + (size_t)team->size * sizeof board->doorbells[0]);
     *board = (struct coll_board){.comm = sched->comm, .rank = team->rank, .size = team->size};
+    opal_list_init(&board->recorded_turns);
     bool able = ++board_count <= MAX_BOARDS && find_doorbells(board, group);
 
     struct opal_segment_name name = {0};
@@ -140,12 +152,11 @@ static OPAL_NOINLINE bool earn_board(struct sched *sched, const struct sched_tea
     return sched->comm->board != &refused;
 }
 
-bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes)
+bool coll_board_usable(struct sched *sched, const struct sched_team *team)
 {
     struct ompi_comm *comm = sched->comm;
     if (!comm || sched->mode == SCHED_PERSISTENT || sched->bootstrap || comm->inter ||
-        posted_bytes > COLL_BOARD_BYTES || team->size != comm->local.group->size || team->size == 1 ||
-        team->table)
+        team->size != comm->local.group->size || team->size == 1 || team->table)
         return false;
     return comm->board ? comm->board != &refused : earn_board(sched, team);
 }
@@ -163,10 +174,15 @@ struct turn {
     struct coll_board *board;
     uint64_t number;
     const struct convertor *mine;
-    size_t size;           /* that every member should post */
-    int next;              /* the member whose post is awaited, or -1 before this one has posted */
-    int disagrees;         /* a member that posted another size, or -1 */
-    struct convertor kept; /* what `mine` points to in a recorded schedule */
+    size_t size;    /* that every member should post */
+    uint32_t label; /* likewise */
+    int next;       /* the member whose post is awaited, or -1 before this one has posted */
+    int disagrees;  /* a member that posted another label, or -1 */
+    bool recorded;
+    /* The rest is only for a recorded schedule. */
+    struct convertor kept; /* what `mine` points to */
+    struct opal_list link; /* in the board's `recorded_turns` */
+    struct sched *parked;  /* its schedule, while that waits for an earlier turn */
 };
 
 static struct flag *flag_of(const struct turn *turn, int member)
@@ -202,8 +218,11 @@ OPAL_INLINE void publish(struct sched *sched, struct turn *turn)
             sched_spoil(sched, fault);
         memcpy(post, board->own, size);
     }
-    flag->size[turn->number & 1] = OPAL_UNLIKELY(sched->fault) ? (uint32_t)SPOILED | sched->fault
-                                                               : (uint32_t)OPAL_MIN(mine->size, SPOILED - 1);
+    uint32_t label = turn->label;
+    if (OPAL_UNLIKELY(mine->size != turn->size))
+        label = (label & ~(uint32_t)TOO_LARGE) | (uint32_t)OPAL_MIN(mine->size, LARGEST_SIZE);
+    flag->label[turn->number & 1] =
+        OPAL_UNLIKELY(sched->fault) && mine->size == turn->size ? (uint32_t)SPOILED | sched->fault : label;
     /* Partner: the load in all_have_posted. */
     atomic_store_explicit(&flag->turn, turn->number, memory_order_release);
     for (int member = 0; member < board->size; member++)
@@ -217,8 +236,11 @@ OPAL_INLINE bool all_have_posted(struct sched *sched, void *argument)
     struct turn *turn = argument;
     const struct coll_board *board = turn->board;
     if (turn->next < 0) {
-        if (board->turns_finished != turn->number - 1)
+        if (board->turns_finished != turn->number - 1) {
+            if (turn->recorded)
+                sched_park(turn->parked = sched);
             return false;
+        }
         publish(sched, turn);
     }
     for (; turn->next < board->size; turn->next++) {
@@ -228,8 +250,8 @@ OPAL_INLINE bool all_have_posted(struct sched *sched, void *argument)
         __builtin_prefetch(post_of(turn, turn->next));
         if (atomic_load_explicit(&flag->turn, memory_order_acquire) < turn->number)
             return false;
-        uint32_t posted = flag->size[turn->number & 1];
-        if (OPAL_LIKELY(posted == turn->size))
+        uint32_t posted = flag->label[turn->number & 1];
+        if (OPAL_LIKELY(posted == turn->label))
             continue;
         if (posted & SPOILED)
             sched_spoil(sched, opal_cuda_remote_fault(posted));
@@ -240,19 +262,48 @@ OPAL_INLINE bool all_have_posted(struct sched *sched, void *argument)
     return true;
 }
 
+static OPAL_COLD int describe_disagreement(const struct turn *turn)
+{
+    int rank = turn->board->rank, other = turn->disagrees;
+    uint32_t theirs = flag_of(turn, other)->label[turn->number & 1];
+    if (theirs >> KIND_SHIFT != turn->label >> KIND_SHIFT)
+        return coll_kinds_differ(other, theirs >> KIND_SHIFT, rank, turn->label >> KIND_SHIFT);
+    if ((theirs ^ turn->label) & NUMBER_MASK)
+        return OPAL_ERROR(MPI_ERR_NOT_SAME, "ranks %d and %d have made different numbers of collective calls",
+                          other, rank);
+    if ((theirs & TOO_LARGE) >= LARGEST_SIZE || (turn->label & TOO_LARGE) == TOO_LARGE)
+        return coll_counts_differ(other, rank);
+    return coll_size_differs(other, theirs & TOO_LARGE, rank, turn->size);
+}
+
+/* Only the oldest turn can go on, so the schedules of the others are parked, and cost a poll nothing. */
+static void resume_next_turn(struct coll_board *board, struct turn *finished)
+{
+    if (finished->recorded)
+        opal_list_remove(&finished->link);
+    if (opal_list_empty(&board->recorded_turns))
+        return;
+    struct turn *next = OPAL_CONTAINER_OF(board->recorded_turns.next, struct turn, link);
+    if (next->parked && next->number == finished->number + 1)
+        sched_resume(next->parked);
+}
+
+OPAL_INLINE int end_turn(struct turn *turn)
+{
+    struct coll_board *board = turn->board;
+    board->turns_finished++;
+    if (board->turns_finished != board->turns_begun || turn->recorded)
+        resume_next_turn(board, turn);
+    opal_wake_threads();
+    return OPAL_UNLIKELY(turn->disagrees >= 0) ? describe_disagreement(turn) : MPI_SUCCESS;
+}
+
 OPAL_INLINE int finish_turn(void *argument)
 {
-    const struct turn *turn = argument;
-    turn->board->turns_finished++;
+    struct turn *turn = argument;
     coll_board_collectives.value++;
     coll_board_bytes.value += turn->size;
-    opal_wake_threads();
-    if (OPAL_UNLIKELY(turn->disagrees >= 0))
-        return OPAL_ERROR(
-            MPI_ERR_TRUNCATE,
-            "rank %d sent %" PRIu32 " bytes where this rank expected %zu; their counts or datatypes disagree",
-            turn->disagrees, flag_of(turn, turn->disagrees)->size[turn->number & 1], turn->size);
-    return MPI_SUCCESS;
+    return end_turn(turn);
 }
 
 static void describe_turn(const struct turn *turn, bool blocking)
@@ -277,14 +328,19 @@ static void describe_recorded(const void *turn)
 /* Emits the steps after which every member's `size` bytes can be read, until finish_turn. `room`
  * serves a blocking schedule, whose steps end before the caller returns. */
 OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor *mine, size_t size,
-                                    struct turn *room)
+                                    uint32_t labelled_size, struct turn *room)
 {
     struct turn *turn = room;
     if (sched->mode != SCHED_BLOCKING) {
         turn = sched_scratch(sched, sizeof *turn);
         turn->kept = *mine;
         mine = &turn->kept;
+        turn->parked = NULL;
+        opal_list_append(&sched->comm->board->recorded_turns, &turn->link);
     }
+    turn->recorded = sched->mode != SCHED_BLOCKING;
+    turn->label = (uint32_t)sched->kind << KIND_SHIFT |
+                  ((uint32_t)sched->tag / 2 << NUMBER_SHIFT & NUMBER_MASK) | labelled_size;
     turn->board = sched->comm->board;
     turn->number = ++turn->board->turns_begun;
     turn->mine = mine;
@@ -299,16 +355,36 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
 
 void coll_board_barrier(struct sched *sched)
 {
-    static const struct convertor nothing = {0};
     struct turn room;
-    sched_call(sched, finish_turn, begin_turn(sched, &nothing, 0, &room));
+    sched_call(sched, finish_turn, begin_turn(sched, &coll_nothing, 0, 0, &room));
+}
+
+static int finish_comparison(void *argument)
+{
+    struct turn *turn = argument;
+    for (int member = 0; member < turn->board->size && turn->disagrees < 0; member++)
+        if (flag_of(turn, member)->label[turn->number & 1] == turn->label &&
+            memcmp(data_of(turn, member), turn->mine->base, turn->size) != 0)
+            turn->disagrees = member;
+    return end_turn(turn);
+}
+
+void coll_board_compare(struct sched *sched, uint64_t summary)
+{
+    const void *posted = &summary;
+    if (sched->mode != SCHED_BLOCKING)
+        posted = memcpy(sched_scratch(sched, sizeof summary), &summary, sizeof summary);
+    struct convertor mine = convertor_of_bytes(posted, sizeof summary);
+    struct turn room;
+    sched_call(sched, finish_comparison, begin_turn(sched, &mine, sizeof summary, TOO_LARGE, &room));
+    sched->compared = true;
 }
 
 /* Block i of `recv` is the bytes at `offset` of the `size` that member i posts. */
 static void exchange(struct sched *sched, const struct convertor *mine, size_t size, size_t offset,
                      const struct convertor *recv)
 {
-    struct turn room, *turn = begin_turn(sched, mine, size, &room);
+    struct turn room, *turn = begin_turn(sched, mine, size, (uint32_t)size, &room);
     size_t block = recv->size / (size_t)turn->board->size;
     for (int member = 0; member < turn->board->size; member++) {
         struct convertor from = convertor_of_bytes(data_of(turn, member) + offset, block);
@@ -392,7 +468,7 @@ void coll_board_allreduce(struct sched *sched, const struct coll_reduction *redu
     int levels = tree_levels(board->size);
     struct convertor mine;
     convertor_init_host(&mine, reduction->send, reduction->count, &reduction->type->layout);
-    struct turn room, *turn = begin_turn(sched, &mine, mine.size, &room);
+    struct turn room, *turn = begin_turn(sched, &mine, mine.size, (uint32_t)mine.size, &room);
     combine(&(struct tree){sched, turn, reduction, board->size - (1 << levels)}, 0, levels, reduction->recv);
     sched_call(sched, finish_turn, turn);
 }

@@ -10,7 +10,11 @@ enum { COLL_BOARD_BYTES = 16 << 10 };
 /* Whether the calls below may be used; all members get the same answer. The team must be a whole
  * intracommunicator whose members share memory, and the schedule not persistent, since those may
  * start in any order. A communicator gets its board in a blocking call, once it has proved busy. */
-bool coll_board_usable(struct sched *sched, const struct sched_team *team, size_t posted_bytes);
+bool coll_board_usable(struct sched *sched, const struct sched_team *team);
+
+/* For a collective whose data is too large for the board. A member that disagrees may be waiting there, so
+ * this one takes the turn too, and posts a summary of its counts. */
+void coll_board_compare(struct sched *sched, uint64_t summary);
 
 void coll_board_barrier(struct sched *sched);
 /* The result has the same bits as that of recursive doubling. */

@@ -4,7 +4,7 @@
  *     struct coll_call call;
  *     OPAL_TRY(coll_call_open(form, &call));
  *     ... check the arguments that are significant at this rank ...
- *     coll_call_begin(&call);
+ *     coll_call_begin(&call, kind);
  *     ... emit steps on &call.sched ...
  *     return coll_call_end(&call);
  *
@@ -50,6 +50,7 @@ struct coll_call {
     struct ompi_type *types[2];
     int type_count;
     struct ompi_op *op;
+    int root; /* 0 if there is none, or if the groups of an intercommunicator name it differently */
     struct sched sched;
 };
 
@@ -71,12 +72,23 @@ OPAL_INLINE int coll_call_open(const struct coll_form *form, struct coll_call *c
     }
     call->type_count = 0;
     call->op = NULL;
+    call->root = 0;
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE void coll_call_begin(struct coll_call *call)
+/* Two kinds of collective may use messages of the same sizes, which only headers tell apart. Those double
+ * the messages, so only a small communicator's first calls have them. The board, which it gets after
+ * these, compares the kinds for nothing. */
+enum { COLL_WARY_CALLS = 16, COLL_WARY_PEERS = 64 };
+
+OPAL_INLINE void coll_call_begin(struct coll_call *call, enum coll_kind kind)
 {
     sched_begin(&call->sched, call->comm, call->form->mode);
+    call->sched.kind = kind;
+    call->sched.root = call->root;
+    if (OPAL_UNLIKELY(call->comm->collectives_started <= COLL_WARY_CALLS))
+        call->sched.wary =
+            call->form->mode != SCHED_PERSISTENT && ompi_comm_population(call->comm) <= COLL_WARY_PEERS;
     if (call->form->mode == SCHED_BLOCKING && !opal_threaded)
         return;
     for (int i = 0; i < call->type_count; i++)
@@ -95,9 +107,10 @@ struct coll_role {
     bool root, member;
 };
 
-static inline int coll_check_root(const struct coll_call *call, int root, struct coll_role *role)
+static inline int coll_check_root(struct coll_call *call, int root, struct coll_role *role)
 {
     bool inter = call->comm->inter;
+    call->root = inter ? 0 : root;
     role->root = root == (inter ? MPI_ROOT : call->comm->rank);
     role->member = root >= 0 && root < call->peer_count;
     if (OPAL_LIKELY(role->member) || (inter && (root == MPI_ROOT || root == MPI_PROC_NULL)))

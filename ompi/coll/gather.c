@@ -44,7 +44,7 @@ static void linear(coll_transfer_fn *at_root, coll_transfer_fn *at_others, struc
         }
         if (mine)
             copy_own_block(at_root, sched, mine, all, root);
-    } else if (mine->size > 0) {
+    } else {
         at_others(sched, team, root, mine);
     }
     sched_wait(sched);
@@ -116,6 +116,11 @@ void coll_gather(struct sched *sched, const struct sched_team *team, const struc
     struct coll_blocks blocks =
         team->rank == root ? coll_blocks_even(all, team->size, 1) : coll_blocks_even(mine, 1, 1);
     if (!use_tree(coll_gather_algorithm, team->size, blocks.block)) {
+        struct sched outline;
+        if (use_tree(coll_gather_algorithm, team->size, 0) && sched_outline_begin(sched, &outline)) {
+            coll_gather(&outline, team, &coll_nothing, &coll_nothing, root);
+            sched_outline_end(sched, &outline, blocks.block);
+        }
         coll_gatherv(sched, team, mine, &blocks, root);
         return;
     }
@@ -132,6 +137,11 @@ void coll_scatter(struct sched *sched, const struct sched_team *team, const stru
     struct coll_blocks blocks =
         team->rank == root ? coll_blocks_even(all, team->size, 1) : coll_blocks_even(mine, 1, 1);
     if (!use_tree(coll_scatter_algorithm, team->size, blocks.block)) {
+        struct sched outline;
+        if (use_tree(coll_scatter_algorithm, team->size, 0) && sched_outline_begin(sched, &outline)) {
+            coll_scatter(&outline, team, &coll_nothing, &coll_nothing, root);
+            sched_outline_end(sched, &outline, blocks.block);
+        }
         coll_scatterv(sched, team, &blocks, mine, root);
         return;
     }

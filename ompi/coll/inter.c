@@ -6,12 +6,11 @@
 /* From the cost model, not measured: larger blocks go straight to or from the root. */
 enum { RELAY_UP_TO_BLOCK = 2 << 10 };
 
-/* Moves data that is not empty to or from a member of the other group, and waits. */
+/* Moves data to or from a member of the other group, and waits. */
 static void cross(coll_transfer_fn *transfer, struct sched *sched, const struct coll_groups *groups, int peer,
                   const struct convertor *data)
 {
-    if (data->size > 0)
-        transfer(sched, &groups->remote, peer, data);
+    transfer(sched, &groups->remote, peer, data);
     sched_wait(sched);
 }
 
@@ -21,8 +20,7 @@ static void swap(struct sched *sched, const struct coll_groups *groups, const st
 {
     if (groups->local.rank != 0)
         return;
-    if (in->size > 0)
-        sched_recv(sched, &groups->remote, 0, in);
+    sched_recv(sched, &groups->remote, 0, in);
     cross(sched_send, sched, groups, 0, out);
 }
 
@@ -36,12 +34,7 @@ static struct convertor relay_buffer(struct sched *sched, const struct coll_grou
 void coll_inter_barrier(struct sched *sched, const struct coll_groups *groups)
 {
     coll_barrier(sched, &groups->local);
-    if (groups->local.rank == 0) {
-        struct convertor nothing = convertor_of_bytes(NULL, 0);
-        sched_recv(sched, &groups->remote, 0, &nothing);
-        sched_send(sched, &groups->remote, 0, &nothing);
-        sched_wait(sched);
-    }
+    swap(sched, groups, &coll_nothing, &coll_nothing);
     coll_barrier(sched, &groups->local);
 }
 
@@ -79,14 +72,21 @@ void coll_inter_gather(struct sched *sched, const struct coll_groups *groups, co
                        const struct convertor *all, int root)
 {
     struct coll_blocks blocks = coll_blocks_even(all, groups->remote.size, 1);
-    if ((root == MPI_ROOT ? blocks.block : mine->size) > RELAY_UP_TO_BLOCK) {
+    size_t block = root == MPI_ROOT ? blocks.block : mine->size;
+    if (block > RELAY_UP_TO_BLOCK) {
+        struct sched outline;
+        if (sched_outline_begin(sched, &outline)) {
+            coll_inter_gather(&outline, groups, &coll_nothing, &coll_nothing, root);
+            sched_outline_end(sched, &outline, block);
+        }
         coll_inter_gatherv(sched, groups, mine, &blocks, root);
     } else if (root == MPI_ROOT) {
         cross(sched_recv, sched, groups, 0, all);
     } else if (root != MPI_PROC_NULL) {
         struct convertor relay = relay_buffer(sched, groups, mine);
         coll_gather(sched, &groups->local, mine, &relay, 0);
-        cross(sched_send, sched, groups, root, &relay);
+        if (groups->local.rank == 0)
+            cross(sched_send, sched, groups, root, &relay);
     }
 }
 
@@ -94,13 +94,20 @@ void coll_inter_scatter(struct sched *sched, const struct coll_groups *groups, c
                         const struct convertor *mine, int root)
 {
     struct coll_blocks blocks = coll_blocks_even(all, groups->remote.size, 1);
-    if ((root == MPI_ROOT ? blocks.block : mine->size) > RELAY_UP_TO_BLOCK) {
+    size_t block = root == MPI_ROOT ? blocks.block : mine->size;
+    if (block > RELAY_UP_TO_BLOCK) {
+        struct sched outline;
+        if (sched_outline_begin(sched, &outline)) {
+            coll_inter_scatter(&outline, groups, &coll_nothing, &coll_nothing, root);
+            sched_outline_end(sched, &outline, block);
+        }
         coll_inter_scatterv(sched, groups, &blocks, mine, root);
     } else if (root == MPI_ROOT) {
         cross(sched_send, sched, groups, 0, all);
     } else if (root != MPI_PROC_NULL) {
         struct convertor relay = relay_buffer(sched, groups, mine);
-        cross(sched_recv, sched, groups, root, &relay);
+        if (groups->local.rank == 0)
+            cross(sched_recv, sched, groups, root, &relay);
         coll_scatter(sched, &groups->local, &relay, mine, 0);
     }
 }
@@ -133,7 +140,8 @@ void coll_inter_reduce(struct sched *sched, const struct coll_groups *groups,
         cross(sched_recv, sched, groups, 0, &result);
     } else if (root != MPI_PROC_NULL) {
         struct convertor result = reduce_group(sched, groups, reduction);
-        cross(sched_send, sched, groups, root, &result);
+        if (groups->local.rank == 0)
+            cross(sched_send, sched, groups, root, &result);
     }
 }
 
@@ -149,8 +157,6 @@ void coll_inter_allreduce(struct sched *sched, const struct coll_groups *groups,
 void coll_inter_reduce_scatter(struct sched *sched, const struct coll_groups *groups,
                                const struct coll_reduction *reduction, const struct coll_blocks *shares)
 {
-    if (coll_reduction_bytes(reduction) == 0)
-        return;
     struct convertor ours = reduce_group(sched, groups, reduction);
     struct coll_blocks theirs = *shares;
     theirs.all = coll_scratch(sched, ours.size);

@@ -151,9 +151,9 @@ static void halve(struct reducer *reducer, const struct fold *fold, const struct
     int from_root = everyone ? 0 : fold->place ^ fold_place(fold, fold->root);
     struct convertor in = coll_elements(part, given->recv, given->count);
     out = coll_elements(part, kept->recv, kept->count);
-    if (in.size > 0 && from_root < bit)
+    if (from_root < bit)
         sched_recv(reducer->sched, reducer->team, peer, &in);
-    if (out.size > 0 && (everyone || (from_root & -bit) == bit))
+    if (everyone || (from_root & -bit) == bit)
         sched_send(reducer->sched, reducer->team, peer, &out);
     sched_wait(reducer->sched);
 }
@@ -180,16 +180,16 @@ static struct coll_reduction own_share(const struct sched_team *team, const stru
 
 /* Every member sends each share straight to its owner. The operation must be commutative. */
 static void reduce_shares(struct reducer *reducer, const struct coll_blocks *shares,
-                          const struct coll_reduction *own)
+                          const struct coll_reduction *own, bool skips_empty)
 {
     const struct sched_team *team = reducer->team;
     for (int distance = 1; distance < team->size; distance++) {
         int to = coll_shift(team->rank, distance, team->size),
             from = coll_shift(team->rank, -distance, team->size);
         struct convertor out = coll_block(shares, to);
-        reducer_exchange(
-            reducer, to, &out,
-            &(struct reducer_intake){from, own->count, distance == 1 ? own->send : own->recv, own->recv});
+        struct reducer_intake intake = {from, own->count, distance == 1 ? own->send : own->recv, own->recv};
+        reducer_exchange(reducer, to, skips_empty && out.size == 0 ? NULL : &out,
+                         skips_empty && own->count == 0 ? NULL : &intake);
     }
 }
 
@@ -202,7 +202,7 @@ static void reduce_pairwise(struct reducer *reducer, const struct coll_reduction
     struct coll_reduction own = own_share(team, part, &shares);
     if (root != COLL_NOBODY && root != team->rank)
         own.recv = part->recv;
-    reduce_shares(reducer, &shares, &own);
+    reduce_shares(reducer, &shares, &own, false);
 
     shares.all = coll_elements(part, part->recv, part->count);
     struct convertor result = coll_elements(part, own.recv, own.count);
@@ -250,7 +250,8 @@ static void reduce_in_parts(struct reducer *reducer, int algorithm, int root)
     int rank = reducer->team->rank;
     bool is_root = rank == root, is_leaf = algorithm == WHOLE_VECTOR && (rank & 1 || rank + 1 == root);
     void *scratch = is_root || is_leaf ? NULL : coll_scratch_elements(reducer->sched, whole, working);
-    for (MPI_Count first = 0; first < whole->count; first += length) {
+    MPI_Count first = 0;
+    do {
         struct coll_reduction part = coll_reduction_part(whole, first, length);
         if (!is_root)
             part.recv = scratch;
@@ -260,18 +261,24 @@ static void reduce_in_parts(struct reducer *reducer, int algorithm, int root)
             reduce_halving(reducer, &part, root);
         else
             reduce_pairwise(reducer, &part, root);
-    }
+        first += length;
+    } while (first < whole->count);
 }
 
 /* Does the whole job if that takes no communication. */
 static bool reduced_alone(struct sched *sched, const struct sched_team *team,
                           const struct coll_reduction *reduction)
 {
-    if (coll_reduction_bytes(reduction) == 0)
-        return true;
     if (team->size == 1)
         coll_copy_elements(sched, reduction, reduction->send, reduction->recv, reduction->count);
     return team->size == 1;
+}
+
+/* Whether the messages of the chosen algorithm are not those that an empty vector would take. */
+static bool needs_outline(int setting, int algorithm, const struct coll_reduction *reduction)
+{
+    return (algorithm != WHOLE_VECTOR && (setting == AUTO || setting == TWO_LEVEL)) ||
+           coll_reduction_is_segmented(reduction);
 }
 
 void coll_reduce(struct sched *sched, const struct sched_team *team, const struct coll_reduction *reduction,
@@ -286,7 +293,14 @@ void coll_reduce(struct sched *sched, const struct sched_team *team, const struc
     }
     struct reducer reducer = reducer_of(sched, team, reduction);
     size_t split_from = team->size == 2 ? SIZE_MAX : SPLIT_REDUCE_FROM_BYTES;
-    reduce_in_parts(&reducer, choose_flat(coll_reduce_algorithm, team->size, reduction, split_from), root);
+    int algorithm = choose_flat(coll_reduce_algorithm, team->size, reduction, split_from);
+    struct sched outline;
+    if (needs_outline(coll_reduce_algorithm, algorithm, reduction) && sched_outline_begin(sched, &outline)) {
+        struct coll_reduction empty = coll_reduction_emptied(reduction);
+        coll_reduce(&outline, team, &empty, root);
+        sched_outline_end(sched, &outline, coll_reduction_bytes(reduction));
+    }
+    reduce_in_parts(&reducer, algorithm, root);
 }
 
 static OPAL_NOINLINE void allreduce_flat(struct sched *sched, const struct sched_team *team,
@@ -294,6 +308,13 @@ static OPAL_NOINLINE void allreduce_flat(struct sched *sched, const struct sched
 {
     struct reducer reducer = reducer_of(sched, team, reduction);
     int algorithm = choose_flat(coll_allreduce_algorithm, team->size, reduction, SPLIT_ALLREDUCE_FROM_BYTES);
+    struct sched outline;
+    if (needs_outline(coll_allreduce_algorithm, algorithm, reduction) &&
+        sched_outline_begin(sched, &outline)) {
+        struct coll_reduction empty = coll_reduction_emptied(reduction);
+        allreduce_flat(&outline, team, &empty);
+        sched_outline_end(sched, &outline, coll_reduction_bytes(reduction));
+    }
     if (algorithm == WHOLE_VECTOR)
         allreduce_doubling(&reducer, reduction);
     else if (algorithm == HALVING)
@@ -308,14 +329,19 @@ void coll_allreduce(struct sched *sched, const struct sched_team *team,
     if (reduced_alone(sched, team, reduction))
         return;
     const struct coll_nodes *nodes = usable_nodes(coll_allreduce_algorithm, sched, team, reduction);
-    /* On the board every member combines all operands, so the limit is on their total. */
-    size_t total = coll_reduction_bytes(reduction) * (size_t)team->size;
-    if (nodes)
+    if (nodes) {
         coll_allreduce_two_level(sched, team, nodes, reduction);
-    else if (coll_allreduce_algorithm == AUTO && coll_board_usable(sched, team, total))
-        coll_board_allreduce(sched, reduction);
-    else
-        allreduce_flat(sched, team, reduction);
+        return;
+    }
+    if (coll_allreduce_algorithm == AUTO && coll_board_usable(sched, team)) {
+        /* On the board every member combines all operands, so the limit is on their total. */
+        if (coll_reduction_bytes(reduction) * (size_t)team->size <= COLL_BOARD_BYTES) {
+            coll_board_allreduce(sched, reduction);
+            return;
+        }
+        coll_board_compare(sched, coll_reduction_bytes(reduction));
+    }
+    allreduce_flat(sched, team, reduction);
 }
 
 static bool use_pairwise_shares(int size, const struct coll_reduction *reduction)
@@ -327,6 +353,29 @@ static bool use_pairwise_shares(int size, const struct coll_reduction *reduction
     return size <= 3 || coll_reduction_bytes(reduction) / (size_t)size >= PAIRWISE_SHARES_FROM_BLOCK;
 }
 
+/* Has the members compare their shares, unless the pairwise messages alone would show any difference. Says
+ * whether it did. */
+static bool compare_shares(struct sched *sched, const struct sched_team *team,
+                           const struct coll_reduction *reduction, const struct coll_blocks *shares)
+{
+    struct coll_reduction empty = coll_reduction_emptied(reduction);
+    bool small_is_pairwise = use_pairwise_shares(team->size, &empty);
+    if (small_is_pairwise && !coll_reduction_is_segmented(reduction))
+        return false;
+    uint64_t checksum = coll_blocks_checksum(shares, team->size);
+    if (!small_is_pairwise && coll_allreduce_algorithm == AUTO && !coll_nodes_of(sched, team) &&
+        coll_board_usable(sched, team))
+        coll_board_compare(sched, checksum);
+    struct sched outline;
+    if (sched_outline_begin(sched, &outline)) {
+        struct coll_blocks no_shares = coll_blocks_even(&coll_nothing, team->size, 1);
+        coll_reduce_scatter(&outline, team, &empty, &no_shares);
+        sched_outline_end(sched, &outline, checksum);
+        sched_wait(sched); /* the exchanges that follow may all be empty */
+    }
+    return true;
+}
+
 void coll_reduce_scatter(struct sched *sched, const struct sched_team *team,
                          const struct coll_reduction *reduction, const struct coll_blocks *shares)
 {
@@ -334,12 +383,13 @@ void coll_reduce_scatter(struct sched *sched, const struct sched_team *team,
         return;
     struct coll_reduction own;
     if (use_pairwise_shares(team->size, reduction)) {
+        bool compared = compare_shares(sched, team, reduction, shares);
         own = own_share(team, reduction, shares);
         /* In place, the result would overwrite shares that are still to be sent. */
         bool in_place = reduction->send == reduction->recv;
         own.recv = in_place ? coll_scratch_elements(sched, reduction, own.count) : reduction->recv;
         struct reducer reducer = reducer_of(sched, team, reduction);
-        reduce_shares(&reducer, shares, &own);
+        reduce_shares(&reducer, shares, &own, compared);
     } else {
         struct coll_reduction whole = *reduction;
         whole.recv = coll_scratch_elements(sched, reduction, reduction->count);

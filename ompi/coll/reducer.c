@@ -20,8 +20,8 @@ void coll_copy_elements(struct sched *sched, const struct coll_reduction *reduct
 struct reducer reducer_of(struct sched *sched, const struct sched_team *team,
                           const struct coll_reduction *reduction)
 {
-    MPI_Count segment = reduction->count;
-    if (coll_reduction_bytes(reduction) > coll_segment_bytes())
+    MPI_Count segment = OPAL_MAX(reduction->count, 1);
+    if (coll_reduction_is_segmented(reduction))
         segment = OPAL_MAX((MPI_Count)coll_segment_bytes() / reduction->type->layout.size, 1);
     return (struct reducer){.sched = sched, .team = team, .reduction = reduction, .segment = segment};
 }
@@ -47,17 +47,17 @@ static void exchange_segment(struct reducer *reducer, int to, const struct conve
 {
     struct sched *sched = reducer->sched;
     const struct coll_reduction *reduction = reducer->reduction;
-    bool right = theirs_is_right(reducer, intake);
+    bool right = intake && theirs_is_right(reducer, intake);
     void *theirs = NULL;
-    if (intake->count > 0) {
+    if (intake) {
         theirs = right && intake->result != intake->mine ? intake->result : incoming_scratch(reducer);
         struct convertor in = coll_elements(reduction, theirs, intake->count);
         sched_recv(sched, reducer->team, intake->from, &in);
     }
-    if (out->size > 0)
+    if (out)
         sched_send(sched, reducer->team, to, out);
     sched_wait(sched);
-    if (intake->count <= 0)
+    if (!intake)
         return;
     if (right) {
         sched_reduce(sched, reduction->op, reduction->type, intake->count, intake->mine, theirs, theirs);
@@ -75,11 +75,12 @@ void reducer_exchange(struct reducer *reducer, int to, const struct convertor *o
     size_t segment_bytes = (size_t)(reducer->segment * reduction->type->layout.size);
     struct convertor unsent = out ? *out : convertor_of_bytes(NULL, 0);
     struct reducer_intake rest = intake ? *intake : (struct reducer_intake){0};
-    while (unsent.size > 0 || rest.count > 0) {
+    for (bool sends = out, receives = intake; sends || receives;
+         sends = unsent.size > 0, receives = rest.count > 0) {
         struct convertor piece = convertor_slice(&unsent, 0, OPAL_MIN(unsent.size, segment_bytes));
         struct reducer_intake part = rest;
         part.count = OPAL_MIN(rest.count, reducer->segment);
-        exchange_segment(reducer, to, &piece, &part);
+        exchange_segment(reducer, to, sends ? &piece : NULL, receives ? &part : NULL);
         unsent = convertor_slice(&unsent, piece.size, unsent.size - piece.size);
         rest.count -= part.count;
         rest.mine = coll_element_at(reduction, rest.mine, part.count);

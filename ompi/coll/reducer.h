@@ -9,8 +9,8 @@
 struct reducer {
     struct sched *sched;
     const struct sched_team *team;
-    const struct coll_reduction *reduction; /* not empty */
-    MPI_Count segment;                      /* in elements */
+    const struct coll_reduction *reduction; /* its elements are not empty */
+    MPI_Count segment;                      /* in elements; at least 1 */
     bool has_incoming;
     void *incoming; /* scratch for one segment, made on first use */
 };
@@ -26,7 +26,8 @@ struct reducer_intake {
     void *result; /* `mine`, or apart from it */
 };
 
-/* Either `out` or `intake` may be NULL. `out` may be the intake's own operand. Nothing stays pending. */
+/* Either `out` or `intake` may be NULL; an empty one is one empty message. `out` may be the intake's own
+ * operand. Nothing stays pending. */
 void reducer_exchange(struct reducer *reducer, int to, const struct convertor *out,
                       const struct reducer_intake *intake);
 
@@ -38,6 +39,18 @@ static inline void *coll_element_at(const struct coll_reduction *reduction, cons
                                     MPI_Count index)
 {
     return (void *)((uintptr_t)buffer + (uintptr_t)(index * reduction->type->layout.extent));
+}
+
+/* The same reduction without elements, for an outline. */
+static inline struct coll_reduction coll_reduction_emptied(const struct coll_reduction *reduction)
+{
+    return (struct coll_reduction){reduction->op, reduction->type, 0, reduction->send, reduction->recv};
+}
+
+/* Whether an exchange may take several segments. */
+static inline bool coll_reduction_is_segmented(const struct coll_reduction *reduction)
+{
+    return coll_reduction_bytes(reduction) > coll_segment_bytes();
 }
 
 /* The part of a reduction that starts at element `first`, and has up to `limit` elements. */

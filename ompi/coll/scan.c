@@ -24,13 +24,16 @@ static void scan_chain(struct reducer *reducer, int first)
     const struct coll_reduction *whole = reducer->reduction;
     int rank = reducer->team->rank;
     bool forwards = rank + 1 < reducer->team->size;
-    struct convertor out = convertor_of_bytes(NULL, 0);
-    for (MPI_Count done = 0; done < whole->count; done += reducer->segment) {
+    struct convertor out;
+    MPI_Count done = 0;
+    do {
         struct coll_reduction part = coll_reduction_part(whole, done, reducer->segment);
         struct reducer_intake intake = {rank - 1, part.count, part.send, part.recv};
-        reducer_exchange(reducer, rank + 1, forwards ? &out : NULL, rank > first ? &intake : NULL);
+        reducer_exchange(reducer, rank + 1, forwards && done > 0 ? &out : NULL,
+                         rank > first ? &intake : NULL);
         out = coll_elements(whole, rank > first ? part.recv : part.send, part.count);
-    }
+        done += reducer->segment;
+    } while (done < whole->count);
     reducer_exchange(reducer, rank + 1, forwards ? &out : NULL, NULL);
 }
 
@@ -38,6 +41,12 @@ static void scan_chain(struct reducer *reducer, int first)
 static void scan_from(struct sched *sched, const struct sched_team *team,
                       const struct coll_reduction *reduction, int first)
 {
+    struct sched outline;
+    if (coll_reduction_is_segmented(reduction) && sched_outline_begin(sched, &outline)) {
+        struct coll_reduction empty = coll_reduction_emptied(reduction);
+        scan_from(&outline, team, &empty, first);
+        sched_outline_end(sched, &outline, coll_reduction_bytes(reduction));
+    }
     struct reducer reducer = reducer_of(sched, team, reduction);
     /* The chain wins once it has as many segments as it takes to fill it. */
     bool long_enough = reduction->count / reducer.segment >= team->size;
@@ -54,15 +63,12 @@ static void scan_from(struct sched *sched, const struct sched_team *team,
 
 void coll_scan(struct sched *sched, const struct sched_team *team, const struct coll_reduction *reduction)
 {
-    if (coll_reduction_bytes(reduction) > 0)
-        scan_from(sched, team, reduction, 0);
+    scan_from(sched, team, reduction, 0);
 }
 
 /* Moves every operand one member on, and scans there. */
 void coll_exscan(struct sched *sched, const struct sched_team *team, const struct coll_reduction *reduction)
 {
-    if (coll_reduction_bytes(reduction) == 0)
-        return;
     bool sends = team->rank + 1 < team->size, receives = team->rank > 0;
     struct coll_reduction shifted = *reduction;
     shifted.send = reduction->recv;

@@ -1,50 +1,64 @@
 /* The schedule engine: one function starts a step, whether as it is emitted or from a record. */
 #include "ompi/coll/sched.h"
 
+#include "ompi/coll/message.h"
+#include "ompi/coll/notice.h"
 #include "ompi/hang/describe.h"
-#include "ompi/p2p/p2p.h"
 #include "ompi/request/request.h"
+#include "opal/counter.h"
 #include "opal/pool.h"
 
 #include <limits.h>
+
+OPAL_COUNTER(coll_schedule_polls, "Times that a nonblocking or persistent collective was tried");
 
 /* Something to release when the schedule is freed: an object, or the scratch memory that follows. */
 struct sched_resource {
     struct sched_resource *next;
     struct ompi_type *type;
     struct ompi_op *op;
+    struct ompi_comm *comm;
     _Alignas(max_align_t) char scratch[];
 };
 
-struct sched_message {
-    struct pml_request transfer;
-    struct sched *sched;
+/* What a recorded schedule is doing. Each state but the first two is a list. */
+enum recorded_state {
+    OFF_LISTS, /* it is not running, or is being advanced */
+    PARKED,    /* until sched_resume */
+    READY,     /* it can go on */
+    WATCHING,  /* it polls a shared flag */
+    EXPECTING, /* it waits for its messages */
 };
 
-/* A recorded schedule. While it runs it is on the ready list, or waiting for its messages. */
 struct sched_request {
     struct ompi_request request;
     struct opal_list link;
     struct sched sched;
     size_t next_step;
-    bool awaits_messages;
+    enum recorded_state state;
     sched_stage_fn *next_stage; /* or NULL */
     void *stage_argument;
 };
 
-static struct opal_pool message_pool = OPAL_POOL_INIT(struct sched_message);
 static struct opal_pool request_pool = OPAL_POOL_INIT(struct sched_request);
 
-static struct opal_list ready = OPAL_LIST_INIT(ready);
-static size_t ready_count;
-static bool ready_poll(void);
-static bool ready_at_rest(struct opal_tally *tally);
-static struct opal_poller poller = {.poll = ready_poll, .at_rest = ready_at_rest};
+static struct queue {
+    struct opal_list list;
+    size_t count;
+} queues[] = {[READY] = {OPAL_LIST_INIT(queues[READY].list), 0},
+              [WATCHING] = {OPAL_LIST_INIT(queues[WATCHING].list), 0},
+              [EXPECTING] = {OPAL_LIST_INIT(queues[EXPECTING].list), 0}};
 
-/* ---- Running steps ---- */
+static bool recorded_poll(void);
+static void before_sleep(void);
+static bool recorded_at_rest(struct opal_tally *tally);
+static struct opal_poller poller = {
+    .poll = recorded_poll, .before_sleep = before_sleep, .at_rest = recorded_at_rest};
+
+/* ---- Failing ---- */
 
 /* The text is kept because the thread that reports the failure may not be the one that found it. */
-void sched_fail(struct sched *sched, int error)
+static void fail(struct sched *sched, int error)
 {
     if (sched->error)
         return;
@@ -52,112 +66,106 @@ void sched_fail(struct sched *sched, int error)
     sched->error_text = opal_strdup(opal_error_text());
 }
 
+void sched_stop(struct sched *sched, int error)
+{
+    sched->stopped = true;
+    fail(sched, error);
+}
+
 void sched_spoil(struct sched *sched, opal_cuda_fault fault)
 {
     sched->fault = sched->fault ?: fault;
-    sched_fail(sched, opal_cuda_describe(fault));
+    fail(sched, opal_cuda_describe(fault));
 }
 
-static void make_ready(struct sched_request *recorded)
+OPAL_INLINE void wind_up_if_stopped(struct sched *sched)
 {
-    recorded->awaits_messages = false;
-    opal_list_append(&ready, &recorded->link);
-    ready_count++;
-    opal_poller_enable(&poller);
+    if (OPAL_UNLIKELY(sched->stopped || !opal_list_empty(&coll_notices)))
+        sched_wind_up(sched);
 }
 
-static void on_message_done(struct pml_request *transfer)
+/* ---- The states of recorded schedules ---- */
+
+static struct sched_request *recorded_of(struct sched *sched)
 {
-    struct sched_message *message = OPAL_CONTAINER_OF(transfer, struct sched_message, transfer);
-    struct sched *sched = message->sched;
-    if (OPAL_UNLIKELY(transfer->fault))
-        sched_spoil(sched, transfer->fault);
-    if (OPAL_UNLIKELY(transfer->message_size > transfer->data.size))
-        sched_fail(
-            sched,
-            OPAL_ERROR(
-                MPI_ERR_TRUNCATE,
-                "rank %d sent %zu bytes where this rank expected %zu; their counts or datatypes disagree",
-                transfer->entry.key.source, transfer->message_size, transfer->data.size));
-    opal_pool_give(&message_pool, message);
-    if (--sched->pending > 0 || sched->mode == SCHED_BLOCKING)
-        return;
-    struct sched_request *recorded = OPAL_CONTAINER_OF(sched, struct sched_request, sched);
-    if (recorded->awaits_messages)
-        make_ready(recorded);
+    return OPAL_CONTAINER_OF(sched, struct sched_request, sched);
 }
 
-static struct pml_request *message_new(struct sched *sched, const struct convertor *data)
+static void set_state(struct sched_request *recorded, enum recorded_state state)
 {
-    struct sched_message *message = opal_pool_take(&message_pool);
-    message->sched = sched;
-    message->transfer.data = *data;
-    message->transfer.on_done = on_message_done;
-    sched->pending++;
-    return &message->transfer;
-}
-
-static enum ompi_channel channel_of(const struct sched *sched, const struct sched_step *step)
-{
-    if (sched->bootstrap)
-        return OMPI_CHANNEL_BOOTSTRAP;
-    return sched->comm->inter && !step->message.remote ? OMPI_CHANNEL_LOCAL : OMPI_CHANNEL_COLLECTIVE;
-}
-
-static void start_send(struct sched *sched, const struct sched_step *step)
-{
-    const struct ompi_comm *comm = sched->comm;
-    const struct ompi_side *side = step->message.remote ? &comm->remote : &comm->local;
-    const struct convertor *data = &step->message.data;
-    opal_proc to = ompi_group_proc(side->group, step->message.peer);
-    struct pml_key envelope = {ompi_side_context(side, step->message.peer, channel_of(sched, step)),
-                               comm->rank, sched->tag};
-    struct convertor spoiled;
-    if (OPAL_UNLIKELY(sched->fault)) {
-        spoiled = *data;
-        convertor_spoil(&spoiled, sched->fault);
-        data = &spoiled;
+    if (recorded->state >= READY) {
+        opal_list_remove(&recorded->link);
+        queues[recorded->state].count--;
     }
-    if (!convertor_is_direct(data) || !pml_send_now(to, envelope, data->base, data->size))
-        pml_send_start(message_new(sched, data), to, envelope, 0);
+    recorded->state = state;
+    if (state >= READY) {
+        opal_list_append(&queues[state].list, &recorded->link);
+        queues[state].count++;
+    }
+    if (state == READY || state == WATCHING)
+        opal_poller_enable(&poller);
 }
 
-static void start_recv(struct sched *sched, const struct sched_step *step)
+void sched_on_messages_done(struct sched *sched)
 {
-    struct pml_key pattern = {ompi_comm_context(sched->comm, channel_of(sched, step)), step->message.peer,
-                              sched->tag};
-    const struct ompi_side *side = step->message.remote ? &sched->comm->remote : &sched->comm->local;
-    p2p_recv_start(message_new(sched, &step->message.data), side->group, pattern);
+    if (recorded_of(sched)->state == EXPECTING)
+        set_state(recorded_of(sched), READY);
 }
 
-static int copy(struct sched *sched, const struct convertor *from, const struct convertor *to)
+void sched_on_notice(const struct coll_notice *notice)
 {
-    struct convertor part = convertor_slice(from, 0, OPAL_MIN(from->size, to->size));
-    opal_cuda_fault fault = convertor_copy(&part, to);
+    OPAL_LIST_EACH (link, &queues[EXPECTING].list) {
+        struct sched_request *recorded = OPAL_CONTAINER_OF(link, struct sched_request, link);
+        if (recorded->sched.comm->context_id == notice->context_id && recorded->sched.tag == notice->tag)
+            set_state(recorded, READY);
+    }
+}
+
+void sched_park(struct sched *sched)
+{
+    set_state(recorded_of(sched), PARKED);
+}
+
+void sched_resume(struct sched *sched)
+{
+    set_state(recorded_of(sched), READY);
+}
+
+/* ---- Running steps ---- */
+
+static void copy(struct sched *sched, const struct convertor *from, const struct convertor *to)
+{
+    if (OPAL_UNLIKELY(from->size != to->size)) {
+        sched_disagree(sched, coll_size_differs(sched->comm->rank, from->size, sched->comm->rank, to->size));
+        return;
+    }
+    opal_cuda_fault fault = convertor_copy(from, to);
     if (OPAL_UNLIKELY(fault))
         sched_spoil(sched, fault);
-    if (from->size > to->size)
-        return OPAL_ERROR(MPI_ERR_TRUNCATE, "this rank sends itself %zu bytes but expects %zu", from->size,
-                          to->size);
-    return MPI_SUCCESS;
 }
 
 /* Says whether the next step may start. If not, this one is run again later. */
 OPAL_INLINE bool run_step(struct sched *sched, const struct sched_step *step)
 {
+    if (OPAL_UNLIKELY(sched->stopped))
+        return true;
     int error = MPI_SUCCESS;
     switch (step->kind) {
     case SCHED_SEND:
-        start_send(sched, step);
+        sched_start_send(sched, step);
         break;
     case SCHED_RECV:
-        start_recv(sched, step);
+        sched_start_recv(sched, step);
+        break;
+    case SCHED_SEND_HEADER:
+    case SCHED_RECV_HEADER:
+        sched_start_header(sched, step);
         break;
     case SCHED_COPY:
-        error = copy(sched, &step->copy.from, &step->copy.to);
+        copy(sched, &step->copy.from, &step->copy.to);
         break;
     case SCHED_REDUCE:
-        if (OPAL_LIKELY(!sched->fault)) /* a user's function must not see garbage */
+        if (OPAL_LIKELY(!sched->error)) /* a user's function must not see garbage */
             ompi_op_reduce(step->reduce.op, step->reduce.type, step->reduce.count, step->reduce.left,
                            step->reduce.right, step->reduce.result);
         break;
@@ -167,11 +175,19 @@ OPAL_INLINE bool run_step(struct sched *sched, const struct sched_step *step)
     case SCHED_POLL:
         return step->poll.function(sched, step->poll.argument);
     case SCHED_WAIT:
-        return sched->pending == 0;
+        return !sched->pending;
     }
     if (OPAL_UNLIKELY(error))
-        sched_fail(sched, error);
+        sched_stop(sched, error);
     return true;
+}
+
+/* A stage acts on what the one before has received, so it cannot follow one that has stopped. */
+static bool emit_stage(struct sched *sched, sched_stage_fn *next, void *argument)
+{
+    if (sched->stopped)
+        opal_fatal("the ranks are in different collective calls: %s", sched->error_text);
+    return next(sched, argument);
 }
 
 /* Replaces the finished steps by those of the next stage, if there is one. */
@@ -180,10 +196,10 @@ static bool load_stage(struct sched_request *recorded)
     if (!recorded->next_stage)
         return false;
     recorded->next_step = recorded->sched.step_count = 0;
-    return recorded->next_stage(&recorded->sched, recorded->stage_argument);
+    return emit_stage(&recorded->sched, recorded->next_stage, recorded->stage_argument);
 }
 
-/* The next step, if that waits for a flag of another process. */
+/* The next step, if that waits for a shared flag. */
 static const struct sched_step *awaited_flag(const struct sched_request *recorded)
 {
     if (recorded->next_step == recorded->sched.step_count)
@@ -198,15 +214,21 @@ static bool advance(struct sched_request *recorded)
 {
     struct sched *sched = &recorded->sched;
     size_t first = recorded->next_step;
+    coll_schedule_polls.value++;
+    set_state(recorded, OFF_LISTS);
     while (recorded->next_step < sched->step_count && run_step(sched, &sched->steps[recorded->next_step]))
         recorded->next_step++;
     bool moved = recorded->next_step != first;
+    wind_up_if_stopped(sched);
+    if (sched->stopped)
+        recorded->next_step = sched->step_count;
     if (awaited_flag(recorded)) {
-        make_ready(recorded);
-    } else if (sched->pending > 0) {
-        recorded->awaits_messages = true;
+        if (recorded->state != PARKED)
+            set_state(recorded, WATCHING);
+    } else if (sched->pending) {
+        set_state(recorded, EXPECTING);
     } else if (load_stage(recorded)) {
-        make_ready(recorded);
+        set_state(recorded, READY);
         moved = true;
     } else {
         ompi_request_complete(&recorded->request);
@@ -215,44 +237,43 @@ static bool advance(struct sched_request *recorded)
     return moved;
 }
 
-static bool ready_poll(void)
+/* Advances the oldest schedules of a queue. Those that stay in it go to its end. */
+static bool advance_queue(const struct queue *queue, size_t most)
 {
     bool busy = false;
-    for (size_t turns = ready_count; turns > 0 && ready_count > 0; turns--) {
-        struct sched_request *recorded = OPAL_CONTAINER_OF(ready.next, struct sched_request, link);
-        opal_list_remove(&recorded->link);
-        ready_count--;
-        busy |= advance(recorded);
-    }
-    if (ready_count == 0)
+    for (size_t turns = OPAL_MIN(queue->count, most); turns > 0 && queue->count > 0; turns--)
+        busy |= advance(OPAL_CONTAINER_OF(queue->list.next, struct sched_request, link));
+    return busy;
+}
+
+/* Nothing says which flag has changed, and each communicator may have a schedule that watches one. So a
+ * poll looks at only a few, in rotation, unless the process is about to sleep or has just slept. */
+enum { FLAGS_PER_POLL = 8 };
+static bool has_slept;
+
+static void before_sleep(void)
+{
+    has_slept = true;
+}
+
+static bool recorded_poll(void)
+{
+    bool looks_at_all = queues[WATCHING].count > FLAGS_PER_POLL &&
+                        (has_slept || atomic_load_explicit(opal_own_doorbell, memory_order_relaxed) & 1);
+    has_slept = false;
+    bool busy = advance_queue(&queues[WATCHING], looks_at_all ? SIZE_MAX : FLAGS_PER_POLL);
+    busy |= advance_queue(&queues[READY], SIZE_MAX);
+    if (queues[READY].count + queues[WATCHING].count == 0)
         opal_poller_disable(&poller);
     return busy;
 }
 
 /* ---- What schedules wait for ---- */
 
-static bool ready_at_rest(struct opal_tally *tally)
+static bool recorded_at_rest(struct opal_tally *tally)
 {
     (void)tally;
-    OPAL_LIST_EACH (link, &ready)
-        if (!awaited_flag(OPAL_CONTAINER_OF(link, struct sched_request, link)))
-            return false;
-    return true;
-}
-
-static void describe_message(const struct pml_request *transfer, const void *subject)
-{
-    const struct sched *sched = subject;
-    if (transfer->on_done == on_message_done &&
-        OPAL_CONTAINER_OF(transfer, struct sched_message, transfer)->sched == sched)
-        hang_held_by_peer_of(transfer, sched->comm);
-}
-
-static void describe_messages(const void *subject)
-{
-    const struct sched *sched = subject;
-    if (hang_awaits_collective(sched->comm, sched->mode == SCHED_BLOCKING))
-        pml_each_pending(describe_message, sched);
+    return queues[READY].count == 0;
 }
 
 static void recorded_describe(const void *request)
@@ -263,8 +284,8 @@ static void recorded_describe(const void *request)
         step->poll.describe(step->poll.argument);
         return;
     }
-    describe_messages(&recorded->sched);
-    if (!recorded->awaits_messages)
+    sched_describe_messages(&recorded->sched);
+    if (recorded->state != EXPECTING)
         hang_may_end();
 }
 
@@ -288,16 +309,47 @@ OPAL_INLINE void emit(struct sched *sched, const struct sched_step *step)
         sched_record(sched, step);
 }
 
+static OPAL_NOINLINE void emit_header(struct sched *sched, enum sched_step_kind in_place_of, int peer,
+                                      bool remote, size_t summary)
+{
+    emit(sched, &(struct sched_step){in_place_of == SCHED_SEND ? SCHED_SEND_HEADER : SCHED_RECV_HEADER,
+                                     .message = {{.size = summary}, peer, remote}});
+}
+
+OPAL_INLINE void emit_message(struct sched *sched, enum sched_step_kind kind, const struct sched_team *team,
+                              int member, const struct convertor *data)
+{
+    int peer = sched_team_member(team, member);
+    if (OPAL_UNLIKELY(sched->wary || (data->size == sizeof(struct coll_header) && sched->kind)))
+        emit_header(sched, kind, peer, team->remote, 0);
+    emit(sched, &(struct sched_step){kind, .message = {*data, peer, team->remote}});
+}
+
 void sched_send(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data)
 {
-    emit(sched,
-         &(struct sched_step){SCHED_SEND, .message = {*data, sched_team_member(team, member), team->remote}});
+    emit_message(sched, SCHED_SEND, team, member, data);
 }
 
 void sched_recv(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data)
 {
-    emit(sched,
-         &(struct sched_step){SCHED_RECV, .message = {*data, sched_team_member(team, member), team->remote}});
+    emit_message(sched, SCHED_RECV, team, member, data);
+}
+
+bool sched_outline_begin(const struct sched *sched, struct sched *outline)
+{
+    /* It is persistent so that it stays off the board, and has no kind so that it has no outline itself. */
+    *outline = (struct sched){.comm = sched->comm, .mode = SCHED_PERSISTENT};
+    return sched->kind != COLL_INTERNAL && !sched->compared;
+}
+
+void sched_outline_end(struct sched *sched, struct sched *outline, size_t summary)
+{
+    for (size_t i = 0; i < outline->step_count; i++) {
+        const struct sched_step *step = &outline->steps[i];
+        if (step->kind == SCHED_SEND || step->kind == SCHED_RECV)
+            emit_header(sched, step->kind, step->message.peer, step->message.remote, summary);
+    }
+    sched_discard(outline);
 }
 
 void sched_copy(struct sched *sched, const struct convertor *from, const struct convertor *to)
@@ -305,10 +357,11 @@ void sched_copy(struct sched *sched, const struct convertor *from, const struct 
     emit(sched, &(struct sched_step){SCHED_COPY, .copy = {*from, *to}});
 }
 
-void sched_await_messages(const struct sched *sched)
+void sched_await_messages(struct sched *sched)
 {
-    for (struct opal_wait wait = {0}; sched->pending;)
-        opal_wait_step_for(&wait, describe_messages, sched);
+    wind_up_if_stopped(sched);
+    for (struct opal_wait wait = {0}; sched->pending; wind_up_if_stopped(sched))
+        opal_wait_step_for(&wait, sched_describe_messages, sched);
 }
 
 /* ---- Resources ---- */
@@ -344,6 +397,11 @@ void sched_hold_op(struct sched *sched, struct ompi_op *op)
         resource_add(sched, 0)->op = ompi_op_retain(op);
 }
 
+void sched_hold_comm(struct sched *sched, struct ompi_comm *comm)
+{
+    resource_add(sched, 0)->comm = ompi_comm_retain(comm);
+}
+
 void sched_discard(struct sched *sched)
 {
     while (sched->resources) {
@@ -353,6 +411,8 @@ void sched_discard(struct sched *sched)
             ompi_type_release(resource->type);
         if (resource->op)
             ompi_op_release(resource->op);
+        if (resource->comm)
+            ompi_comm_release(resource->comm);
         free(resource);
     }
     free(sched->steps);
@@ -364,7 +424,7 @@ void sched_discard(struct sched *sched)
 void sched_begin(struct sched *sched, struct ompi_comm *comm, enum sched_mode mode)
 {
     /* A persistent schedule keeps its tag for good, so it takes one that no other kind can reach. */
-    uint32_t tag = 2 * comm->collectives_started++ + (mode == SCHED_PERSISTENT);
+    uint32_t tag = 2 * (comm->first_collective + comm->collectives_started++) + (mode == SCHED_PERSISTENT);
     *sched = (struct sched){.comm = comm, .mode = mode, .tag = (int)(tag & INT_MAX)};
 }
 
@@ -395,12 +455,14 @@ static int recorded_destroy(struct ompi_request *request)
 static int recorded_start(struct ompi_request *request)
 {
     struct sched_request *recorded = (struct sched_request *)request;
-    free(recorded->sched.error_text);
-    recorded->sched.error_text = NULL;
-    recorded->sched.error = MPI_SUCCESS;
+    /* The arguments of a persistent schedule that has stopped still disagree, so it keeps its error. */
+    if (!recorded->sched.stopped) {
+        free(recorded->sched.error_text);
+        recorded->sched.error_text = NULL;
+        recorded->sched.error = MPI_SUCCESS;
+    }
     recorded->sched.fault = 0;
     recorded->next_step = 0;
-    recorded->awaits_messages = false;
     advance(recorded);
     return MPI_SUCCESS;
 }
@@ -408,11 +470,12 @@ static int recorded_start(struct ompi_request *request)
 static const struct ompi_request_kind recorded_kind = {.outcome = recorded_outcome,
                                                        .destroy = recorded_destroy,
                                                        .start = recorded_start,
-                                                       .describe = recorded_describe};
+                                                       .describe = recorded_describe,
+                                                       .must_complete = true};
 
 static OPAL_NOINLINE int end_blocking(struct sched *sched)
 {
-    sched_wait(sched);
+    sched_await_messages(sched);
     int error = error_of(sched);
     sched_discard(sched);
     return error;
@@ -423,6 +486,7 @@ static struct sched_request *request_new(const struct sched *sched)
     struct sched_request *recorded = opal_pool_take(&request_pool);
     ompi_request_init(&recorded->request, &recorded_kind, sched->comm, sched->mode == SCHED_PERSISTENT);
     recorded->sched = *sched;
+    recorded->state = OFF_LISTS;
     recorded->next_stage = NULL;
     return recorded;
 }
@@ -446,7 +510,7 @@ struct ompi_request *sched_end_in_stages(struct sched *sched, sched_stage_fn *ne
     if (sched->mode == SCHED_BLOCKING) {
         do
             sched_wait(sched);
-        while (next(sched, argument));
+        while (emit_stage(sched, next, argument));
         sched_discard(sched);
         return NULL;
     }

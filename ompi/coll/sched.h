@@ -10,9 +10,15 @@
  *
  * Steps start in order. Sends and receives finish at the next sched_wait, or at the end; all other
  * steps finish before the next one starts. Messages between two ranks match in the order emitted.
- * The first failure is kept and reported at the end, so emitting returns nothing. */
+ * The first failure is kept and reported at the end, so emitting returns nothing.
+ *
+ * A message must have exactly the size of its receive. If it has not, the members disagree about the
+ * call and the schedule stops: it cancels its messages, skips its remaining steps, and sends every other
+ * member a notice (notice.h) that stops theirs too. So nobody gets data through a member that has
+ * failed, and nobody waits for it. */
 #pragma once
 
+#include "ompi/coll/header.h"
 #include "ompi/comm/comm.h"
 #include "ompi/op/op.h"
 
@@ -42,19 +48,30 @@ static inline int sched_team_member(const struct sched_team *team, int member)
 
 struct sched;
 
-/* Returns an error class. It runs with the lock held, and must not wait. */
+/* Returns an error class. It runs with the lock held, and must not wait. An error stops the schedule
+ * without a notice, so all members must find it. */
 typedef int sched_call_fn(void *argument);
 /* Says whether the step has finished; it is asked again until it has. The same rules hold. */
 typedef bool sched_poll_fn(struct sched *sched, void *argument);
 
-enum sched_step_kind { SCHED_SEND, SCHED_RECV, SCHED_COPY, SCHED_REDUCE, SCHED_CALL, SCHED_POLL, SCHED_WAIT };
+enum sched_step_kind {
+    SCHED_SEND,
+    SCHED_RECV,
+    SCHED_SEND_HEADER,
+    SCHED_RECV_HEADER,
+    SCHED_COPY,
+    SCHED_REDUCE,
+    SCHED_CALL,
+    SCHED_POLL,
+    SCHED_WAIT
+};
 
 struct sched_step {
     enum sched_step_kind kind;
     union {
         struct {
-            struct convertor data;
-            int peer; /* a rank in its group */
+            struct convertor data; /* of a header only the size, which is its summary */
+            int peer;              /* a rank in its group */
             bool remote;
         } message;
         struct {
@@ -83,11 +100,17 @@ struct sched {
     struct ompi_comm *comm;
     enum sched_mode mode;
     bool bootstrap;
+    bool stopped;
     opal_cuda_fault fault; /* its data may be wrong since, so what it sends on is spoiled */
     int tag;
     int error;
     char *error_text;
-    int pending; /* sends and receives that have started and not finished */
+    int root;          /* for headers; 0 if the collective has none */
+    uint8_t kind;      /* an enum coll_kind */
+    bool wary;         /* a header goes before every message */
+    bool compared;     /* the members have compared their counts on the board, so no outline is needed */
+    bool owes_notices; /* it has found a disagreement, and has yet to tell the others */
+    struct sched_message *pending; /* the sends and receives that have started and not finished */
     struct sched_resource *resources;
     /* What a schedule that is not blocking has recorded. */
     struct sched_step *steps;
@@ -113,23 +136,45 @@ void sched_discard(struct sched *sched);
 
 void sched_send(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data);
 void sched_recv(struct sched *sched, const struct sched_team *team, int member, const struct convertor *data);
-/* Fails with MPI_ERR_TRUNCATE if `to` is the shorter. */
+/* As for a message, the sizes must be equal. */
 void sched_copy(struct sched *sched, const struct convertor *from, const struct convertor *to);
+
+/* Members whose counts differ may choose different algorithms, and then wait for each other or mistake a
+ * piece for the whole. So a member whose messages are not those that empty data would take first sends
+ * and receives a header in place of each of those:
+ *
+ *     struct sched outline;
+ *     if (large && sched_outline_begin(sched, &outline)) {
+ *         coll_bcast(&outline, team, &nothing, root);
+ *         sched_outline_end(sched, &outline, bytes);
+ *     }
+ *
+ * Those messages connect all members, so one meets a header that it does not expect. The headers finish
+ * with the algorithm's first round, and add none. `summary` is what all members must agree on. */
+bool sched_outline_begin(const struct sched *sched, struct sched *outline);
+void sched_outline_end(struct sched *sched, struct sched *outline, size_t summary);
+
+/* For a poll step of a recorded schedule that waits for another schedule of this process. After it has
+ * returned false, it is not asked again until sched_resume. */
+void sched_park(struct sched *sched);
+void sched_resume(struct sched *sched);
 
 /* The engine's own, for the steps below. Those are inline because a collective on shared flags
  * consists of nothing else, and takes little longer than the calls would. */
 void sched_record(struct sched *sched, const struct sched_step *step);
-OPAL_COLD void sched_fail(struct sched *sched, int error);
-void sched_await_messages(const struct sched *sched);
+OPAL_COLD void sched_stop(struct sched *sched, int error);
+void sched_await_messages(struct sched *sched);
 
 /* As ompi_op_reduce. */
 OPAL_INLINE void sched_reduce(struct sched *sched, const struct ompi_op *op, const struct ompi_type *type,
                               MPI_Count count, const void *left, const void *right, void *result)
 {
+    if (OPAL_UNLIKELY(count == 0)) /* the operation need not suit the type then */
+        return;
     if (sched->mode != SCHED_BLOCKING)
         sched_record(sched,
                      &(struct sched_step){SCHED_REDUCE, .reduce = {op, type, count, left, right, result}});
-    else if (OPAL_LIKELY(!sched->fault))
+    else if (OPAL_LIKELY(!sched->error))
         ompi_op_reduce(op, type, count, left, right, result);
 }
 
@@ -139,9 +184,9 @@ OPAL_INLINE void sched_call(struct sched *sched, sched_call_fn *function, void *
         sched_record(sched, &(struct sched_step){SCHED_CALL, .call = {function, argument}});
         return;
     }
-    int error = function(argument);
+    int error = OPAL_UNLIKELY(sched->stopped) ? MPI_SUCCESS : function(argument);
     if (OPAL_UNLIKELY(error))
-        sched_fail(sched, error);
+        sched_stop(sched, error);
 }
 
 /* For shared flags. Whoever sets the flag rings this process's doorbell. `describe` is given `argument`. */
@@ -172,3 +217,4 @@ void *sched_scratch(struct sched *sched, size_t size);
 /* Keep an object alive as long as the schedule; the user may free it once the call returns. */
 void sched_hold_type(struct sched *sched, struct ompi_type *type);
 void sched_hold_op(struct sched *sched, struct ompi_op *op);
+void sched_hold_comm(struct sched *sched, struct ompi_comm *comm);

@@ -150,7 +150,8 @@ void ompi_bond_make(struct ompi_comm *comm, struct ompi_comm *own, const struct 
     int shift = ompi_comm_remote_is_first(comm) ? comm->local.group->size : 0;
     for (int i = 0; i < size; i++) {
         procs[i] = ompi_comm_inhabitant(comm, i);
-        ids[i].context_id = (uint32_t)offers[(i + shift) % size].key;
+        ids[i] = offers[(i + shift) % size];
+        ids[i].context_id = (uint32_t)ids[i].key;
     }
     ompi_side_init(&own->local, ompi_group_adopt(procs, size), ids);
     ompi_comm_open(own);

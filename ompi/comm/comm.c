@@ -33,7 +33,8 @@ struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent)
 
 void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const struct ompi_offer *offers)
 {
-    *side = (struct ompi_side){.group = group, .common_id = offers[0].context_id};
+    *side = (struct ompi_side){
+        .group = group, .common_id = offers[0].context_id, .nonce = (uint32_t)offers[0].nonce};
     bool agree = true;
     for (int rank = 1; rank < group->size && agree; rank++)
         agree = offers[rank].context_id == side->common_id;
@@ -45,14 +46,21 @@ void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const stru
         side->context_ids[rank] = offers[rank].context_id;
 }
 
-void ompi_comm_open(struct ompi_comm *comm)
+void ompi_comm_set_shape(struct ompi_comm *comm)
 {
-    comm->inter = comm->remote.group != NULL;
+    comm->inter = comm->remote.group && comm->remote.group != comm->local.group;
     if (!comm->inter)
         comm->remote = comm->local;
     comm->rank = comm->local.group->rank;
     comm->local.group->session = comm->remote.group->session = comm->session;
-    comm->object.kind = OMPI_COMM;
+}
+
+void ompi_comm_open(struct ompi_comm *comm)
+{
+    ompi_comm_set_shape(comm);
+    comm->first_collective = comm->local.nonce + comm->remote.nonce;
+    if (comm->object.kind == OMPI_UNFINISHED) /* the user may have freed it during MPI_Comm_idup */
+        comm->object.kind = OMPI_COMM;
 }
 
 /* Every process reserves these first and in the same order, so their ids agree without an exchange. */
@@ -121,7 +129,7 @@ int ompi_comm_free(struct ompi_comm *comm)
 
 static int get_freeable(MPI_Comm handle, struct ompi_comm **comm)
 {
-    OPAL_TRY(ompi_comm_get("comm", handle, comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, comm));
     if (ompi_is_predefined(handle))
         return OPAL_ERROR(MPI_ERR_COMM, "comm is %s, which cannot be freed",
                           *comm == &ompi_comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
@@ -150,6 +158,7 @@ static int comm_disconnect(MPI_Comm *handle)
 {
     struct ompi_comm *comm;
     OPAL_TRY(ompi_check_pointer("comm", handle));
+    OPAL_TRY(ompi_comm_get("comm", *handle, &comm));
     OPAL_TRY(get_freeable(*handle, &comm));
     OPAL_TRY(vacate(comm));
     for (struct opal_wait wait = {0}; comm->abandoned > 0;)
@@ -201,18 +210,21 @@ int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm *
     return MPI_SUCCESS;
 }
 
+static int check_inter(const char *argument, const struct ompi_comm *comm)
+{
+    return comm->inter ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_COMM, "%s is not an intercommunicator", argument);
+}
+
 int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
 {
     OPAL_TRY(ompi_comm_get(argument, handle, comm));
-    if (!(*comm)->inter)
-        return OPAL_ERROR(MPI_ERR_COMM, "%s is not an intercommunicator", argument);
-    return MPI_SUCCESS;
+    return check_inter(argument, *comm);
 }
 
 static int comm_rank(MPI_Comm handle, int *rank)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     OPAL_TRY(ompi_check_pointer("rank", rank));
     *rank = comm->rank;
     return MPI_SUCCESS;
@@ -226,7 +238,7 @@ OMPI_API(Comm_rank, MPI_Comm comm, int *rank)
 static int comm_test_inter(MPI_Comm handle, int *flag)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     OPAL_TRY(ompi_check_pointer("flag", flag));
     *flag = comm->inter;
     return MPI_SUCCESS;
@@ -242,8 +254,9 @@ enum which_group { LOCAL, REMOTE };
 static int get_group(MPI_Comm handle, enum which_group which, struct ompi_group **group)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(which == REMOTE ? ompi_intercomm_get("comm", handle, &comm)
-                             : ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
+    if (which == REMOTE)
+        OPAL_TRY(check_inter("comm", comm));
     *group = which == REMOTE ? comm->remote.group : comm->local.group;
     return MPI_SUCCESS;
 }
@@ -289,8 +302,8 @@ OMPI_API(Comm_remote_group, MPI_Comm comm, MPI_Group *group)
 static int comm_compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
 {
     struct ompi_comm *first, *second;
-    OPAL_TRY(ompi_comm_get("comm1", comm1, &first));
-    OPAL_TRY(ompi_comm_get("comm2", comm2, &second));
+    OPAL_TRY(ompi_comm_get_early("comm1", comm1, &first));
+    OPAL_TRY(ompi_comm_get_early("comm2", comm2, &second));
     OPAL_TRY(ompi_check_pointer("result", result));
     /* The groups of an intercommunicator are disjoint, so it is unequal to any intracommunicator. */
     int local = ompi_group_compare(first->local.group, second->local.group);

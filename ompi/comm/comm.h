@@ -23,6 +23,7 @@ struct ompi_side {
     struct ompi_group *group;
     uint32_t *context_ids; /* by rank, or NULL if all chose `common_id` */
     uint32_t common_id;
+    uint32_t nonce; /* from the offer of its first member */
 };
 
 struct ompi_comm {
@@ -46,6 +47,9 @@ struct ompi_comm {
     uint32_t session;
     struct ompi_bond *bond; /* or NULL */
 
+    /* The number of its first collective, which is random but the same at all members. So what a failed
+     * collective leaves in flight cannot meet a collective of the next communicator with this context id. */
+    uint32_t first_collective;
     int abandoned; /* requests that the user has freed, and that still run */
 
     /* Owned by ompi/coll and ompi/p2p. They start as zero, and are not inherited. */
@@ -97,6 +101,20 @@ static inline int ompi_comm_get(const char *argument, MPI_Comm handle, struct om
     return MPI_ERR_COMM;
 }
 
+/* For calls that do not communicate. They may be made while MPI_Comm_idup is still at work. */
+static inline struct ompi_comm *ompi_comm_find_early(MPI_Comm handle)
+{
+    return ompi_comm_find(handle)
+               ?: ompi_is_object(handle, OMPI_UNFINISHED) ? (struct ompi_comm *)handle
+                                                          : NULL;
+}
+
+static inline int ompi_comm_get_early(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
+{
+    *comm = ompi_comm_find_early(handle);
+    return OPAL_LIKELY(*comm) ? MPI_SUCCESS : ompi_comm_get(argument, handle, comm);
+}
+
 /* These also check the kind of communicator. */
 int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
 int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm);
@@ -121,8 +139,13 @@ static inline uint32_t ompi_comm_context(const struct ompi_comm *comm, enum ompi
     return ompi_context_of(comm->context_id, channel);
 }
 
+static inline uint32_t ompi_side_context_id(const struct ompi_side *side, int rank)
+{
+    return side->context_ids ? side->context_ids[rank] : side->common_id;
+}
+
 /* The context on which a member of `side` receives. */
 static inline uint32_t ompi_side_context(const struct ompi_side *side, int rank, enum ompi_channel channel)
 {
-    return ompi_context_of(side->context_ids ? side->context_ids[rank] : side->common_id, channel);
+    return ompi_context_of(ompi_side_context_id(side, rank), channel);
 }

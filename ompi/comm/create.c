@@ -7,6 +7,8 @@
 void ompi_offers_gather(struct sched *sched, const struct sched_team *team, struct ompi_offer own,
                         struct ompi_offer *offers)
 {
+    static uint64_t creations;
+    own.nonce = coll_checksum(coll_checksum(0, (uint64_t)opal_job.rank), creations++);
     offers[team->rank] = own;
     struct convertor all = convertor_of_bytes(offers, team->size * sizeof *offers);
     coll_allgather(sched, team, &all);
@@ -46,7 +48,6 @@ int ompi_offers_exchange(struct ompi_comm *comm, struct ompi_offer own, struct o
 /* ---- Duplicates ---- */
 
 struct duplication {
-    const struct ompi_comm *parent; /* which the schedule holds */
     struct ompi_comm *comm;
     struct ompi_offer offers[];
 };
@@ -54,22 +55,25 @@ struct duplication {
 static int finish_dup(void *argument)
 {
     struct duplication *dup = argument;
-    struct ompi_group *local = dup->parent->local.group;
-    ompi_side_init(&dup->comm->local, ompi_group_retain(local), dup->offers);
-    if (dup->parent->inter)
-        ompi_side_init(&dup->comm->remote, ompi_group_retain(dup->parent->remote.group),
-                       dup->offers + local->size);
-    ompi_comm_open(dup->comm);
+    struct ompi_comm *comm = dup->comm;
+    ompi_side_init(&comm->local, comm->local.group, dup->offers);
+    if (comm->inter)
+        ompi_side_init(&comm->remote, comm->remote.group, dup->offers + comm->local.group->size);
+    ompi_comm_open(comm);
     return MPI_SUCCESS;
 }
 
 static int run_dup(struct ompi_comm *parent, struct ompi_comm *comm, enum sched_mode mode,
                    MPI_Request *request)
 {
+    comm->local.group = ompi_group_retain(parent->local.group);
+    if (parent->inter)
+        comm->remote.group = ompi_group_retain(parent->remote.group);
+    ompi_comm_set_shape(comm);
     struct sched sched;
     sched_begin(&sched, parent, mode);
+    sched_hold_comm(&sched, comm);
     struct duplication *dup = sched_scratch(&sched, sizeof *dup + offers_size(parent));
-    dup->parent = parent;
     dup->comm = comm;
     emit_exchange(&sched, (struct ompi_offer){.context_id = comm->context_id}, dup->offers);
     sched_call(&sched, finish_dup, dup);

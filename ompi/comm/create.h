@@ -15,13 +15,16 @@ struct ompi_offer {
     int64_t color; /* MPI_UNDEFINED if the process will not be a member */
     int32_t key;
     uint32_t context_id;
+    uint64_t nonce; /* set by ompi_offers_gather; it differs from one creation to the next */
 };
-_Static_assert(sizeof(struct ompi_offer) == 16, "offers travel as bytes, so they have no padding");
+_Static_assert(sizeof(struct ompi_offer) == 24, "offers travel as bytes, so they have no padding");
 
 /* Has no groups yet, and is not a valid handle until it is opened. ompi_comm_release discards it. */
 struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent);
 /* Call once `local` is filled in, and for an intercommunicator `remote`. */
 void ompi_comm_open(struct ompi_comm *comm);
+/* The part of that which needs only the groups. Afterwards calls that do not communicate may be made. */
+void ompi_comm_set_shape(struct ompi_comm *comm);
 
 /* Takes over a reference to `group`, whose members made `offers`, in order. */
 void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const struct ompi_offer *offers);

@@ -6,7 +6,7 @@
 static int comm_set_name(MPI_Comm handle, const char *name)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     return ompi_name_set("comm_name", name, &comm->name);
 }
 
@@ -19,7 +19,7 @@ static int comm_get_name(MPI_Comm handle, char *name, int *length)
 {
     struct ompi_comm *comm = NULL;
     if (handle != MPI_COMM_NULL)
-        OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+        OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     return ompi_name_get("comm_name", comm ? comm->name : "MPI_COMM_NULL", name, length);
 }
 
@@ -87,7 +87,7 @@ static int comm_set_info(MPI_Comm handle, MPI_Info info_handle)
 {
     struct ompi_comm *comm;
     struct ompi_info *info;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     OPAL_TRY(ompi_info_get_hints("info", info_handle, &info));
     ompi_comm_set_hints(comm, info);
     return MPI_SUCCESS;
@@ -106,7 +106,7 @@ const char *ompi_memory_kinds(void)
 static int comm_get_info(MPI_Comm handle, MPI_Info *info_used)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     OPAL_TRY(ompi_check_pointer("info_used", info_used));
     struct ompi_info *info = ompi_comm_copy_hints(comm);
     for (size_t i = 0; i < OPAL_COUNT_OF(assertions); i++)

@@ -42,6 +42,11 @@ struct ompi_errhandler *ompi_errhandler_initial(void)
     return &errors_are_fatal;
 }
 
+bool ompi_errhandler_ends_job(const struct ompi_errhandler *errhandler)
+{
+    return errhandler == &errors_are_fatal || errhandler == &errors_abort;
+}
+
 static int find(const char *argument, MPI_Errhandler handle, struct ompi_errhandler **errhandler)
 {
     if (handle == MPI_ERRORS_ARE_FATAL) {
@@ -142,7 +147,7 @@ struct ompi_comm *ompi_errhandler_holder(void *handle)
     if (ompi_is_object(handle, OMPI_FILE) || ompi_is_object(handle, OMPI_SESSION) ||
         ompi_is_object(handle, OMPI_WIN))
         return ((struct ompi_owner *)handle)->comm;
-    return handle == MPI_FILE_NULL ? &null_file_holder : ompi_comm_find(handle);
+    return handle == MPI_FILE_NULL ? &null_file_holder : ompi_comm_find_early(handle);
 }
 
 static int holder_get(enum ompi_kind kind, void *handle, struct ompi_comm **holder)

@@ -7,6 +7,7 @@ struct ompi_errhandler;
 
 /* The handler that the predefined communicators start with. It needs no release. */
 struct ompi_errhandler *ompi_errhandler_initial(void);
+bool ompi_errhandler_ends_job(const struct ompi_errhandler *errhandler);
 /* Checks that the handler suits objects of that kind. */
 int ompi_errhandler_get(const char *argument, MPI_Errhandler handle, enum ompi_kind kind,
                         struct ompi_errhandler **errhandler);

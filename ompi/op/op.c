@@ -8,17 +8,14 @@
 
 #include <limits.h>
 
-/* The standard's groups of types. MPI_AINT and its kin count as C integers: the standard gives them
- * no logical operations, but programs written for MPICH use them. */
+/* The standard's groups of types, widened as far as MPICH or Open MPI does: every integer has the logical
+ * operations too, and characters and bytes count as integers. */
 enum category {
-    C_INTEGER = 1 << 0,
-    FORTRAN_INTEGER = 1 << 1,
-    FLOATING = 1 << 2,
-    COMPLEX = 1 << 3,
-    LOGICAL = 1 << 4,
-    BYTE = 1 << 5,
-    PAIR = 1 << 6,
-    INTEGER = C_INTEGER | FORTRAN_INTEGER,
+    INTEGER = 1 << 0,
+    FLOATING = 1 << 1,
+    COMPLEX = 1 << 2,
+    LOGICAL = 1 << 3,
+    PAIR = 1 << 4,
 };
 
 static_assert(sizeof(long) == 8 && sizeof(bool) == 1, "the formats below are those of LP64");
@@ -29,34 +26,34 @@ static_assert(sizeof(long) == 8 && sizeof(bool) == 1, "the formats below are tho
 static const struct element {
     uint8_t category, format;
 } elements[OMPI_PREDEFINED_TYPES] = {
-    TYPE(MPI_CHAR) = {C_INTEGER, CHAR_MIN < 0 ? OP_I8 : OP_U8},
-    TYPE(MPI_SIGNED_CHAR) = {C_INTEGER, OP_I8},
-    TYPE(MPI_SHORT) = {C_INTEGER, OP_I16},
-    TYPE(MPI_INT) = {C_INTEGER, OP_I32},
-    TYPE(MPI_LONG) = {C_INTEGER, OP_I64},
-    TYPE(MPI_LONG_LONG) = {C_INTEGER, OP_I64},
-    TYPE(MPI_UNSIGNED_CHAR) = {C_INTEGER, OP_U8},
-    TYPE(MPI_UNSIGNED_SHORT) = {C_INTEGER, OP_U16},
-    TYPE(MPI_UNSIGNED) = {C_INTEGER, OP_U32},
-    TYPE(MPI_UNSIGNED_LONG) = {C_INTEGER, OP_U64},
-    TYPE(MPI_UNSIGNED_LONG_LONG) = {C_INTEGER, OP_U64},
-    TYPE(MPI_INT8_T) = {C_INTEGER, OP_I8},
-    TYPE(MPI_INT16_T) = {C_INTEGER, OP_I16},
-    TYPE(MPI_INT32_T) = {C_INTEGER, OP_I32},
-    TYPE(MPI_INT64_T) = {C_INTEGER, OP_I64},
-    TYPE(MPI_UINT8_T) = {C_INTEGER, OP_U8},
-    TYPE(MPI_UINT16_T) = {C_INTEGER, OP_U16},
-    TYPE(MPI_UINT32_T) = {C_INTEGER, OP_U32},
-    TYPE(MPI_UINT64_T) = {C_INTEGER, OP_U64},
-    TYPE(MPI_AINT) = {C_INTEGER, OP_I64},
-    TYPE(MPI_COUNT) = {C_INTEGER, OP_I64},
-    TYPE(MPI_OFFSET) = {C_INTEGER, OP_I64},
-    TYPE(MPI_INTEGER) = {FORTRAN_INTEGER, OP_I32},
-    TYPE(MPI_INTEGER1) = {FORTRAN_INTEGER, OP_I8},
-    TYPE(MPI_INTEGER2) = {FORTRAN_INTEGER, OP_I16},
-    TYPE(MPI_INTEGER4) = {FORTRAN_INTEGER, OP_I32},
-    TYPE(MPI_INTEGER8) = {FORTRAN_INTEGER, OP_I64},
-    TYPE(MPI_INTEGER16) = {FORTRAN_INTEGER, OP_I128},
+    TYPE(MPI_CHAR) = {INTEGER, CHAR_MIN < 0 ? OP_I8 : OP_U8},
+    TYPE(MPI_SIGNED_CHAR) = {INTEGER, OP_I8},
+    TYPE(MPI_SHORT) = {INTEGER, OP_I16},
+    TYPE(MPI_INT) = {INTEGER, OP_I32},
+    TYPE(MPI_LONG) = {INTEGER, OP_I64},
+    TYPE(MPI_LONG_LONG) = {INTEGER, OP_I64},
+    TYPE(MPI_UNSIGNED_CHAR) = {INTEGER, OP_U8},
+    TYPE(MPI_UNSIGNED_SHORT) = {INTEGER, OP_U16},
+    TYPE(MPI_UNSIGNED) = {INTEGER, OP_U32},
+    TYPE(MPI_UNSIGNED_LONG) = {INTEGER, OP_U64},
+    TYPE(MPI_UNSIGNED_LONG_LONG) = {INTEGER, OP_U64},
+    TYPE(MPI_INT8_T) = {INTEGER, OP_I8},
+    TYPE(MPI_INT16_T) = {INTEGER, OP_I16},
+    TYPE(MPI_INT32_T) = {INTEGER, OP_I32},
+    TYPE(MPI_INT64_T) = {INTEGER, OP_I64},
+    TYPE(MPI_UINT8_T) = {INTEGER, OP_U8},
+    TYPE(MPI_UINT16_T) = {INTEGER, OP_U16},
+    TYPE(MPI_UINT32_T) = {INTEGER, OP_U32},
+    TYPE(MPI_UINT64_T) = {INTEGER, OP_U64},
+    TYPE(MPI_AINT) = {INTEGER, OP_I64},
+    TYPE(MPI_COUNT) = {INTEGER, OP_I64},
+    TYPE(MPI_OFFSET) = {INTEGER, OP_I64},
+    TYPE(MPI_INTEGER) = {INTEGER, OP_I32},
+    TYPE(MPI_INTEGER1) = {INTEGER, OP_I8},
+    TYPE(MPI_INTEGER2) = {INTEGER, OP_I16},
+    TYPE(MPI_INTEGER4) = {INTEGER, OP_I32},
+    TYPE(MPI_INTEGER8) = {INTEGER, OP_I64},
+    TYPE(MPI_INTEGER16) = {INTEGER, OP_I128},
     TYPE(MPI_FLOAT) = {FLOATING, OP_FLOAT},
     TYPE(MPI_DOUBLE) = {FLOATING, OP_DOUBLE},
     TYPE(MPI_LONG_DOUBLE) = {FLOATING, OP_LONG_DOUBLE},
@@ -86,7 +83,8 @@ static const struct element {
     TYPE(MPI_LOGICAL4) = {LOGICAL, OP_I32},
     TYPE(MPI_LOGICAL8) = {LOGICAL, OP_I64},
     TYPE(MPI_LOGICAL16) = {LOGICAL, OP_I128},
-    TYPE(MPI_BYTE) = {BYTE, OP_U8},
+    TYPE(MPI_BYTE) = {INTEGER, OP_U8},
+    TYPE(MPI_CHARACTER) = {INTEGER, OP_U8},
     TYPE(MPI_SHORT_INT) = {PAIR, OP_SHORT_INT},
     TYPE(MPI_2INT) = {PAIR, OP_INT_INT},
     TYPE(MPI_LONG_INT) = {PAIR, OP_LONG_INT},
@@ -110,12 +108,12 @@ static struct ompi_op predefined[PREDEFINED_OPS] = {
     OP(PROD, INTEGER | FLOATING | COMPLEX),
     OP(MIN, INTEGER | FLOATING),
     OP(MAX, INTEGER | FLOATING),
-    OP(BAND, INTEGER | BYTE),
-    OP(BOR, INTEGER | BYTE),
-    OP(BXOR, INTEGER | BYTE),
-    OP(LAND, C_INTEGER | LOGICAL),
-    OP(LOR, C_INTEGER | LOGICAL),
-    OP(LXOR, C_INTEGER | LOGICAL),
+    OP(BAND, INTEGER),
+    OP(BOR, INTEGER),
+    OP(BXOR, INTEGER),
+    OP(LAND, INTEGER | LOGICAL),
+    OP(LOR, INTEGER | LOGICAL),
+    OP(LXOR, INTEGER | LOGICAL),
     OP(MINLOC, PAIR),
     OP(MAXLOC, PAIR),
 };
@@ -173,7 +171,7 @@ int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *typ
     struct ompi_op *found = *op = find(handle);
     if (OPAL_UNLIKELY(!found))
         return refuse_handle(argument, handle);
-    if (OPAL_LIKELY(found->categories & element_of(type)->category) || !found->categories ||
+    if (!type || OPAL_LIKELY(found->categories & element_of(type)->category) || !found->categories ||
         type->layout.size == 0)
         return MPI_SUCCESS;
     return refuse_type(argument, found, type);
@@ -330,8 +328,10 @@ static int reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_
     struct ompi_op *op;
     OPAL_TRY(ompi_buffer_check(&in, inbuf, count, datatype, &type));
     OPAL_TRY(ompi_buffer_check(&inout, inoutbuf, count, datatype, &type));
-    OPAL_TRY(ompi_op_get("op", handle, type, &op));
-    if (inbuf == inoutbuf && count > 0 && type->layout.size > 0)
+    OPAL_TRY(ompi_op_get("op", handle, count > 0 ? type : NULL, &op));
+    if (count == 0 || type->layout.size == 0)
+        return MPI_SUCCESS;
+    if (inbuf == inoutbuf)
         return OPAL_ERROR(MPI_ERR_BUFFER, "inbuf and inoutbuf are both %p", inbuf);
     struct convertor left = convertor_of(inbuf, count, &type->layout),
                      right = convertor_of(inoutbuf, count, &type->layout);

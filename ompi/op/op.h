@@ -13,7 +13,7 @@ struct ompi_op {
     MPI_User_function_c *user_fn_c;
 };
 
-/* Also checks that the operation may reduce `type`. */
+/* Also checks that the operation may reduce `type`, which is NULL if there is nothing to reduce. */
 int ompi_op_get(const char *argument, MPI_Op handle, const struct ompi_type *type, struct ompi_op **op);
 /* Returns its argument. */
 struct ompi_op *ompi_op_retain(struct ompi_op *op);

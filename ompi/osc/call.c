@@ -40,7 +40,7 @@ static int check_update(const struct osc_call *call, struct osc_access *access)
     if (call->op == MPI_NO_OP && !call->fetches)
         return OPAL_ERROR(MPI_ERR_OP, "op is MPI_NO_OP, which is only for calls that fetch");
     if (call->op != MPI_NO_OP && call->op != MPI_REPLACE) {
-        OPAL_TRY(ompi_op_get("op", call->op, type, &op));
+        OPAL_TRY(ompi_op_get("op", call->op, access->remote.size > 0 ? type : NULL, &op));
         if (!ompi_is_predefined(call->op))
             return OPAL_ERROR(MPI_ERR_OP, "op is a user's operation, but must be a predefined one");
     }
@@ -53,8 +53,7 @@ static int check_swap(const struct osc_call *call, struct osc_access *access, ch
 {
     const struct ompi_type *type = access->remote_type;
     struct ompi_op *op;
-    if (!ompi_type_is_predefined(type) ||
-        (ompi_op_get("op", MPI_BAND, type, &op) && ompi_op_get("op", MPI_LAND, type, &op)))
+    if (!ompi_type_is_predefined(type) || ompi_op_get("op", MPI_LAND, type, &op))
         return OPAL_ERROR(MPI_ERR_TYPE, "datatype must be a predefined integer, logical or byte type");
     if (!call->compare)
         return OPAL_ERROR(MPI_ERR_BUFFER, "compare_addr is NULL");
@@ -92,6 +91,15 @@ static int check_data(const struct osc_call *call, struct osc_access *access, ch
     if (call->verb == OSC_SWAP)
         return check_swap(call, access, swap_operands);
     return call->verb == OSC_UPDATE ? check_update(call, access) : MPI_SUCCESS;
+}
+
+/* A call on MPI_PROC_NULL moves nothing, so it needs no buffers and no datatypes. */
+static int check_counts(const struct osc_call *call)
+{
+    if (call->op != MPI_NO_OP)
+        OPAL_TRY(ompi_check_count("origin_count", call->origin.count));
+    OPAL_TRY(ompi_check_count("result_count", call->result.count));
+    return ompi_check_count("target_count", call->target.count);
 }
 
 /* The bytes that a call's target buffer spans, counted from displacement 0. */
@@ -177,7 +185,7 @@ int osc_call(const struct osc_call *call)
     OPAL_TRY(ompi_win_get(call->target.win, &win));
     if (call->request)
         OPAL_TRY(ompi_check_pointer("request", *call->request));
-    OPAL_TRY(check_data(call, &access, swap_operands));
+    OPAL_TRY(rank == MPI_PROC_NULL ? check_counts(call) : check_data(call, &access, swap_operands));
     if (call->request)
         **call->request = ompi_request_handle(&ompi_request_sent);
     if (rank == MPI_PROC_NULL)

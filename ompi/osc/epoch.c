@@ -57,9 +57,14 @@ static int check_epoch(const struct ompi_win *win, enum osc_epoch epoch)
     return MPI_SUCCESS;
 }
 
-OPAL_INLINE int check_passive(const struct ompi_win *win)
+OPAL_INLINE bool is_passive(const struct ompi_win *win)
 {
-    if (OPAL_UNLIKELY(win->epoch != OSC_LOCK && win->epoch != OSC_LOCK_ALL))
+    return win->epoch == OSC_LOCK || win->epoch == OSC_LOCK_ALL;
+}
+
+static int check_passive(const struct ompi_win *win)
+{
+    if (!is_passive(win))
         return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no lock is held on the window");
     return MPI_SUCCESS;
 }
@@ -174,6 +179,7 @@ static OPAL_NOINLINE int flush_slowly(struct ompi_win *win, int rank, bool remot
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
+    OPAL_TRY(check_passive(win));
     OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
     struct osc_target *target = osc_target(win, rank);
     OPAL_TRY(osc_target_open(target));
@@ -187,11 +193,10 @@ OPAL_INLINE int win_flush(int rank, MPI_Win handle, bool remotely)
 {
     struct ompi_win *win;
     OPAL_TRY(parent_get(handle, &win));
-    OPAL_TRY(check_passive(win));
     /* A parent's port is the first member of its target. */
     const struct osc_target *target =
         (unsigned)rank < (unsigned)win->rank_count ? (struct osc_target *)win->ports[rank] : NULL;
-    if (OPAL_UNLIKELY(!target || target->gate != OSC_OPEN || target->busy))
+    if (OPAL_UNLIKELY(!is_passive(win) || !target || target->gate != OSC_OPEN || target->busy))
         return flush_slowly(win, rank, remotely);
     if (remotely)
         osc_order_memory();
@@ -203,7 +208,8 @@ static int win_flush_all(MPI_Win handle, bool remotely)
 {
     struct ompi_win *win;
     OPAL_TRY(parent_get(handle, &win));
-    OPAL_TRY(check_passive(win));
+    if (win->null_locks == 0)
+        OPAL_TRY(check_passive(win));
     progress_now_and_then();
     return flush_active(win, remotely);
 }
@@ -411,8 +417,10 @@ static int win_lock(int lock_type, int rank, int assertion, MPI_Win handle)
         return OPAL_ERROR(MPI_ERR_LOCKTYPE,
                           "lock_type is %d, but must be MPI_LOCK_EXCLUSIVE or MPI_LOCK_SHARED", lock_type);
     OPAL_TRY(check_assertion(assertion, MPI_MODE_NOCHECK));
-    if (rank == MPI_PROC_NULL)
+    if (rank == MPI_PROC_NULL) {
+        win->null_locks++;
         return MPI_SUCCESS;
+    }
     OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
     if (win->epoch != OSC_LOCK)
         OPAL_TRY(check_no_access_epoch(win));
@@ -428,8 +436,10 @@ static int win_unlock(int rank, MPI_Win handle)
 {
     struct ompi_win *win;
     OPAL_TRY(parent_get(handle, &win));
-    if (rank == MPI_PROC_NULL)
+    if (rank == MPI_PROC_NULL) {
+        win->null_locks -= win->null_locks > 0;
         return MPI_SUCCESS;
+    }
     OPAL_TRY(ompi_check_rank("rank", rank, win->rank_count));
     OPAL_TRY(check_epoch(win, OSC_LOCK));
     struct osc_target *target = osc_target(win, rank);

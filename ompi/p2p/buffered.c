@@ -189,7 +189,7 @@ static int slot_of(struct owner owner, struct p2p_buffer ***slot, uint32_t *sess
     *session_number = 0;
     if (owner.kind == COMM) {
         struct ompi_comm *comm;
-        OPAL_TRY(ompi_comm_get("comm", owner.handle, &comm));
+        OPAL_TRY(ompi_comm_get_early("comm", owner.handle, &comm));
         *slot = &comm->send_buffer;
         *session_number = comm->session;
     } else if (owner.kind == SESSION) {

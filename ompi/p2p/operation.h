@@ -42,14 +42,16 @@ OPAL_INLINE int p2p_check_envelope(const struct p2p_names *names, const struct o
     return MPI_SUCCESS;
 }
 
-/* Sets the type of an operation that has its buffer and count. */
+/* Sets the type of an operation that has its buffer, its count and its peer. */
 OPAL_INLINE int p2p_check_data(const struct p2p_names *names, MPI_Datatype type,
                                struct p2p_operation *operation)
 {
-    /* Programs often make no datatype for an empty message, or for a neighbour that does not exist. */
-    if (OPAL_UNLIKELY(type == MPI_DATATYPE_NULL) && operation->count == 0)
-        type = MPI_BYTE;
-    return ompi_buffer_check(&names->data, operation->buffer, operation->count, type, &operation->type);
+    int error = ompi_buffer_check(&names->data, operation->buffer, operation->count, type, &operation->type);
+    if (OPAL_LIKELY(!error) || operation->peer != MPI_PROC_NULL || !ompi_buffer_is_absent(error, type))
+        return error;
+    operation->count = 0;
+    operation->type = ompi_type_find(MPI_BYTE);
+    return MPI_SUCCESS;
 }
 
 OPAL_INLINE int p2p_check(const struct p2p_names *names, const void *buffer, MPI_Count count,

@@ -70,7 +70,10 @@ static int start_claimed(void *buffer, MPI_Count count, MPI_Datatype type, MPI_M
         ompi_describe_bad_handle("message", *message, "message");
         return MPI_ERR_ARG;
     }
-    struct p2p_operation receive = {.comm = claimed ? claimed->comm : NULL, .buffer = buffer, .count = count};
+    struct p2p_operation receive = {.comm = claimed ? claimed->comm : NULL,
+                                    .buffer = buffer,
+                                    .count = count,
+                                    .peer = claimed ? MPI_ANY_SOURCE : MPI_PROC_NULL};
     int error = p2p_check_data(&p2p_recv_names, type, &receive);
     if (error) {
         ompi_blame(receive.comm);

@@ -147,10 +147,8 @@ static void release(struct part *part)
 
 static void launch_all_due(struct part *part)
 {
-    part->holds++; /* the last piece frees an abandoned request */
     for (uint32_t i = 0; i < part->piece_count; i++)
         launch_if_due(part, i);
-    release(part);
 }
 
 static bool newly_greeted_poll(void)
@@ -210,7 +208,7 @@ static int part_start(struct ompi_request *request)
 {
     struct part *part = (struct part *)request;
     begin_round(part);
-    if (part->sends)
+    if (part->sends && part->partitions > 0)
         memset(part->ready, 0, part->partitions * sizeof *part->ready);
     else
         launch_all_due(part);
@@ -261,35 +259,41 @@ static void part_describe(const void *request)
         hang_awaits_peer(what, part->request.comm, part->peer);
 }
 
-static const struct ompi_request_kind part_kind = {
-    .outcome = part_outcome, .destroy = part_destroy, .start = part_start, .describe = part_describe};
+static const struct ompi_request_kind part_kind = {.outcome = part_outcome,
+                                                   .destroy = part_destroy,
+                                                   .start = part_start,
+                                                   .describe = part_describe,
+                                                   .must_complete = true};
 
+/* A send without partitions is one empty piece, which is ready from the start. */
 static void cut_for_sending(struct part *part)
 {
-    int per_piece = (part->partitions - 1) / part_max_messages + 1;
+    int partitions = OPAL_MAX(part->partitions, 1), per_piece = (partitions - 1) / part_max_messages + 1;
     part->partitions_per_piece = per_piece;
     part->own = (struct greeting){.size = part->data.size,
-                                  .piece_size = part->data.size / part->partitions * per_piece,
-                                  .pieces = (part->partitions - 1) / per_piece + 1};
+                                  .piece_size = part->data.size / partitions * per_piece,
+                                  .pieces = (partitions - 1) / per_piece + 1};
     make_pieces(part);
 }
 
 static int part_init(bool sends, const void *buffer, int partitions, MPI_Count count, MPI_Datatype type,
                      int peer, int tag, MPI_Comm comm, MPI_Info info, MPI_Request *request)
 {
-    const struct p2p_names names = {
-        {"buf", "partitions * count", "datatype"}, sends ? "dest" : "source", "tag", false};
+    const struct p2p_names names = {{"buf", "partitions * count", "datatype"},
+                                    sends ? "dest" : "source",
+                                    "tag",
+                                    !sends && peer == MPI_PROC_NULL};
     MPI_Count total;
     struct p2p_operation operation;
-    if (partitions <= 0)
-        return OPAL_ERROR(MPI_ERR_ARG, "partitions is %d, but must be positive", partitions);
+    if (partitions < 0)
+        return OPAL_ERROR(MPI_ERR_ARG, "partitions is %d, but must not be negative", partitions);
     OPAL_TRY(ompi_check_count("count", count));
     if (__builtin_mul_overflow(count, partitions, &total))
         return OPAL_ERROR(MPI_ERR_COUNT, "count is %" PRId64 ", which makes more than 2^63 elements", count);
     OPAL_TRY(p2p_check(&names, buffer, total, type, peer, tag, comm, &operation));
     OPAL_TRY(ompi_info_get_hints("info", info, &(struct ompi_info *){NULL}));
     OPAL_TRY(ompi_check_pointer("request", request));
-    bool *ready = sends ? calloc(partitions, sizeof *ready) : NULL;
+    bool *ready = sends ? calloc(OPAL_MAX(partitions, 1), sizeof *ready) : NULL;
     if (sends && !ready)
         return OPAL_ERROR(MPI_ERR_NO_MEM, "there is no memory to keep track of %d partitions", partitions);
 
@@ -384,6 +388,8 @@ static int mark_ready(struct part *part, struct selection selection)
 
 static int ready_range(struct part *part, const char *low_name, int low, int high)
 {
+    if (low - (int64_t)high == 1 && low >= 0 && low <= part->partitions) /* an empty range */
+        return mark_ready(part, (struct selection){.first = low});
     OPAL_TRY(check_partition(part, low_name, low));
     OPAL_TRY(check_partition(part, "partition_high", high));
     if (low > high)

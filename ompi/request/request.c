@@ -66,6 +66,7 @@ static int start(MPI_Request *handle)
     if (request->state != OMPI_REQUEST_INACTIVE)
         return refuse(request, request->persistent ? "is already active" : "is not persistent");
     request->state = OMPI_REQUEST_RUNNING;
+    request->peeked = false;
     int error = request->kind->start(request);
     if (error) {
         request->state = OMPI_REQUEST_INACTIVE;
@@ -88,9 +89,7 @@ static int cancel(MPI_Request *handle)
     OPAL_TRY(request_get(handle, &request));
     if (!request->kind->cancel)
         return refuse(request, "is of a kind that cannot be cancelled");
-    if (request->state == OMPI_REQUEST_INACTIVE)
-        return refuse(request, "is not active");
-    return request->kind->cancel(request);
+    return request->state == OMPI_REQUEST_INACTIVE ? MPI_SUCCESS : request->kind->cancel(request);
 }
 
 int ompi_request_abandon(struct ompi_request *request)
@@ -107,6 +106,10 @@ static int request_free(MPI_Request *handle)
 {
     struct ompi_request *request;
     OPAL_TRY(request_get(handle, &request));
+    /* Also if it has finished unseen, so that the answer does not depend on timing. */
+    if (request->kind->must_complete && request->state != OMPI_REQUEST_INACTIVE && !request->peeked)
+        return refuse(request,
+                      "is an active collective or partitioned operation; complete it before freeing it");
     *handle = MPI_REQUEST_NULL;
     return ompi_request_abandon(request);
 }

@@ -15,6 +15,8 @@ struct ompi_request_kind {
     int (*start)(struct ompi_request *request);  /* NULL if it is never persistent */
     int (*cancel)(struct ompi_request *request); /* NULL if it cannot be cancelled */
     opal_describe_fn *describe;                  /* of a running request; NULL if it may finish by itself */
+    /* It may not be freed while it is active, because other processes count on this one's calls. */
+    bool must_complete;
 };
 
 enum ompi_request_state {
@@ -31,6 +33,7 @@ struct ompi_request {
     enum ompi_request_state state;
     bool persistent;
     bool succeeded; /* if set, `outcome` need not be called for its error alone */
+    bool peeked;    /* MPI_Request_get_status has shown it to be complete */
 };
 
 /* Shared by all operations that finished in the call that started them. Freeing them does nothing. */
@@ -50,7 +53,7 @@ static inline void ompi_request_init(struct ompi_request *request, const struct 
     request->comm = comm ? ompi_comm_retain(comm) : NULL;
     request->state = persistent ? OMPI_REQUEST_INACTIVE : OMPI_REQUEST_RUNNING;
     request->persistent = persistent;
-    request->succeeded = false;
+    request->succeeded = request->peeked = false;
 }
 
 static inline void ompi_request_retire(struct ompi_request *request)

@@ -55,8 +55,11 @@ OPAL_INLINE int collect(MPI_Request *handle, enum how how, struct batch *batch, 
                                                                   : request->kind->outcome(request, status);
     if (OPAL_UNLIKELY(error))
         blame(batch, request->comm);
-    if (how == PEEK)
+    if (how == PEEK) {
+        if (request->kind->must_complete)
+            request->peeked = true;
         return error;
+    }
     if (request->persistent) {
         request->state = OMPI_REQUEST_INACTIVE;
         return error;

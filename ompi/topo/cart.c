@@ -111,6 +111,7 @@ static int cart_sub(MPI_Comm handle, const int *remain_dims, MPI_Comm *newcomm)
 {
     struct ompi_comm *parent, *comm;
     OPAL_TRY(ompi_comm_clear_result("newcomm", newcomm));
+    OPAL_TRY(ompi_comm_get("comm", handle, &parent)); /* it must be able to communicate */
     OPAL_TRY(ompi_topo_get(handle, MPI_CART, &parent));
     const struct ompi_cart *cart = &parent->topo->cart;
     OPAL_TRY(ompi_check_array("remain_dims", remain_dims, "ndims", cart->ndims));

@@ -73,7 +73,7 @@ struct adjacency {
 static int check_adjacency(const struct adjacency *edges, int size)
 {
     OPAL_TRY(ompi_check_array(edges->ranks_name, edges->ranks, edges->degree_name, edges->degree));
-    OPAL_TRY(ompi_check_ranks(edges->ranks_name, edges->ranks, edges->degree, size));
+    OPAL_TRY(ompi_check_neighbors(edges->ranks_name, edges->ranks, edges->degree, size));
     return check_weights(edges->weights_name, edges->weights, edges->degree);
 }
 
@@ -117,7 +117,8 @@ OMPI_API(Dist_graph_create_adjacent, MPI_Comm comm_old, int indegree, const int 
 /* ---- From edges that any process may name ----
  *
  * Each edge is mailed to both of its ends. They list it by the rank that named it and then in the order
- * named, so parallel edges pair up in the same order at both. */
+ * named, so parallel edges pair up in the same order at both. An edge to or from MPI_PROC_NULL has one end.
+ */
 
 struct edge_list {
     int n;
@@ -139,7 +140,7 @@ struct mail {
 static int check_edges(const struct edge_list *list, int size)
 {
     OPAL_TRY(ompi_check_array("degrees", list->degrees, "n", list->n));
-    OPAL_TRY(ompi_check_ranks("sources", list->sources, list->n, size));
+    OPAL_TRY(ompi_check_neighbors("sources", list->sources, list->n, size));
     int count = 0;
     for (int i = 0; i < list->n; i++) {
         if (list->degrees[i] < 0)
@@ -148,7 +149,7 @@ static int check_edges(const struct edge_list *list, int size)
         if (__builtin_add_overflow(count, list->degrees[i], &count))
             return OPAL_ERROR(MPI_ERR_ARG, "degrees add up to more than %d", INT_MAX);
     }
-    OPAL_TRY(ompi_check_ranks("destinations", list->destinations, count, size));
+    OPAL_TRY(ompi_check_neighbors("destinations", list->destinations, count, size));
     return check_weights("weights", list->weights, count);
 }
 
@@ -156,9 +157,11 @@ static struct mail address_edges(const struct edge_list *list, int size)
 {
     struct mail mail = {.counts = opal_alloc_zeroed(size, sizeof *mail.counts)};
     for (int i = 0, edge = 0; i < list->n; i++) {
-        mail.counts[list->sources[i]] += list->degrees[i];
-        for (int j = 0; j < list->degrees[i]; j++)
-            mail.counts[list->destinations[edge++]]++;
+        if (list->sources[i] != MPI_PROC_NULL)
+            mail.counts[list->sources[i]] += list->degrees[i];
+        for (int j = 0; j < list->degrees[i]; j++, edge++)
+            if (list->destinations[edge] != MPI_PROC_NULL)
+                mail.counts[list->destinations[edge]]++;
     }
     int64_t *next = opal_resize(NULL, size, sizeof *next);
     for (int rank = 0; rank < size; mail.total += mail.counts[rank++])
@@ -168,8 +171,10 @@ static struct mail address_edges(const struct edge_list *list, int size)
         for (int j = 0; j < list->degrees[i]; j++, edge++) {
             int source = list->sources[i], destination = list->destinations[edge];
             int weight = list->weights == MPI_UNWEIGHTED ? 1 : list->weights[edge];
-            mail.ends[next[source]++] = (struct edge_end){destination, weight, .outgoing = true};
-            mail.ends[next[destination]++] = (struct edge_end){source, weight, .outgoing = false};
+            if (source != MPI_PROC_NULL)
+                mail.ends[next[source]++] = (struct edge_end){destination, weight, .outgoing = true};
+            if (destination != MPI_PROC_NULL)
+                mail.ends[next[destination]++] = (struct edge_end){source, weight, .outgoing = false};
         }
     }
     free(next);

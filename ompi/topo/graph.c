@@ -13,7 +13,7 @@ static int check_graph(const struct ompi_comm *comm, int nnodes, const int *inde
         if (index[node] < nedges)
             return OPAL_ERROR(MPI_ERR_ARG, "index[%d] is %d, but must be at least %d", node, index[node],
                               nedges);
-    return ompi_check_ranks("edges", edges, nedges, nnodes);
+    return ompi_check_neighbors("edges", edges, nedges, nnodes);
 }
 
 static int degree_of(const struct ompi_graph *graph, int node)

@@ -39,7 +39,7 @@ static const char *kind_name(int kind)
 
 int ompi_topo_get(MPI_Comm handle, int kind, struct ompi_comm **comm)
 {
-    OPAL_TRY(ompi_comm_get("comm", handle, comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, comm));
     const struct ompi_topo *topo = (*comm)->topo;
     if (!topo)
         return OPAL_ERROR(MPI_ERR_TOPOLOGY, "comm has no topology, but needs a %s one", kind_name(kind));
@@ -73,7 +73,7 @@ int ompi_topo_copy_out(const int *values, int count, const char *length_argument
 static int topo_test(MPI_Comm handle, int *status)
 {
     struct ompi_comm *comm;
-    OPAL_TRY(ompi_comm_get("comm", handle, &comm));
+    OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     OPAL_TRY(ompi_check_pointer("status", status));
     *status = comm->topo ? comm->topo->kind : MPI_UNDEFINED;
     return MPI_SUCCESS;

@@ -256,7 +256,7 @@ static void null_peers_and_bad_arguments(void)
 #define PSEND(partitions, count, dest, tag) \
     MPI_Psend_init(data, partitions, count, MPI_INT, dest, tag, WORLD, MPI_INFO_NULL, &send)
 #define PRECV(source, tag) MPI_Precv_init(data, 2, 2, MPI_INT, source, tag, WORLD, MPI_INFO_NULL, &receive)
-    CHECK_ERROR(PSEND(0, 1, 0, 0), MPI_ERR_ARG, "partitions is 0");
+    CHECK_ERROR(PSEND(-1, 1, 0, 0), MPI_ERR_ARG, "partitions is -1");
     CHECK_ERROR(PSEND(2, -1, 0, 0), MPI_ERR_COUNT, "count is -1");
     CHECK_ERROR(PSEND(INT_MAX, INT64_MAX / 2, 0, 0), MPI_ERR_COUNT, "more than 2^63");
     CHECK_ERROR(PSEND(1, 1, 7, 0), MPI_ERR_RANK, "dest is 7");
@@ -271,7 +271,7 @@ static void null_peers_and_bad_arguments(void)
     CHECK_ERROR(MPI_Parrived(send, 0, &flag), MPI_ERR_REQUEST, "is not a partitioned receive");
     CHECK_ERROR(MPI_Parrived(receive, 2, &flag), MPI_ERR_ARG, "partition is 2, but the request has 2");
     CHECK_ERROR(MPI_Pready(-1, send), MPI_ERR_ARG, "partition is -1");
-    CHECK_ERROR(MPI_Pready_range(2, 1, send), MPI_ERR_ARG, "partition_high is 1");
+    CHECK_ERROR(MPI_Pready_range(3, 1, send), MPI_ERR_ARG, "partition_high is 1");
     CHECK_ERROR(MPI_Pready_list(2, (int[]){0, 4}, send), MPI_ERR_ARG, "array_of_partitions is 4");
     CHECK_ERROR(MPI_Pready_list(3, (int[]){0, 1, 0}, send), MPI_ERR_ARG, "partition 0 is ready already");
     CHECK_ERROR(MPI_Cancel(&send), MPI_ERR_REQUEST, "cannot be cancelled");

@@ -35,7 +35,7 @@ static void errors(void)
     CHECK(blamed == comm && raised == MPI_ERR_ROOT);
     /* These are special in the standard ABI only. */
     CHECK_ERROR(MPI_Recv(NULL, 0, MPI_INT, 0, -2, comm, MPI_STATUS_IGNORE), MPI_ERR_TAG, "tag");
-    CHECK_ERROR(MPI_Send(NULL, 0, (MPI_Datatype)0x209, 0, 0, comm), MPI_ERR_TYPE, "datatype");
+    CHECK_ERROR(MPI_Send(&comm, 1, (MPI_Datatype)0x209, 0, 0, comm), MPI_ERR_TYPE, "datatype");
 
     int class, code, keyval, found, *last;
     MPI_Add_error_class(&class);
