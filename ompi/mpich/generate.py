@@ -11,7 +11,8 @@ MPI_H = (FOLDER.parent / "include/mpi.h").read_text()
 
 # The family of special values that an int parameter has, by its name or by "Call.name".
 FAMILIES = {
-    "rank": "dest source root target_rank rank rank_source rank_dest ranks1 ranks2",
+    "rank": "dest source root target_rank rank rank_source rank_dest ranks1 ranks2 "
+            "sources destinations edges neighbors",
     "tag": "tag sendtag recvtag",
     "code": "error errorclass errorcode",
     "keyval": "keyval comm_keyval type_keyval win_keyval",
@@ -40,7 +41,15 @@ LENGTHS = {
     r".*\.recvtypes": "mpich_shape(comm).peers",
     r".*\.array_of_info": "mpich_shape(comm).rank == root ? count : 0",
     r".*\.array_of_distribs": "ndims",
-    r".*\.ranks[12]": "n",
+    r".*\.ranks[12]|Dist_graph_create\.sources": "n",
+    r"Dist_graph_create\.destinations": "mpich_sum(degrees, n)",
+    r"Dist_graph_create_adjacent\.sources": "indegree",
+    r"Dist_graph_create_adjacent\.destinations": "outdegree",
+    r"Dist_graph_neighbors\.sources": "maxindegree",
+    r"Dist_graph_neighbors\.destinations": "maxoutdegree",
+    r"Graph_(create|map)\.edges": "indx && nnodes > 0 ? indx[nnodes - 1] : 0",
+    r"Graph_get\.edges": "maxedges",
+    r"Graph_neighbors\.neighbors": "maxneighbors",
     r"Type_get_contents\.array_of_datatypes": "max_datatypes",
     r"T_event_get_info\.array_of_datatypes": "num_elements ? *num_elements : 0",
 }

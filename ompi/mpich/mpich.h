@@ -135,6 +135,18 @@ static inline void mpich_status_out(const MPI_Status *ours, struct mpich_status 
 
 /* ---- Arrays ---- */
 
+/* 0 if the counts are missing, negative or too large, which the core reports. */
+static inline MPI_Count mpich_sum(const int *counts, int length)
+{
+    MPI_Count sum = 0;
+    for (int i = 0; counts && i < length; i++) {
+        if (counts[i] < 0)
+            return 0;
+        sum += counts[i];
+    }
+    return sum <= INT_MAX ? sum : 0;
+}
+
 /* Holds a short array on the stack. */
 struct mpich_room {
     _Alignas(max_align_t) char bytes[2048];
