@@ -32,8 +32,8 @@ static int check_balance(void *argument)
 
 static uint64_t block_checksum(bool from_first_group, int from, int to, size_t size)
 {
-    uint64_t ends = (uint64_t)from_first_group << 63 | (uint64_t)from << 32 | (uint64_t)to;
-    return size ? coll_checksum(coll_checksum(0, ends), size) : 0;
+    uint64_t sender = coll_checksum(0, 2 * (uint64_t)from + from_first_group);
+    return size ? coll_checksum(coll_checksum(sender, (uint64_t)to), size) : 0;
 }
 
 /* Stops every member's schedule if the two ends of any block disagree. It takes one allreduce. */

@@ -43,6 +43,9 @@ OPAL_INLINE int begin_reduction(struct reducing_call *reducing, enum coll_kind k
         reducing->reduction =
             (struct coll_reduction){call->op, ompi_type_find(MPI_BYTE), 0, send, operands->recvbuf};
     coll_call_begin(call, kind);
+    /* The root of an intercommunicator applies no operation, and neither does anybody to empty data. */
+    if (call->op->categories && reducing->reduction.count > 0 && !call->comm->inter)
+        call->sched.operation = call->op->function + 1;
     coll_reduction_stage(&call->sched, &reducing->reduction, &reducing->input, &reducing->output);
     return MPI_SUCCESS;
 }

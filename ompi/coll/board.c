@@ -28,17 +28,11 @@ struct flag {
     uint32_t label[2];     /* what the member takes the call to be, or SPOILED and a fault */
     char scalar[2][8];     /* the data, if it fits */
 };
-/* From its lowest bit up, a label has the size of the data, the low bits of the collective's number, and
- * its kind. TOO_LARGE takes the place of the size if the member posts a summary instead. */
-enum {
-    NUMBER_SHIFT = 20,
-    KIND_SHIFT = 26,
-    TOO_LARGE = (1 << NUMBER_SHIFT) - 1,
-    LARGEST_SIZE = TOO_LARGE - 1,
-    NUMBER_MASK = (1 << KIND_SHIFT) - (1 << NUMBER_SHIFT),
-    SPOILED = 1 << 30,
-};
-static_assert(COLL_KINDS << KIND_SHIFT <= SPOILED, "a label has room for the kind");
+/* From its lowest bit up, a label has the size of the data, and four bits each of the collective's number,
+ * its operation and its kind. TOO_LARGE takes the place of the size if the member posts a summary instead. */
+enum { NUMBER_SHIFT = 19, OPERATION_SHIFT = 23, KIND_SHIFT = 27, FIELD_MASK = 15 };
+enum { TOO_LARGE = (1 << NUMBER_SHIFT) - 1, LARGEST_SIZE = TOO_LARGE - 1 };
+#define SPOILED (UINT32_C(1) << 31)
 static_assert(2 * sizeof(struct flag) == OPAL_CACHE_LINE, "flags come in pairs");
 
 struct segment {
@@ -222,7 +216,7 @@ OPAL_INLINE void publish(struct sched *sched, struct turn *turn)
     if (OPAL_UNLIKELY(mine->size != turn->size))
         label = (label & ~(uint32_t)TOO_LARGE) | (uint32_t)OPAL_MIN(mine->size, LARGEST_SIZE);
     flag->label[turn->number & 1] =
-        OPAL_UNLIKELY(sched->fault) && mine->size == turn->size ? (uint32_t)SPOILED | sched->fault : label;
+        OPAL_UNLIKELY(sched->fault) && mine->size == turn->size ? SPOILED | sched->fault : label;
     /* Partner: the load in all_have_posted. */
     atomic_store_explicit(&flag->turn, turn->number, memory_order_release);
     for (int member = 0; member < board->size; member++)
@@ -268,9 +262,11 @@ static OPAL_COLD int describe_disagreement(const struct turn *turn)
     uint32_t theirs = flag_of(turn, other)->label[turn->number & 1];
     if (theirs >> KIND_SHIFT != turn->label >> KIND_SHIFT)
         return coll_kinds_differ(other, theirs >> KIND_SHIFT, rank, turn->label >> KIND_SHIFT);
-    if ((theirs ^ turn->label) & NUMBER_MASK)
+    if ((theirs ^ turn->label) >> NUMBER_SHIFT & FIELD_MASK)
         return OPAL_ERROR(MPI_ERR_NOT_SAME, "ranks %d and %d have made different numbers of collective calls",
                           other, rank);
+    if ((theirs ^ turn->label) >> NUMBER_SHIFT && !((theirs ^ turn->label) & TOO_LARGE))
+        return coll_operations_differ(other, rank);
     if ((theirs & TOO_LARGE) >= LARGEST_SIZE || (turn->label & TOO_LARGE) == TOO_LARGE)
         return coll_counts_differ(other, rank);
     return coll_size_differs(other, theirs & TOO_LARGE, rank, turn->size);
@@ -339,8 +335,8 @@ OPAL_INLINE struct turn *begin_turn(struct sched *sched, const struct convertor 
         opal_list_append(&sched->comm->board->recorded_turns, &turn->link);
     }
     turn->recorded = sched->mode != SCHED_BLOCKING;
-    turn->label = (uint32_t)sched->kind << KIND_SHIFT |
-                  ((uint32_t)sched->tag / 2 << NUMBER_SHIFT & NUMBER_MASK) | labelled_size;
+    turn->label = (uint32_t)sched->kind << KIND_SHIFT | (uint32_t)sched->operation << OPERATION_SHIFT |
+                  ((uint32_t)sched->tag / 2 & FIELD_MASK) << NUMBER_SHIFT | labelled_size;
     turn->board = sched->comm->board;
     turn->number = ++turn->board->turns_begun;
     turn->mine = mine;

@@ -1,6 +1,10 @@
 /* The check of a header, and the words for each way in which two ranks can disagree. */
 #include "ompi/coll/header.h"
 
+#include "ompi/op/kernel.h"
+
+static_assert(COLL_KINDS <= 16 && OP_FUNCTIONS < 16, "a header has four bits for each");
+
 static const char *name_of(enum coll_kind kind)
 {
     static const char *const names[COLL_KINDS] = {
@@ -27,6 +31,11 @@ int coll_kinds_differ(int rank, enum coll_kind kind, int other, enum coll_kind o
                       name_of(other_kind));
 }
 
+int coll_operations_differ(int rank, int other)
+{
+    return OPAL_ERROR(MPI_ERR_OP, "op is not the same on ranks %d and %d", rank, other);
+}
+
 int coll_counts_differ(int rank, int other)
 {
     return OPAL_ERROR(MPI_ERR_TRUNCATE, "the counts or datatypes of ranks %d and %d disagree", rank, other);
@@ -47,5 +56,7 @@ int coll_header_check(int sender, const struct coll_header *sent, int receiver,
     if (sent->root != expected->root)
         return OPAL_ERROR(MPI_ERR_ROOT, "root is %d on rank %d, but %d on rank %d", sent->root, sender,
                           expected->root, receiver);
+    if (sent->operation && expected->operation && sent->operation != expected->operation)
+        return coll_operations_differ(sender, receiver);
     return sent->summary == expected->summary ? MPI_SUCCESS : coll_counts_differ(sender, receiver);
 }

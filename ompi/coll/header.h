@@ -27,12 +27,14 @@ enum coll_kind {
 struct __attribute__((packed)) coll_header {
     uint64_t summary; /* of the counts, or 0 if the data itself follows */
     int32_t root;
-    uint8_t kind;
+    uint8_t kind : 4;
+    uint8_t operation : 4; /* one more than a predefined operation's `function`, else 0 */
 };
 static_assert(sizeof(struct coll_header) == 13, "the wire format is fixed");
 
 /* These describe a disagreement between two ranks, and return its error class. */
 OPAL_COLD int coll_kinds_differ(int rank, enum coll_kind kind, int other, enum coll_kind other_kind);
+OPAL_COLD int coll_operations_differ(int rank, int other);
 OPAL_COLD int coll_counts_differ(int rank, int other);
 OPAL_COLD int coll_size_differs(int sender, size_t sent, int receiver, size_t expected);
 /* Fails if the header that `sender` sent is not the one that `receiver` expects. */

@@ -25,7 +25,7 @@ static struct opal_pool pool = OPAL_POOL_INIT(struct sched_message);
 
 static struct coll_header header_of(const struct sched *sched, uint64_t summary)
 {
-    return (struct coll_header){summary, sched->root, sched->kind};
+    return (struct coll_header){summary, sched->root, sched->kind, sched->operation};
 }
 
 /* ---- Finishing ---- */

@@ -105,11 +105,12 @@ struct sched {
     int tag;
     int error;
     char *error_text;
-    int root;          /* for headers; 0 if the collective has none */
-    uint8_t kind;      /* an enum coll_kind */
-    bool wary;         /* a header goes before every message */
-    bool compared;     /* the members have compared their counts on the board, so no outline is needed */
-    bool owes_notices; /* it has found a disagreement, and has yet to tell the others */
+    int root;              /* for headers; 0 if the collective has none */
+    uint8_t kind;          /* an enum coll_kind */
+    uint8_t operation;     /* as in a header */
+    bool wary;             /* a header goes before every message */
+    bool compared : 1;     /* the members have compared their counts on the board, so no outline is needed */
+    bool owes_notices : 1; /* it has found a disagreement, and has yet to tell the others */
     struct sched_message *pending; /* the sends and receives that have started and not finished */
     struct sched_resource *resources;
     /* What a schedule that is not blocking has recorded. */

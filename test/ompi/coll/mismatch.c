@@ -209,6 +209,12 @@ static void kinds_that_disagree(MPI_Comm comm)
     CHECK_ERROR(error, MPI_ERR_NOT_SAME, "an allreduce");
 }
 
+static void operations_that_disagree(MPI_Comm comm)
+{
+    CHECK_ERROR(MPI_Allreduce(ones, received, 1, MPI_INT, world_rank ? MPI_SUM : MPI_MAX, comm), MPI_ERR_OP,
+                "op is not the same");
+}
+
 /* The root of a broadcast hears from nobody, so only the next collective can show that it was alone. */
 static void call_that_one_rank_makes(MPI_Comm comm)
 {
@@ -246,14 +252,15 @@ int main(int argc, char **argv)
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, world_rank == 0, 0, &inter);
     counts_that_disagree(warmed(inter), OPAL_MIN(pair_count, SMALL_PAIRS), brief);
 
-    if (world_size == 2) { /* where the two kinds have the same messages */
-        MPI_Comm fresh;
-        MPI_Comm_dup(ring, &fresh);
+    MPI_Comm fresh;
+    MPI_Comm_dup(ring, &fresh);
+    operations_that_disagree(fresh);
+    if (world_size == 2) /* where the two kinds have the same messages */
         kinds_that_disagree(fresh);
-        MPI_Comm_free(&fresh);
-    }
+    MPI_Comm_free(&fresh);
     if (argc == 1 && test_node_size() == world_size && strcmp(test_transport(), "sm") == 0) {
         kinds_that_disagree(ring);
+        operations_that_disagree(ring);
         call_that_one_rank_makes(ring);
     }
     MPI_Comm_free(&inter);

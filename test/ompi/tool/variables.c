@@ -202,6 +202,8 @@ static void writes_after_init(void)
     MPI_T_cvar_handle algorithm = cvar("coll_allreduce_algorithm", MPI_INT);
     CHECK_EQUAL(MPI_T_cvar_write(algorithm, &(int){99}), MPI_T_ERR_INVALID);
     OK(MPI_T_cvar_write(algorithm, &(int){item_named("coll_allreduce_algorithm", "doubling")}));
+    for (int call = 0; call < 16; call++) /* a communicator's first collectives also send headers */
+        messages_of_allreduce();
     CHECK_EQUAL(messages_of_allreduce(), 1);
     OK(MPI_T_cvar_write(algorithm, &(int){item_named("coll_allreduce_algorithm", "halving")}));
     CHECK_EQUAL(messages_of_allreduce(), 2);
