@@ -12,7 +12,7 @@ OPAL_EVENT(pml_unexpected, "A message arrived before its receive", "process", "t
 OPAL_LEVEL(pml_unexpected_messages, "Messages that have arrived and wait for their receives");
 OPAL_LEVEL(pml_unexpected_bytes, "Memory now held by messages that arrived before their receives");
 
-struct opal_poller *pml_service_poller;
+struct opal_poller *pml_service_poller, *pml_notice_poller;
 
 static_assert(sizeof(struct pml_message) + MATCH_CLASSES * sizeof(struct opal_list) <= PML_MESSAGE_OVERHEAD,
               "credit pays for a message and its buckets");
@@ -119,6 +119,8 @@ static void enqueue(struct pml_message *message)
     match_add_unexpected(message);
     if (header->envelope.context == PML_SERVICE_CONTEXT && pml_service_poller)
         opal_poller_enable(pml_service_poller);
+    if (header->envelope.context == PML_NOTICE_CONTEXT && pml_notice_poller)
+        opal_poller_enable(pml_notice_poller);
     opal_wake_threads();
 }
 

@@ -26,7 +26,7 @@ static int check_format(struct format format)
 {
     struct ompi_comm *comm;
     if (!format.external)
-        return ompi_comm_get("comm", format.comm, &comm);
+        return ompi_comm_get_early("comm", format.comm, &comm);
     OPAL_TRY(ompi_check_pointer("datarep", format.datarep));
     if (strcasecmp(format.datarep, "external32") != 0)
         return OPAL_ERROR(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is \"%.64s\", but must be \"external32\"",
@@ -45,7 +45,7 @@ static int pack_size(struct format format, MPI_Count incount, MPI_Datatype datat
     int64_t bytes;
     OPAL_TRY(check_format(format));
     OPAL_TRY(ompi_check_count("incount", incount));
-    OPAL_TRY(ompi_type_get("datatype", datatype, &type));
+    OPAL_TRY(ompi_type_get("datatype", incount == 0 ? MPI_BYTE : datatype, &type));
     if (__builtin_mul_overflow(incount, element_size(format, type), &bytes))
         bytes = MPI_UNDEFINED;
     return ompi_output_set(size, bytes);

@@ -107,6 +107,7 @@ struct ompi_win {
     enum osc_epoch epoch;
     bool unchecked;        /* MPI_Win_lock_all was given MPI_MODE_NOCHECK */
     bool loads_and_stores; /* the user may access other members directly, so epochs must open at once */
+    int null_locks; /* held on MPI_PROC_NULL; they are no epoch, but allow the flushes of all targets */
     struct opal_list active;
     struct osc_exposure *exposure; /* between MPI_Win_post and MPI_Win_wait */
     int children;                  /* windows made from memory handles */
