@@ -28,7 +28,8 @@ libtern_la_LIBADD = libopal.la
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_SOURCES =
 libmpi_abi_la_LIBADD = libtern.la
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0
+# Its signal handlers must outlast a dlclose.
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete
 
 include opal/Makefile.mk
 include datatype/Makefile.mk

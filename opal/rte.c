@@ -1,14 +1,17 @@
 /* The run-time environment, as a PMIx client. A process that no launcher started never calls PMIx. */
 #include "opal/rte.h"
 
+#include "opal/claim.h"
 #include "opal/counter.h"
 #include "opal/error.h"
+#include "opal/flush.h"
 #include "opal/outsider.h"
 #include "opal/param.h"
+#include "opal/pmix_needs.h"
 #include "opal/progress.h"
+#include "opal/spawn.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <pmix.h>
 #include <semaphore.h>
@@ -27,8 +30,10 @@ OPAL_PARAM_INT(rte_timeout, 30, 1, LONGEST_TIMEOUT,
                "Seconds that the launcher may take to fetch a peer's address");
 OPAL_COUNTER(rte_node_queries, "Times that this process asked the launcher on which node a rank runs");
 
+static pid_t member; /* the process that has joined a launcher's job, or 0 */
+static bool nested;  /* the launcher's variables were meant for an ancestor */
 static bool connected, committed;
-static bool all_committed; /* a fence has shown it */
+static bool all_committed; /* the ranks have met since */
 /* How often this process has left the job before. The launcher still holds the values of those times. */
 static unsigned generation;
 static pmix_proc_t self;
@@ -48,11 +53,11 @@ static const char *sign_of_other_launcher(void)
     static const char *const sizes[] = {"PMI_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE",
                                         "MPI_LOCALNRANKS", "FLUX_JOB_SIZE"};
     for (size_t i = 0; i < OPAL_COUNT_OF(sizes); i++)
-        if (variable_number(sizes[i]) > 1)
+        if (variable_number(sizes[i]) > 1 && !opal_claim_covers(sizes[i]))
             return sizes[i];
     /* A batch script sees SLURM_NTASKS too, but is no step; an interactive shell's step id is huge. */
     if (variable_number("SLURM_NTASKS") > 1 && !getenv("SLURM_STEP_NUM_TASKS") && getenv("SLURM_STEP_ID") &&
-        variable_number("SLURM_STEP_ID") < INT_MAX)
+        variable_number("SLURM_STEP_ID") < INT_MAX && !opal_claim_covers("SLURM_STEP_ID"))
         return "SLURM_NTASKS";
     return NULL;
 }
@@ -79,6 +84,21 @@ static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
     sem_post(&question->answered);
 }
 
+/* Waits a second at a time, so that the time which this process spends stopped does not count. */
+static bool await_answer(struct question *question, int seconds)
+{
+    for (int second = 0; second < seconds; second++) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_MONOTONIC, &deadline);
+        deadline.tv_sec++;
+        do {
+            if (sem_clockwait(&question->answered, CLOCK_MONOTONIC, &deadline) == 0)
+                return true;
+        } while (errno == EINTR);
+    }
+    return false;
+}
+
 /* PMIx_Get for what the server must fetch from another node. PRRTE and Slurm apply PMIX_TIMEOUT
  * only on that node, so they wait for ever if it is cut off. */
 static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, const pmix_info_t *limit,
@@ -88,15 +108,11 @@ static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, con
     *question = (struct question){.proc = *proc, .limit = *limit};
     PMIX_LOAD_KEY(question->key, key);
     sem_init(&question->answered, 0, 0);
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += limit->value.data.integer;
     pmix_status_t status =
         PMIx_Get_nb(&question->proc, question->key, &question->limit, 1, on_answer, question);
     if (status == PMIX_SUCCESS) {
-        while (sem_clockwait(&question->answered, CLOCK_MONOTONIC, &deadline) != 0)
-            if (errno != EINTR)
-                return PMIX_ERR_TIMEOUT;
+        if (!await_answer(question, limit->value.data.integer))
+            return PMIX_ERR_TIMEOUT;
         status = question->status;
         *value = question->value;
     }
@@ -119,24 +135,33 @@ static pmix_status_t ask(const pmix_proc_t *proc, const char *key, pmix_data_typ
     return PMIx_Get(proc, key, &limit, 1, value);
 }
 
+/* For a rank that may not have committed yet, and may take any time to. */
+static pmix_status_t ask_until_committed(const pmix_proc_t *proc, const char *key, pmix_value_t **value)
+{
+    for (unsigned pause = FIRST_PAUSE_US;; pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
+        uint64_t start = opal_now();
+        pmix_status_t status = ask(proc, key, PMIX_BYTE_OBJECT, LONGEST_TIMEOUT, value);
+        /* When Slurm drops a question after PMIxTimeout, only the delay tells that from a refusal. */
+        bool expired =
+            status == PMIX_ERR_TIMEOUT || (opal_rte_is_slurm() && opal_now() - start >= OPAL_SECOND);
+        /* No server can be made to wait for a rank that joins the job a second time. */
+        bool too_early = status == PMIX_ERR_NOT_FOUND && generation;
+        if (status == PMIX_SUCCESS || !(expired || too_early))
+            return status;
+        usleep(pause);
+    }
+}
+
 static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     pmix_proc_t proc = self;
     proc.rank = rank;
-    bool may_be_early = type == PMIX_BYTE_OBJECT && !all_committed;
-    int seconds = may_be_early ? LONGEST_TIMEOUT : rte_timeout;
-    uint64_t deadline = opal_now() + seconds * OPAL_SECOND;
-    pmix_status_t status = ask(&proc, key, type, seconds, value);
-    /* No server can be made to wait for a rank that joins the job a second time. */
-    for (unsigned pause = FIRST_PAUSE_US;
-         status == PMIX_ERR_NOT_FOUND && may_be_early && generation && opal_now() < deadline;
-         pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
-        usleep(pause);
-        status = ask(&proc, key, type, seconds, value);
-    }
+    pmix_status_t status = type == PMIX_BYTE_OBJECT && !all_committed
+                               ? ask_until_committed(&proc, key, value)
+                               : ask(&proc, key, type, rte_timeout, value);
     if (status == PMIX_ERR_TIMEOUT)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
-                          seconds);
+                          rte_timeout);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher has no value for %s: %s", key,
                           PMIx_Error_string(status));
@@ -155,42 +180,50 @@ static int get_number(pmix_rank_t rank, const char *key, int *number)
     return MPI_SUCCESS;
 }
 
-/* Runs in PMIx's thread. Nobody is left to end this process or to read its output. */
+/* Runs in PMIx's thread. Nobody is left to end this process. */
 static void on_launcher_lost(size_t id, pmix_status_t status, const pmix_proc_t *source, pmix_info_t info[],
                              size_t info_count, pmix_info_t *results, size_t result_count,
                              pmix_event_notification_cbfunc_fn_t done, void *done_argument)
 {
     (void)id, (void)status, (void)source, (void)info, (void)info_count;
     (void)results, (void)result_count, (void)done, (void)done_argument;
+    opal_flush_output();
     opal_warn("lost the connection to the launcher");
     _exit(EXIT_FAILURE);
 }
 
-/* PMIx 4.2 crashes if it runs out of descriptors while it starts. */
-static int check_spare_descriptors(int count)
+static pmix_status_t start_pmix(void)
 {
-    int descriptor = open("/", O_PATH | O_CLOEXEC);
-    if (descriptor < 0)
-        return OPAL_ERROR(MPI_ERR_OTHER, "PMIx cannot start: %s", strerror(errno));
-    int error = count > 1 ? check_spare_descriptors(count - 1) : MPI_SUCCESS;
-    close(descriptor);
-    return error;
+    /* PMIx 4.2's other stores give no host names to a process that joins a second time. */
+    if (generation)
+        setenv("PMIX_MCA_gds", "hash", true);
+    bool home_is_lent = opal_lend_home();
+    /* PMIx's thread inherits the mask. It must not take a signal that the program blocks later on, nor run a
+     * handler that calls MPI_Abort. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    opal_ignore_leaks(true); /* some of PMIx's have no frame that a suppression could name */
+    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    opal_ignore_leaks(false);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (home_is_lent)
+        unsetenv("HOME");
+    return status;
 }
 
 static int join_job(void)
 {
-    OPAL_TRY(check_spare_descriptors(PMIX_DESCRIPTORS));
-    /* PMIx 4.2's other stores give no host names to a process that joins a second time. */
-    if (generation)
-        setenv("PMIX_MCA_gds", "hash", true);
-    opal_ignore_leaks(true); /* some of PMIx's have no frame that a suppression could name */
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
-    opal_ignore_leaks(false);
+    if (opal_spare_descriptors(PMIX_DESCRIPTORS) < PMIX_DESCRIPTORS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "PMIx cannot start: %s", strerror(EMFILE));
+    pmix_status_t status = start_pmix();
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER,
                           "PMIX_NAMESPACE is set, but the launcher's PMIx server cannot be reached: %s",
                           PMIx_Error_string(status));
     connected = true;
+    member = getpid();
+    opal_flush_listen();
     PMIx_Register_event_handler(&(pmix_status_t){PMIX_ERR_LOST_CONNECTION}, 1, NULL, 0, on_launcher_lost,
                                 NULL, NULL);
 
@@ -212,17 +245,33 @@ static int join_job(void)
     if (opal_job.local_size < opal_job.size && !nodes)
         nodes = opal_alloc_zeroed((size_t)opal_job.size, sizeof *nodes);
     own_node = opal_proc_node(opal_job.rank);
-    return MPI_SUCCESS;
+    return opal_rte_allow_leaving(false); /* a wrapper's previous program may have allowed it */
+}
+
+/* Makes a job of its own of an MPI program that a rank has started. */
+static void forget_job(void)
+{
+    nested = true;
+    unsetenv("PMIX_NAMESPACE");
+    unsetenv("OMPI_COMM_WORLD_SIZE");
+    unsetenv(OPAL_PARENT_VARIABLE);
 }
 
 int opal_rte_init(void)
 {
     opal_fatal_hook = opal_rte_abort;
+    if (opal_rte_is_forked())
+        return OPAL_ERROR(MPI_ERR_OTHER,
+                          "this process was forked from a rank that had started MPI, and cannot "
+                          "start MPI without exec");
     if (connected)
         return MPI_SUCCESS;
-    if (getenv("PMIX_NAMESPACE"))
-        return join_job();
-    const char *sign = sign_of_other_launcher();
+    if (getenv("PMIX_NAMESPACE")) {
+        if (opal_claim_rank())
+            return join_job();
+        forget_job();
+    }
+    const char *sign = nested ? NULL : sign_of_other_launcher();
     if (sign)
         return OPAL_ERROR(
             MPI_ERR_OTHER,
@@ -238,6 +287,7 @@ void opal_rte_finalize(void)
 {
     if (connected)
         PMIx_Finalize(NULL, 0);
+    opal_flush_stop_listening();
     connected = committed = all_committed = false;
     generation++;
     opal_card_clear();
@@ -248,10 +298,41 @@ bool opal_rte_has_launcher(void)
     return connected;
 }
 
+bool opal_rte_is_slurm(void)
+{
+    static const char prefix[] = "slurm.";
+    return strncmp(getenv("PMIX_NAMESPACE") ?: "", prefix, strlen(prefix)) == 0;
+}
+
+bool opal_rte_is_forked(void)
+{
+    return member && member != getpid();
+}
+
+/* Before the first commit, which makes all of this rank's addresses known, the value waits for that. */
+int opal_rte_allow_leaving(bool allowed)
+{
+    if (!connected || opal_job.foreign_launcher)
+        return MPI_SUCCESS;
+    pmix_status_t status =
+        PMIx_Put(PMIX_GLOBAL, OPAL_MAY_LEAVE_KEY, &(pmix_value_t){.type = PMIX_BOOL, .data.flag = allowed});
+    if (status == PMIX_SUCCESS && committed)
+        status = PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return OPAL_ERROR(MPI_ERR_OTHER, "cannot tell mpirun of this rank's state: %s",
+                          PMIx_Error_string(status));
+    return MPI_SUCCESS;
+}
+
 void opal_rte_abort(int status, const char *reason)
 {
-    fflush(NULL);
     status = status & 255 ? status & 255 : EXIT_FAILURE;
+    if (opal_rte_is_forked()) {
+        fflush(stdout); /* the other streams may hold copies of what the rank has yet to write */
+        opal_warn("child process %d: %s", (int)getpid(), reason);
+        _exit(status);
+    }
+    opal_flush_output();
     /* PRRTE and Slurm keep the reason to themselves, and may kill this process before they answer. */
     bool launcher_tells = connected && !opal_job.foreign_launcher;
     if (!launcher_tells)
@@ -390,7 +471,7 @@ static int meet(bool collect)
     return MPI_SUCCESS;
 }
 
-/* Under Slurm 22.05 with PMIx 4.2, a fence waits for other nodes only if it collects data. */
+/* With PMIx 4.2, only a fence that collects data is sure to wait for other nodes. */
 int opal_rte_fence(void)
 {
     return opal_job.size == 1 ? MPI_SUCCESS : meet(nodes != NULL);
@@ -398,7 +479,7 @@ int opal_rte_fence(void)
 
 int opal_rte_commit(void)
 {
-    pmix_status_t status = committed || opal_job.size == 1 ? PMIX_SUCCESS : PMIx_Commit();
+    pmix_status_t status = committed || !connected ? PMIX_SUCCESS : PMIx_Commit();
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish this rank's addresses: %s",
                           PMIx_Error_string(status));
@@ -406,12 +487,17 @@ int opal_rte_commit(void)
     return MPI_SUCCESS;
 }
 
+void opal_rte_all_have_committed(void)
+{
+    all_committed = true;
+}
+
 /* The nodes meet while there is nothing to collect, which leaves the values to be fetched on first
- * use. A fetch that comes early waits for the rank's first commit, so there is only one. */
+ * use. A fetch that comes early waits for the rank's first commit, so that one holds them all. */
 int opal_rte_share(void)
 {
     if (opal_job.size == 1)
-        return MPI_SUCCESS;
+        return opal_rte_commit();
     if (nodes)
         OPAL_TRY(opal_rte_fence());
     OPAL_TRY(opal_rte_commit());

@@ -19,6 +19,9 @@ struct opal_name {
 /* Overrides the launcher's number for a rank's part of "a : b", which Slurm does not count. */
 #define OPAL_APP_VARIABLE "TERN_APP_NUMBER"
 
+/* Under this key a rank tells mpirun, in a bool, whether it may end without a further call. */
+#define OPAL_MAY_LEAVE_KEY "tern.may_leave"
+
 struct opal_job {
     uint64_t id; /* differs between any two jobs */
     int rank, size;
@@ -38,7 +41,16 @@ OPAL_EXPORT extern struct opal_job opal_job;
 int opal_rte_init(void);
 void opal_rte_finalize(void);
 bool opal_rte_has_launcher(void);
-/* Ends the job. mpirun, or else this process, prints the one-line `reason`. */
+/* Whether Slurm started this process. It may be asked at any time. Slurm fails a fence that has waited for
+ * PMIxTimeout, so opal_rte_fence and opal_rte_share must not be used under it. */
+bool opal_rte_is_slurm(void);
+/* Whether this process is a forked copy of a launcher's rank. It has none of the rank's threads, and must
+ * leave the rank's connections alone. */
+bool opal_rte_is_forked(void);
+/* Tells mpirun whether the end of this process, without opal_rte_finalize, would be in order. */
+int opal_rte_allow_leaving(bool allowed);
+/* Ends the job, or only this process if it is a forked copy. mpirun, or else this process, prints the
+ * one-line `reason`. */
 _Noreturn void opal_rte_abort(int status, const char *reason);
 
 static inline bool opal_proc_is_outsider(opal_proc proc)
@@ -76,5 +88,7 @@ OPAL_EXPORT int opal_rte_fetch(opal_proc proc, const char *key, size_t size, voi
 int opal_rte_fence(void);
 /* Makes the published values available without a fence. A fetch then waits for the peer to do so. */
 int opal_rte_commit(void);
+/* Says that all ranks have committed, so that from here on a slow fetch is the launcher's failure. */
+void opal_rte_all_have_committed(void);
 /* A fence, after which all ranks' values are available. Every process calls it, once. */
 int opal_rte_share(void);

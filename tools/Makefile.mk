@@ -2,17 +2,21 @@ bin_PROGRAMS += tools/mpirun/mpirun tools/mpicc tools/mpicxx tools/tern_info
 
 tools_mpirun_mpirun_SOURCES = \
 	tools/mpirun/abi.c tools/mpirun/abi.h \
+	tools/mpirun/ending.c \
 	tools/mpirun/handoff.c tools/mpirun/handoff.h \
 	tools/mpirun/hang.c tools/mpirun/hang.h \
 	tools/mpirun/hosts.c tools/mpirun/hosts.h \
 	tools/mpirun/job.h \
 	tools/mpirun/launch.c \
+	tools/mpirun/limits.c tools/mpirun/limits.h \
 	tools/mpirun/main.c \
 	tools/mpirun/options.c tools/mpirun/options.h \
 	tools/mpirun/output.c tools/mpirun/output.h \
 	tools/mpirun/placement.c \
+	tools/mpirun/processes.c tools/mpirun/processes.h \
 	tools/mpirun/report.c \
 	tools/mpirun/server.c \
+	tools/mpirun/signals.c tools/mpirun/signals.h \
 	tools/mpirun/spawn.c tools/mpirun/spawn.h \
 	tools/mpirun/supervise.c
 tools_mpirun_mpirun_LDADD = libfolders.la libopal.la

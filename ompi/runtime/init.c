@@ -12,10 +12,13 @@
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
 #include "ompi/runtime/stats.h"
+#include "opal/claim.h"
+#include "opal/flush.h"
 #include "opal/param.h"
 #include "opal/spawn.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <unistd.h>
 
 _Atomic enum ompi_phase ompi_phase, ompi_world_phase;
@@ -26,6 +29,15 @@ static int open_models; /* the sessions, and the world model */
 static bool exiting;
 static int world_thread_level;
 static pthread_t first_thread, main_thread; /* which opened the first model, and the world model */
+
+/* A rank may print, and start other programs, before it starts MPI. */
+__attribute__((constructor)) static void on_load(void)
+{
+    if (!getenv("PMIX_NAMESPACE"))
+        return;
+    opal_claim_early();
+    opal_flush_prepare();
+}
 
 static int start(void)
 {
@@ -48,6 +60,12 @@ static int start(void)
     hang_watch();
     starter = getpid();
     return MPI_SUCCESS;
+}
+
+/* Starts, or goes on after the last session has ended. */
+static int resume(void)
+{
+    return starter && open_models == 0 ? opal_rte_allow_leaving(false) : start();
 }
 
 static void stop(void)
@@ -114,7 +132,7 @@ int ompi_runtime_open_session(int required, int *provided)
 {
     static bool will_leave;
     OPAL_TRY(hang_run_with_helpers(opal_rte_init));
-    OPAL_TRY(start());
+    OPAL_TRY(resume());
     OPAL_TRY(opal_rte_commit());
     /* Now, so that it runs before the exit handlers of the libraries that the transports use. */
     will_leave = will_leave || atexit(leave) == 0;
@@ -124,10 +142,14 @@ int ompi_runtime_open_session(int required, int *provided)
     return MPI_SUCCESS;
 }
 
-void ompi_runtime_close_session(void)
+int ompi_runtime_close_session(void)
 {
-    if (close_model() && exiting)
+    if (!close_model())
+        return MPI_SUCCESS;
+    if (exiting)
         stop();
+    /* The process may now leave by _exit or exec, which run no exit handler, unless parents wait for it. */
+    return opal_rte_allow_leaving(!getenv(OPAL_PARENT_VARIABLE));
 }
 
 /* ---- The world model ---- */
@@ -141,8 +163,8 @@ static int init(int required, int *provided)
     if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
         return OPAL_ERROR(MPI_ERR_ARG, "required is %d, which is not a level of thread support", required);
-    OPAL_TRY(start());
-    OPAL_TRY(opal_rte_share());
+    OPAL_TRY(resume());
+    OPAL_TRY(ompi_meet_at_start());
     opal_job.finishing = false;
     pml_explain();
     ompi_stats_start();
@@ -179,7 +201,7 @@ static int finalize(void)
     ompi_stats_report();
     opal_job.finishing = true;
     /* Until all have arrived, a peer may still need this process's progress, or its memory. */
-    OPAL_TRY(opal_rte_fence());
+    OPAL_TRY(ompi_meet_at_end());
     hang_finalizing = false;
     atomic_store(&ompi_world_phase, OMPI_FINALIZED);
     if (close_model())
@@ -189,15 +211,22 @@ static int finalize(void)
 
 OMPI_API(Finalize, void)
 {
+    /* A forked child comes here through the program's exit handlers. The rank is not ending. */
+    if (opal_rte_is_forked()) {
+        atomic_store(&ompi_world_phase, OMPI_FINALIZED);
+        return MPI_SUCCESS;
+    }
     return OMPI_CALL(MPI_COMM_SELF, finalize());
 }
 
-/* The whole job ends, whatever the communicator. It takes no lock, so that it works from a signal
- * handler or while another thread is stuck. */
+/* The whole job ends, whatever the communicator. It does not take the library's lock, so that it works
+ * from a signal handler or while another thread is stuck. */
 OMPI_API(Abort, MPI_Comm comm, int errorcode)
 {
     (void)comm;
-    opal_rte_abort(errorcode, opal_format("called MPI_Abort with code %d", errorcode));
+    char reason[64];
+    snprintf(reason, sizeof reason, "called MPI_Abort with code %d", errorcode);
+    opal_rte_abort(errorcode, reason);
 }
 
 OMPI_API(Initialized, int *flag)

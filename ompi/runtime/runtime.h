@@ -13,7 +13,12 @@ OPAL_INTERNAL extern int ompi_thread_level;
 
 /* Starts the library if need be, without waiting for any other process. */
 int ompi_runtime_open_session(int required, int *provided);
-void ompi_runtime_close_session(void);
+int ompi_runtime_close_session(void);
+
+/* These wait, however long it takes, until all ranks are in MPI_Init, or in MPI_Finalize. After the first,
+ * their addresses can be fetched. After the second, none needs this process any more. */
+int ompi_meet_at_start(void);
+int ompi_meet_at_end(void);
 
 /* MPI_Alloc_mem. opal_mappable_free undoes it. */
 int ompi_alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr);

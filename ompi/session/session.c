@@ -104,12 +104,16 @@ static int session_finalize(MPI_Session *handle)
     session->owner.object.kind = OMPI_FREED;
     opal_pool_give(&pool, session);
     *handle = MPI_SESSION_NULL;
-    ompi_runtime_close_session();
-    return MPI_SUCCESS;
+    return ompi_runtime_close_session();
 }
 
 OMPI_API(Session_finalize, MPI_Session *session)
 {
+    /* A forked child comes here through the program's exit handlers. The rank's session goes on. */
+    if (session && opal_rte_is_forked()) {
+        *session = MPI_SESSION_NULL;
+        return MPI_SUCCESS;
+    }
     MPI_Session handle = session ? *session : MPI_SESSION_NULL;
     return OMPI_CALL(handle, session_finalize(session));
 }

@@ -237,6 +237,12 @@ static FILE *open_inherited(char **path)
     return file;
 }
 
+static void finish_inherited(FILE *file)
+{
+    if (fflush(file) != 0 || ferror(file))
+        opal_fatal("cannot write a file for srun: %s", strerror(errno));
+}
+
 /* The path of a file that gives each rank's host. */
 static char *slurm_hosts(const struct options *options, int size)
 {
@@ -250,7 +256,7 @@ static char *slurm_hosts(const struct options *options, int size)
                 fprintf(file, "%s\n", host->name);
         }
     }
-    fflush(file);
+    finish_inherited(file);
     return path;
 }
 
@@ -280,7 +286,7 @@ static int slurm_programs(const struct options *options, char **path)
         }
         fputc('\n', file);
     }
-    fflush(file);
+    finish_inherited(file);
     return MPI_SUCCESS;
 }
 
@@ -355,6 +361,8 @@ static int name_allocated_hosts(struct hosts *hosts)
 
 int handoff_run(struct options *options)
 {
+    if (options->grace_is_given)
+        return OPAL_ERROR(MPI_ERR_ARG, "neither srun nor prterun has an equivalent of --grace");
     if (!options->hosts.count && ranks_per_host(options))
         OPAL_TRY(name_allocated_hosts(&options->hosts));
     unsetenv("MPIEXEC_TIMEOUT"); /* prterun would read it again, even after --timeout 0 */

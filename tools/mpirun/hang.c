@@ -20,12 +20,16 @@ static void ask(bool detailed)
     segment->question = (segment->question | OPAL_HANG_DETAILED) + 1 + detailed;
 }
 
-int hang_prepare(const struct job *job)
+void hang_prepare(const struct job *job)
 {
     struct opal_segment_name name;
     void *base;
-    OPAL_TRY(opal_segment_create("tern-hang", offsetof(struct opal_hang_segment, answers[job->size]), &name,
-                                 &base));
+    size_t size = offsetof(struct opal_hang_segment, answers[job->size]);
+    if (opal_segment_create("tern-hang", size, &name, &base) != MPI_SUCCESS) {
+        opal_warn("deadlocks will go unnoticed: %s", opal_error_text());
+        next_look = UINT64_MAX;
+        return;
+    }
     segment = base;
     stamps = opal_alloc_zeroed((size_t)job->size, sizeof *stamps);
     ask(false);
@@ -33,7 +37,6 @@ int hang_prepare(const struct job *job)
                              server_job_name());
     setenv(OPAL_HANG_VARIABLE, text, true);
     free(text);
-    return MPI_SUCCESS;
 }
 
 uint64_t hang_next_look(void)
@@ -110,6 +113,8 @@ static bool any_may_answer(const struct job *job)
 
 char *hang_survey(const struct job *job)
 {
+    if (!segment)
+        return opal_strdup("");
     ask(true);
     uint64_t end = opal_now() +
                    (uint64_t)(segment->interval ?: OPAL_HANG_INTERVAL) * SURVEY_INTERVALS * OPAL_MILLISECOND;

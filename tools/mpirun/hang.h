@@ -5,7 +5,7 @@
 #include "tools/mpirun/job.h"
 
 /* hang.c: the questions. hang_prepare comes before the ranks start, and after the server has. */
-int hang_prepare(const struct job *job);
+void hang_prepare(const struct job *job);
 /* When hang_look is next due, on opal_now's clock. */
 uint64_t hang_next_look(void);
 /* Returns the report of a deadlock that is to end the job, else NULL. The caller frees it. */

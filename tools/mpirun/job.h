@@ -1,6 +1,6 @@
 /* A job on this node, and the steps of its life in the order that main takes them. Three threads
- * see it: the main one, PMIx's, which writes only the atomic members, and the one that forwards
- * output, which has its own state. */
+ * see it: the main one (which runs these steps), PMIx's, which writes only the atomic members, and the one
+ * that forwards output, which has its own state. */
 #pragma once
 
 #include "tools/mpirun/options.h"
@@ -49,7 +49,7 @@ const char *server_job_name(void);
 /* Adds what a rank needs to reach the server to a malloc'ed environment. */
 int server_add_environment(int rank, char ***environment);
 
-/* launch.c: the processes. launch_prepare comes before any thread starts or signal is blocked. */
+/* launch.c: the processes. launch_prepare comes before any library starts a thread. */
 int launch_prepare(const struct job *job);
 /* If this fails, no rank has run its program. */
 int launch_ranks(struct job *job);
@@ -57,18 +57,26 @@ int launch_ranks(struct job *job);
 char *launch_failure(const struct job *job, int rank);
 /* Whether the rank's process has let go of its memory. Its exit status may still be seconds away. */
 bool launch_is_dying(const struct rank *rank);
-/* Signals every rank, what it has started, and the jobs that have been spawned. */
+/* Notes which ranks have ended since the last call, and returns how many still run. */
+int launch_count_running(struct job *job);
+/* Signals a rank's process group. */
+void launch_signal_rank(const struct rank *rank, int signal);
+/* Signals every rank's process group, and the jobs that have been spawned. */
 void launch_signal(const struct job *job, int signal);
 /* Kills whatever is left of the job, and collects the ranks. */
 void launch_clean_up(const struct job *job);
 
-/* supervise.c: how the job ends. */
+/* supervise.c: why the job ends. */
 struct outcome {
     int status;
     int signal;    /* that mpirun received, and that ended the job; else 0 */
     char *message; /* NULL if all went well */
 };
-/* Blocks the signals that supervise_job takes, before any thread starts. */
-void supervise_block_signals(void);
-/* Returns when all ranks have ended, or have been asked to and have had their time. */
+/* Replaces the outcome with that of a job which the signal has ended. */
+void outcome_set_signal(struct outcome *outcome, int signal);
+/* Returns when all ranks have ended, or there is a reason to end them. */
 struct outcome supervise_job(struct job *job);
+
+/* ending.c: ends whatever still runs, and delivers the last of the output. A signal that comes meanwhile
+ * becomes the outcome of a job that had none. Fails if output could not be written. */
+int ending_run(struct job *job, struct outcome *outcome);

@@ -4,7 +4,9 @@
  * Ended ranks stay uncollected until the job is over, so that no group's number can be reused. If
  * mpirun is killed, the kernel kills the ranks, and a guard process kills the rest of their groups. */
 #include "opal/error.h"
+#include "tools/mpirun/limits.h"
 #include "tools/mpirun/output.h"
+#include "tools/mpirun/signals.h"
 #include "tools/mpirun/spawn.h"
 
 #include <errno.h>
@@ -13,7 +15,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -25,9 +26,6 @@ static struct record {
 } * records;
 
 static pid_t guard;
-/* As mpirun found them, for the ranks to inherit. */
-static struct rlimit original_files;
-static sigset_t original_mask;
 
 static int system_error(const char *action)
 {
@@ -53,22 +51,8 @@ static _Noreturn void run_guard(int ranks, const int lifeline[2])
     _exit(0);
 }
 
-static int raise_file_limit(int ranks)
-{
-    enum { FILES_PER_RANK = 3, OTHER_FILES = 32 }; /* output, error and the PMIx connection */
-    getrlimit(RLIMIT_NOFILE, &original_files);
-    rlim_t needed = (rlim_t)ranks * FILES_PER_RANK + OTHER_FILES, allowed = original_files.rlim_max;
-    if (needed > allowed)
-        return OPAL_ERROR(MPI_ERR_OTHER, "%d ranks need %ju open files, but the limit (ulimit -Hn) is %ju",
-                          ranks, (uintmax_t)needed, (uintmax_t)allowed);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){allowed, allowed});
-    return MPI_SUCCESS;
-}
-
 int launch_prepare(const struct job *job)
 {
-    pthread_sigmask(SIG_SETMASK, NULL, &original_mask);
-    OPAL_TRY(raise_file_limit(job->size));
     records =
         mmap(NULL, job->size * sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int lifeline[2];
@@ -148,8 +132,8 @@ static _Noreturn void run_rank(const struct start *start, struct record *record)
     /* Outside the foreground group, a process may read a terminal only if it is not its own. */
     if (isatty(STDIN_FILENO) && tcgetsid(STDIN_FILENO) >= 0)
         ioctl(STDIN_FILENO, TIOCNOTTY);
-    setrlimit(RLIMIT_NOFILE, &original_files);
-    pthread_sigmask(SIG_SETMASK, &original_mask, NULL);
+    limits_restore();
+    signals_restore();
     if (start->app->directory && chdir(start->app->directory) != 0) {
         record->directory_error = errno;
         _exit(EXIT_FAILURE);
@@ -241,14 +225,28 @@ bool launch_is_dying(const struct rank *rank)
            access("/proc/self/exe", F_OK) == 0; /* or /proc is missing */
 }
 
+int launch_count_running(struct job *job)
+{
+    int running = 0;
+    for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
+        if (!rank->end.si_pid)
+            waitid(P_PID, rank->pid, &rank->end, WEXITED | WNOHANG | WNOWAIT);
+        running += !rank->end.si_pid;
+    }
+    return running;
+}
+
+void launch_signal_rank(const struct rank *rank, int signal)
+{
+    kill(-rank->pid, signal);
+    if (getpgid(rank->pid) != rank->pid)
+        kill(rank->pid, signal);
+}
+
 void launch_signal(const struct job *job, int signal)
 {
-    for (int rank = 0; rank < job->size && job->ranks[rank].pid; rank++) {
-        pid_t pid = job->ranks[rank].pid;
-        kill(-pid, signal);
-        if (getpgid(pid) != pid)
-            kill(pid, signal);
-    }
+    for (int rank = 0; rank < job->size && job->ranks[rank].pid; rank++)
+        launch_signal_rank(&job->ranks[rank], signal);
     spawn_signal(signal);
 }
 

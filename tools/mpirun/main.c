@@ -2,18 +2,18 @@
  * A job that reaches other hosts goes to another launcher. */
 #include "config.h"
 #include "opal/error.h"
+#include "opal/pmix_needs.h"
 #include "tools/mpirun/abi.h"
 #include "tools/mpirun/handoff.h"
 #include "tools/mpirun/hang.h"
-#include "tools/mpirun/output.h"
+#include "tools/mpirun/limits.h"
+#include "tools/mpirun/signals.h"
 #include "tools/mpirun/spawn.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-
-/* For a filter that a rank left behind, as in "program > >(gzip)", to finish. */
-#define STRAGGLER_PATIENCE OPAL_SECOND
 
 /* Otherwise a pipe or socket could take the place of a standard file that was closed. */
 static void fill_standard_files(void)
@@ -28,30 +28,43 @@ static struct outcome own_failure(void)
     return (struct outcome){.status = EXIT_FAILURE, .message = opal_strdup(opal_error_text())};
 }
 
+static int start(struct job *job)
+{
+    bool home_is_lent = opal_lend_home();
+    OPAL_TRY(server_start(job));
+    if (home_is_lent)
+        unsetenv("HOME");
+    hang_prepare(job);
+    return launch_ranks(job);
+}
+
 static struct outcome run(struct job *job)
 {
-    if (placement_plan(job) != MPI_SUCCESS || launch_prepare(job) != MPI_SUCCESS)
+    if (placement_plan(job) != MPI_SUCCESS || limits_prepare(job->size) != MPI_SUCCESS ||
+        launch_prepare(job) != MPI_SUCCESS)
         return own_failure();
-    supervise_block_signals();
-    bool started = server_start(job) == MPI_SUCCESS && hang_prepare(job) == MPI_SUCCESS &&
-                   launch_ranks(job) == MPI_SUCCESS;
+    bool started = start(job) == MPI_SUCCESS;
     struct outcome outcome = started ? supervise_job(job) : own_failure();
-    if (outcome.status == 0)
-        output_await_writers(STRAGGLER_PATIENCE);
-    launch_clean_up(job);
-
-    /* Only output is left, and the user need not wait for a stalled reader to take it. */
-    sigset_t all_but_pipe;
-    sigfillset(&all_but_pipe);
-    sigdelset(&all_but_pipe, SIGPIPE);
-    pthread_sigmask(SIG_UNBLOCK, &all_but_pipe, NULL);
-    if (outcome.signal) {
-        output_await_writers(STRAGGLER_PATIENCE);
-    } else if (output_finish() != MPI_SUCCESS) {
+    if (started && ending_run(job, &outcome) != MPI_SUCCESS && !outcome.signal) {
         free(outcome.message);
         outcome = own_failure();
     }
+    launch_clean_up(job);
     return outcome;
+}
+
+static void *run_and_exit(void *argument)
+{
+    struct job *job = argument;
+    struct outcome outcome = run(job);
+    signals_unblock(); /* the user need not wait for a stalled reader to take the message */
+    if (outcome.message && !(job->spawned && outcome.signal)) /* whoever passed the signal on has spoken */
+        fprintf(stderr, "%s: %s\n", opal_speaker, outcome.message); /* it may be too long for opal_warn */
+    if (outcome.signal == SIGINT) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT); /* a shell leaves its loop only if the command died of the signal */
+    }
+    _exit(outcome.status); /* exit would run libraries' destructors under PMIx's thread */
 }
 
 int main(int argc, char **argv)
@@ -59,6 +72,7 @@ int main(int argc, char **argv)
     static struct job job; /* PMIx's thread may use it until the process is gone */
     opal_speaker = "mpirun";
     fill_standard_files();
+    signals_explain_death();
     if (argc < 1 || spawn_parse_options(argv, &job) != MPI_SUCCESS)
         opal_fatal("%s", opal_error_text());
     if (job.options.help) {
@@ -77,10 +91,12 @@ int main(int argc, char **argv)
         opal_warn("%s", opal_error_text());
         _exit(EXIT_FAILURE);
     }
-    struct outcome outcome = run(&job);
-    if (outcome.message && !(job.spawned && outcome.signal)) /* whoever passed the signal on has spoken */
-        fprintf(stderr, "%s: %s\n", opal_speaker, outcome.message); /* it may be too long for opal_warn */
-    if (outcome.signal == SIGINT)
-        raise(SIGINT);     /* a shell leaves its loop only if the command died of the signal */
-    _exit(outcome.status); /* exit would run libraries' destructors under PMIx's thread */
+    /* The job runs in another thread, because this one's stack may be too small for PMIx. */
+    signals_block();
+    limits_size_threads();
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, run_and_exit, &job);
+    if (error)
+        opal_fatal("cannot start a thread: %s; see ulimit -u and -v", strerror(error));
+    return pthread_join(thread, NULL);
 }

@@ -41,13 +41,34 @@ static int take_directory(const struct use *use)
     return MPI_SUCCESS;
 }
 
-static int take_timeout(const struct use *use)
+static bool parse_seconds(const char *text, double *seconds)
 {
     char *end;
-    double seconds = use->options->timeout = strtod(use->values[0], &end);
-    if (*end || end == use->values[0] || !(seconds >= 0 && seconds <= 1e9))
-        return bad_value(use, "a number of seconds from 0 (no limit) to 1000000000");
+    *seconds = strtod(text, &end);
+    return !*end && end != text && *seconds >= 0 && *seconds <= 1e9;
+}
+
+static int take_timeout(const struct use *use)
+{
+    return parse_seconds(use->values[0], &use->options->timeout)
+               ? MPI_SUCCESS
+               : bad_value(use, "a number of seconds from 0 (no limit) to 1000000000");
+}
+
+static int take_grace(const struct use *use)
+{
+    if (!parse_seconds(use->values[0], &use->options->grace))
+        return bad_value(use, "a number of seconds from 0 to 1000000000");
+    use->options->grace_is_given = use->app != NULL;
+    setenv(GRACE_VARIABLE, use->values[0], true);
     return MPI_SUCCESS;
+}
+
+/* Takes an option's default from the environment. */
+static int take_variable(struct options *options, const char *name, int take(const struct use *use))
+{
+    struct use use = {.options = options, .name = name, .values = {getenv(name)}};
+    return use.values[0] && *use.values[0] ? take(&use) : MPI_SUCCESS;
 }
 
 static int take_abi(const struct use *use)
@@ -217,6 +238,8 @@ static const struct option {
     {"report-bindings", 0, "--report-bindings", "Print each rank's CPUs", FLAG(report_bindings)},
     {"tag-output prepend-rank l", 0, "--tag-output", "Start each line with [RANK]", FLAG(tag_output)},
     {"timeout", 1, "--timeout SECONDS", "End the job after this long, with status 124", .take = take_timeout},
+    {"grace", 1, "--grace SECONDS", "Time for ranks to save their work after SIGTERM (default: 30)",
+     .take = take_grace},
     {"host hosts H", 1, "--host NAME[:SLOTS],...", "Hosts to use, through PRRTE or Slurm",
      .take = take_hosts},
     {"hostfile machinefile f", 1, "--hostfile FILE", "The same, one host a line", .take = take_host_file},
@@ -276,11 +299,9 @@ static int parse_option(char ***words, struct options *options, struct app *app)
 
 int options_parse(char **argv, struct options *options)
 {
-    *options = (struct options){.mapping.level = HWLOC_OBJ_MACHINE};
-    struct use timeout = {
-        .options = options, .name = "MPIEXEC_TIMEOUT", .values = {getenv("MPIEXEC_TIMEOUT")}};
-    if (timeout.values[0] && *timeout.values[0])
-        OPAL_TRY(take_timeout(&timeout));
+    *options = (struct options){.mapping.level = HWLOC_OBJ_MACHINE, .grace = 30};
+    OPAL_TRY(take_variable(options, "MPIEXEC_TIMEOUT", take_timeout));
+    OPAL_TRY(take_variable(options, GRACE_VARIABLE, take_grace));
     for (char **words = argv + 1;; *words++ = NULL) {
         options->apps = opal_resize(options->apps, options->app_count + 1, sizeof *options->apps);
         struct app *app = &options->apps[options->app_count++];

@@ -39,6 +39,9 @@ struct binding {
     hwloc_obj_type_t level;
 };
 
+/* Gives the default of --grace, and so passes it on to spawned jobs. */
+#define GRACE_VARIABLE "TERN_GRACE"
+
 struct options {
     struct app *apps;
     int app_count;
@@ -47,7 +50,9 @@ struct options {
     int ranks_per_node; /* 0 if not given */
     struct mapping mapping;
     struct binding binding;
-    double timeout; /* seconds; 0 for none */
+    double timeout;      /* seconds; 0 for none */
+    double grace;        /* seconds that ranks get after SIGTERM, and filters after their rank */
+    bool grace_is_given; /* on the command line */
     bool tag_output, report_bindings;
     bool help, version; /* with either, there may be no app */
 };

@@ -6,6 +6,7 @@
 #include "tools/mpirun/output.h"
 
 #include "opal/error.h"
+#include "tools/mpirun/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +17,6 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <termios.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -43,7 +43,8 @@ struct sink {
 };
 
 struct stream {
-    int fd, rank; /* fd is -1 after the end */
+    _Atomic int fd; /* -1 after the end; the main thread reads it too */
+    int rank;
     struct sink *sink;
     char *bytes;
     size_t used, capacity;
@@ -57,8 +58,7 @@ static struct stream *streams;
 static int stream_count;
 static bool tag_lines, only_rank;
 static int stop_event;
-static pthread_t thread;
-static bool running;
+static _Atomic bool ended;
 /* Advanced by the time spent waiting in poll, so that a slow reader makes no line look old. */
 static uint64_t clock_now;
 
@@ -269,34 +269,41 @@ static void *forward_all(void *unused)
     }
     drain();
     free(polls);
+    ended = true;
+    kill(getpid(), SERVER_SIGNAL);
     return unused;
 }
 
 int output_start(void)
 {
     stop_event = eventfd(0, EFD_CLOEXEC);
+    pthread_t thread;
     int error = stop_event < 0 ? errno : pthread_create(&thread, NULL, forward_all, NULL);
-    running = !error;
+    if (!error)
+        pthread_detach(thread);
     return error ? OPAL_ERROR(MPI_ERR_OTHER, "cannot start to forward output: %s", strerror(error))
                  : MPI_SUCCESS;
 }
 
-void output_await_writers(uint64_t patience)
+void output_make_room(void)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    patience += deadline.tv_nsec;
-    deadline.tv_sec += (time_t)(patience / OPAL_SECOND);
-    deadline.tv_nsec = (long)(patience % OPAL_SECOND);
-    running = running && pthread_timedjoin_np(thread, NULL, &deadline) != 0;
+    for (int i = 0; i < stream_count; i++)
+        if (streams[i].sink->fd == STDOUT_FILENO)
+            fcntl(streams[i].fd, F_SETPIPE_SZ, STREAM_LIMIT);
 }
 
-int output_finish(void)
+void output_stop(void)
 {
-    if (running) {
-        eventfd_write(stop_event, 1);
-        pthread_join(thread, NULL);
-    }
+    eventfd_write(stop_event, 1);
+}
+
+bool output_has_ended(void)
+{
+    return ended;
+}
+
+int output_result(void)
+{
     for (size_t i = 0; i < OPAL_COUNT_OF(sinks); i++)
         if (sinks[i].error && sinks[i].error != EPIPE)
             return OPAL_ERROR(MPI_ERR_IO, "cannot write the ranks' output: %s", strerror(sinks[i].error));

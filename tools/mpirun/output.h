@@ -9,7 +9,12 @@ void output_init(int ranks, bool tagged);
 int output_open(int rank, int destination, int *writer);
 /* Starts forwarding, in a thread, so that a stalled reader cannot delay the end of a failed job. */
 int output_start(void);
-/* Waits until every writer has closed its channel, or `patience` nanoseconds have passed. */
-void output_await_writers(uint64_t patience);
-/* Forwards what has been written, and stops. Fails if output was lost. */
-int output_finish(void);
+/* Lets each rank write much more before it blocks, so that it can flush while the reader is slow. */
+void output_make_room(void);
+/* Has the thread forward what has been written so far, and end. */
+void output_stop(void);
+/* Whether the thread has ended, which it also does when every writer has closed its channel. It then raises
+ * SERVER_SIGNAL. */
+bool output_has_ended(void);
+/* After the thread has ended: fails if output was lost. */
+int output_result(void);

@@ -2,16 +2,13 @@
  * signal comes (from the user, from the kernel for an ended rank, or from the PMIx server) or it is time
  * to look for a deadlock. Only the first cause of failure is reported, since the later ones are mostly its
  * effects. */
+#include "opal/rte.h"
 #include "tools/mpirun/hang.h"
+#include "tools/mpirun/signals.h"
 #include "tools/mpirun/spawn.h"
 
-#include <sys/wait.h>
+#include <pmix.h>
 
-#define NEVER UINT64_MAX
-
-/* How long ranks get to obey a signal before they are killed. */
-#define FAILURE_GRACE (250 * OPAL_MILLISECOND)
-#define INTERRUPT_GRACE (2 * OPAL_SECOND)
 /* A dying process loses its connection first. Its exit status, which says more, is worth this wait; and the
  * longer one if the kernel is still freeing its memory by then. */
 #define STATUS_PATIENCE (250 * OPAL_MILLISECOND)
@@ -25,27 +22,19 @@ struct watch {
     int running;
     int lost_rank;     /* the first that lost its connection, or -1 */
     bool dies_slowly;  /* that rank has been given DEATH_PATIENCE */
-    bool ending;       /* the ranks have been told to stop */
+    bool ending;       /* the ranks must be stopped */
     uint64_t timeout;  /* this and the next are times on opal_now's clock */
-    uint64_t deadline; /* for the lost rank's status or, when ending, for all ranks */
+    uint64_t deadline; /* for the lost rank's status */
 };
 
-static sigset_t watched;
-
-void supervise_block_signals(void)
+void outcome_set_signal(struct outcome *outcome, int signal)
 {
-    static const int signals[] = {SIGCHLD, SERVER_SIGNAL, SIGINT,  SIGTERM, SIGQUIT,
-                                  SIGUSR1, SIGUSR2,       SIGTSTP, SIGPIPE};
-    sigemptyset(&watched);
-    for (size_t i = 0; i < OPAL_COUNT_OF(signals); i++)
-        sigaddset(&watched, signals[i]);
-    struct sigaction hangup;
-    sigaction(SIGHUP, NULL, &hangup);
-    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
-        sigaddset(&watched, SIGHUP);
-    pthread_sigmask(SIG_BLOCK, &watched, NULL);
-    signal(SIGCHLD, SIG_DFL); /* if ignored, it would discard the ranks' statuses */
-    signal(SIGINT, SIG_DFL);  /* a script's background jobs ignore it, and the ranks would too */
+    free(outcome->message);
+    *outcome = (struct outcome){.status = 128 + signal,
+                                .signal = signal,
+                                .message = opal_format("ended the job on signal %d (%s)%s", signal,
+                                                       strsignal(signal),
+                                                       signal == SIGXCPU ? ": see ulimit -t" : "")};
 }
 
 /* Takes ownership of `message`. */
@@ -56,31 +45,17 @@ static void set_outcome(struct watch *watch, int status, char *message)
     watch->outcome.status = status & 255 ? status & 255 : EXIT_FAILURE;
 }
 
-static void stop_ranks(struct watch *watch, int signal, uint64_t grace)
-{
-    watch->ending = true;
-    watch->deadline = opal_now() + grace;
-    launch_signal(watch->job, signal);
-    launch_signal(watch->job, SIGCONT);
-}
-
 static void fail(struct watch *watch, int status, char *message)
 {
     set_outcome(watch, status, message);
-    stop_ranks(watch, SIGTERM, FAILURE_GRACE);
+    watch->ending = true;
 }
 
 static void collect_ends(struct watch *watch)
 {
-    for (int i = 0; i < watch->job->size; i++) {
-        struct rank *rank = &watch->job->ranks[i];
-        if (rank->end.si_pid)
-            continue;
-        waitid(P_PID, rank->pid, &rank->end, WEXITED | WNOHANG | WNOWAIT);
-        watch->running -= rank->end.si_pid != 0;
-    }
+    watch->running = launch_count_running(watch->job);
     int status = spawn_collect();
-    if (status && !watch->ending)
+    if (status)
         fail(watch, status, opal_format("a spawned job ended with status %d", status));
 }
 
@@ -145,15 +120,42 @@ static void judge_time(struct watch *watch)
     }
 }
 
+/* A rank keeps its connection after its last session, in case it opens another. */
+static bool may_leave(int rank)
+{
+    pmix_proc_t proc;
+    PMIX_LOAD_PROCID(&proc, server_job_name(), rank);
+    pmix_info_t without_waiting;
+    PMIx_Info_load(&without_waiting, PMIX_OPTIONAL, &(bool){true}, PMIX_BOOL);
+    pmix_value_t *value;
+    if (PMIx_Get(&proc, OPAL_MAY_LEAVE_KEY, &without_waiting, 1, &value) != PMIX_SUCCESS)
+        return false;
+    bool allowed = value->type == PMIX_BOOL && value->data.flag;
+    PMIX_VALUE_RELEASE(value);
+    return allowed;
+}
+
+/* A rank that has gone after its last session counts as finalised. */
+static enum stage stage_of(struct job *job, int number)
+{
+    struct rank *rank = &job->ranks[number];
+    enum stage stage = rank->stage;
+    if (!(stage == STAGE_LOST || (stage == STAGE_INITIALIZED && rank->end.si_pid)) || !may_leave(number))
+        return stage;
+    /* A wrapper's next program may have connected meanwhile. */
+    atomic_compare_exchange_strong(&rank->stage, &stage, STAGE_FINALIZED);
+    return STAGE_FINALIZED;
+}
+
 static void judge(struct watch *watch)
 {
-    const struct job *job = watch->job;
+    struct job *job = watch->job;
     /* An aborting rank exits only after its request is here, so its end is never misread.
      * Reading the request first also makes the deaths that came before it visible. */
     const struct abort_request *request = job->first_abort;
     bool job_uses_mpi = job->spawned;
     for (int rank = 0; rank < job->size; rank++) {
-        enum stage stage = job->ranks[rank].stage;
+        enum stage stage = stage_of(job, rank);
         job_uses_mpi |= stage != STAGE_STARTED;
         if (stage == STAGE_LOST && watch->lost_rank < 0) {
             watch->lost_rank = rank;
@@ -168,50 +170,9 @@ static void judge(struct watch *watch)
         fail(watch, request->status, opal_format("rank %d: %s", request->rank, request->reason));
     for (int rank = 0; rank < job->size && !watch->ending; rank++)
         if (job->ranks[rank].end.si_pid)
-            judge_end(watch, rank, job->ranks[rank].stage, job_uses_mpi);
+            judge_end(watch, rank, stage_of(job, rank), job_uses_mpi);
     if (!watch->ending && anything_runs(watch))
         judge_time(watch);
-}
-
-static void handle(struct watch *watch, int signal)
-{
-    switch (signal) {
-    case SIGCHLD:
-        collect_ends(watch);
-        break;
-    case SIGUSR1:
-    case SIGUSR2:
-        launch_signal(watch->job, signal);
-        break;
-    case SIGTSTP:
-        launch_signal(watch->job, SIGSTOP);
-        raise(SIGSTOP);
-        launch_signal(watch->job, SIGCONT);
-        break;
-    case SIGINT:
-    case SIGTERM:
-    case SIGQUIT:
-    case SIGHUP:
-        if (watch->ending) {
-            watch->deadline = 0;
-            break;
-        }
-        watch->outcome.signal = signal;
-        set_outcome(watch, 128 + signal,
-                    opal_format("ended the job on signal %d (%s)", signal, strsignal(signal)));
-        stop_ranks(watch, signal, INTERRUPT_GRACE);
-        break;
-    default:
-        break;
-    }
-}
-
-/* Returns -1 if the time comes first. */
-static int await_signal(uint64_t until)
-{
-    uint64_t now = opal_now(), left = until > now ? until - now : 0;
-    struct timespec wait = {.tv_sec = (time_t)(left / OPAL_SECOND), .tv_nsec = (long)(left % OPAL_SECOND)};
-    return sigtimedwait(&watched, NULL, until == NEVER ? NULL : &wait);
 }
 
 struct outcome supervise_job(struct job *job)
@@ -220,9 +181,15 @@ struct outcome supervise_job(struct job *job)
         .job = job, .running = job->size, .lost_rank = -1, .timeout = NEVER, .deadline = NEVER};
     if (job->options.timeout > 0)
         watch.timeout = opal_now() + (uint64_t)(job->options.timeout * OPAL_SECOND);
-    while (anything_runs(&watch) && !(watch.ending && opal_now() >= watch.deadline)) {
+    while (anything_runs(&watch) && !watch.ending) {
         uint64_t next_look = OPAL_MIN(watch.timeout, hang_next_look());
-        handle(&watch, await_signal(watch.deadline == NEVER ? next_look : watch.deadline));
+        int signal = signals_await(job, watch.deadline == NEVER ? next_look : watch.deadline);
+        if (signal == SIGCHLD) {
+            collect_ends(&watch);
+        } else if (signal) {
+            outcome_set_signal(&watch.outcome, signal);
+            watch.ending = true;
+        }
         if (!watch.ending)
             judge(&watch);
     }
