@@ -1,7 +1,8 @@
-/* The last flush of a rank's output. Most of this runs in signal handlers, and so allocates nothing. */
+/* The last flush of a rank's output. Most of this runs in signal handlers. */
 #include "opal/flush.h"
 
 #include "opal/error.h"
+#include "opal/iostream.h"
 #include "opal/rte.h"
 
 #include <errno.h>
@@ -12,10 +13,13 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#include <wchar.h>
 
 enum {
     RETRY_US = 200,
-    MOST_RETRIES = 5000,  /* for a stream that is in use */
+    MOST_RETRIES = 5000, /* for a stream that is in use */
+    STILL_MS = 20,
+    LONGEST_WATCH_MS = 200,
     LONGEST_DEATH_S = 30, /* if nobody takes the output */
     SIGNAL_STACK_SIZE = 64 << 10,
 };
@@ -25,15 +29,6 @@ void streams_lock(void) __asm__("_IO_list_lock");
 void streams_unlock(void) __asm__("_IO_list_unlock");
 FILE *streams_first(void) __asm__("_IO_iter_begin");
 FILE *streams_next(FILE *stream) __asm__("_IO_iter_next");
-
-/* libstdc++'s streams, which have buffers of their own after sync_with_stdio(false). Their addresses are
- * NULL in a C program, and their first word is NULL until they are constructed. */
-extern void *cxx_cout __asm__("_ZSt4cout") __attribute__((weak));
-extern void *cxx_clog __asm__("_ZSt4clog") __attribute__((weak));
-extern void *cxx_wcout __asm__("_ZSt5wcout") __attribute__((weak));
-void cxx_flush(void *stream) __asm__("_ZNSo5flushEv") __attribute__((weak));
-void cxx_flush_wide(void *stream) __asm__("_ZNSt13basic_ostreamIwSt11char_traitsIwEE5flushEv")
-    __attribute__((weak));
 
 /* ---- Flushing ---- */
 
@@ -53,29 +48,53 @@ static bool lock_stream(FILE *stream)
     return true;
 }
 
-static void flush_cxx(void **stream, void flush(void *stream))
+/* While the file has no room, a thread may be in the middle of writing, so that time does not count. */
+bool opal_buffer_empties_itself(char *const volatile *start, char *const volatile *next, int fd)
 {
-    if (stream && *stream && flush)
-        flush(stream);
+    const char *seen = *next;
+    for (int still = 0, watched = 0; seen != *start && still < STILL_MS && watched < LONGEST_WATCH_MS;) {
+        usleep(1000);
+        bool has_room = poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) != 0;
+        const char *now = *next;
+        if (now < seen)
+            return true;
+        still = now == seen && has_room ? still + 1 : 0;
+        watched += has_room;
+        seen = now;
+    }
+    return seen && seen == *start;
 }
 
-void opal_flush_output(void)
+/* The caller holds the lock, which does not stop putc_unlocked and its kin in a program that is running. */
+static void flush_stream(FILE *stream, bool program_runs)
+{
+    bool watch = program_runs && fwide(stream, 0) <= 0; /* a wide stream has other pointers */
+    if (!watch ||
+        !opal_buffer_empties_itself(&stream->_IO_write_base, &stream->_IO_write_ptr, fileno_unlocked(stream)))
+        fflush_unlocked(stream);
+}
+
+static void flush_all(bool program_runs)
 {
     if (lock_stream(stdout)) { /* which also keeps two flushers of the C++ streams apart */
-        fflush_unlocked(stdout);
-        flush_cxx(&cxx_cout, cxx_flush);
-        flush_cxx(&cxx_wcout, cxx_flush_wide);
-        flush_cxx(&cxx_clog, cxx_flush);
+        if (has_output(stdout))
+            flush_stream(stdout, program_runs);
+        opal_iostream_flush();
         funlockfile(stdout);
     }
     streams_lock();
     for (FILE *stream = streams_first(); stream; stream = streams_next(stream)) {
         if (stream != stdout && has_output(stream) && lock_stream(stream)) {
-            fflush_unlocked(stream);
+            flush_stream(stream, program_runs);
             funlockfile(stream);
         }
     }
     streams_unlock();
+}
+
+void opal_flush_output(void)
+{
+    flush_all(false);
 }
 
 /* Otherwise a child that aborts would have to choose between losing its own output and repeating the
@@ -152,7 +171,7 @@ static void on_termination(int number, siginfo_t *info, void *context)
     int saved_errno = errno;
     if (getpid() != owner) {
         die_on_return(number);
-    } else if (!interrupts_stdio()) {
+    } else if (!interrupts_stdio() && !opal_iostream_is_interrupted()) {
         flush_for_death();
         die_on_return(number);
     } else if (++retries >= MOST_RETRIES ||
@@ -207,7 +226,7 @@ static void *answer_requests(void *unused)
     for (uint8_t answers = 0; listening;) {
         if (sigwaitinfo(&request, NULL) < 0 || !listening)
             continue;
-        opal_flush_output();
+        flush_all(true);
         char name[16];
         snprintf(name, sizeof name, OPAL_FLUSH_THREAD " %u", ++answers);
         prctl(PR_SET_NAME, name);
@@ -218,6 +237,7 @@ static void *answer_requests(void *unused)
 /* A rank that cannot have the thread still has the handlers. */
 void opal_flush_listen(void)
 {
+    owner = getpid(); /* it may have been forked before it started MPI */
     listening = true;
     if (opal_thread_start(OPAL_FLUSH_THREAD, answer_requests, &listener) != MPI_SUCCESS)
         listening = false;

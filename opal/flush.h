@@ -19,6 +19,10 @@
 /* Flushes C's streams and the standard ones of C++. Unlike fflush(NULL), it does not wait for a thread that
  * reads its input, or that keeps a stream locked. */
 void opal_flush_output(void);
+/* A flush would garble a stream to which another thread is writing without a lock. But such a stream soon
+ * empties its buffer by itself, and then all that was printed before this call has gone out. This watches the
+ * buffer's two pointers until that happens, or they keep still. */
+bool opal_buffer_empties_itself(char *const volatile *start, char *const volatile *next, int fd);
 /* Installs the handlers. Call it before main, so that the program's own choices override these. */
 void opal_flush_prepare(void);
 /* Start and stop the thread that answers mpirun. */

@@ -465,6 +465,9 @@ static int meet(bool collect)
         for (struct opal_wait wait = {0};
              (status = atomic_load_explicit(&outcome, memory_order_acquire)) == FENCE_PENDING;)
             opal_wait_step(&wait);
+    /* If a rank has died, mpirun either ends the job, or is letting the others save their work. */
+    if (status == PMIX_ERR_PARTIAL_SUCCESS && all_committed && !opal_job.foreign_launcher)
+        return MPI_SUCCESS;
     if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED)
         return OPAL_ERROR(MPI_ERR_OTHER, "the processes of the job could not meet: %s",
                           PMIx_Error_string(status));

@@ -212,10 +212,8 @@ static int finalize(void)
 OMPI_API(Finalize, void)
 {
     /* A forked child comes here through the program's exit handlers. The rank is not ending. */
-    if (opal_rte_is_forked()) {
-        atomic_store(&ompi_world_phase, OMPI_FINALIZED);
+    if (opal_rte_is_forked())
         return MPI_SUCCESS;
-    }
     return OMPI_CALL(MPI_COMM_SELF, finalize());
 }
 
@@ -236,6 +234,11 @@ OMPI_API(Initialized, int *flag)
 
 OMPI_API(Finalized, int *flag)
 {
+    /* Exit handlers and destructors ask this before they communicate, which a forked child must not do. */
+    if (flag && opal_rte_is_forked()) {
+        *flag = true;
+        return MPI_SUCCESS;
+    }
     return OMPI_CALL_ANYTIME(ompi_give_int("flag", atomic_load(&ompi_world_phase) == OMPI_FINALIZED, flag));
 }
 

@@ -64,4 +64,7 @@ check_fails 'slots is "many"' mpirun --host localhost:many true
 check_fails 'cannot read host file absent' mpirun --hostfile absent true
 check_fails 'names no host' mpirun --hostfile /dev/null true
 check_fails 'is not text' mpirun --hostfile /dev/zero true
-(ulimit -n 64 && check_fails '100 ranks need 332 open files, but the limit (ulimit -Hn) is 64' mpirun -n 100 true)
+inherited=0
+for fd in {0..63}; do [[ ! -e /proc/$$/fd/$fd ]] || ((++inherited)); done
+(ulimit -n 64 && check_fails "100 ranks need $((316 + inherited)) open files, but the limit (ulimit -Hn) is 64" \
+    mpirun -n 100 true)

@@ -4,6 +4,7 @@
  * Ended ranks stay uncollected until the job is over, so that no group's number can be reused. If
  * mpirun is killed, the kernel kills the ranks, and a guard process kills the rest of their groups. */
 #include "opal/error.h"
+#include "opal/process.h"
 #include "tools/mpirun/limits.h"
 #include "tools/mpirun/output.h"
 #include "tools/mpirun/signals.h"
@@ -221,8 +222,7 @@ bool launch_is_dying(const struct rank *rank)
 {
     char path[32], target;
     snprintf(path, sizeof path, "/proc/%d/exe", (int)rank->pid);
-    return readlink(path, &target, 1) < 0 && errno == ENOENT &&
-           access("/proc/self/exe", F_OK) == 0; /* or /proc is missing */
+    return readlink(path, &target, 1) < 0 && errno == ENOENT && opal_processes_are_visible();
 }
 
 int launch_count_running(struct job *job)

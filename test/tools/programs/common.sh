@@ -53,3 +53,17 @@ check_job_status() {
     wait "$2" 2>/dev/null || status=$?
     check_equal "$status" "$1"
 }
+
+# side_by_side COMMAND...: for checks that mostly sleep. Each is split at spaces, and has a folder of its own.
+side_by_side() {
+    local command argv jobs=() job
+    for command; do
+        read -ra argv <<<"$command"
+        (
+            cd "$(mktemp -dp .)" || exit
+            "${argv[@]}"
+        ) &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do wait "$job"; done
+}
