@@ -91,7 +91,7 @@ static int find_start_of_mpi(struct dl_phdr_info *executable, size_t size, void 
     if (names < executable->dlpi_addr) /* not every loader relocates it */
         names += executable->dlpi_addr;
     static const char *const calls[] = {"MPI_Init", "MPI_Init_thread", "MPI_Session_init"};
-    for (size_t i = 0; i < OPAL_COUNT_OF(calls) && length; i++)
+    for (size_t i = 0; i < OPAL_COUNT_OF(calls) && names && length; i++)
         *(bool *)found |= memmem((const void *)names, length, calls[i], strlen(calls[i]) + 1) != NULL;
     return 1;
 }

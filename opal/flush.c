@@ -169,15 +169,14 @@ static void on_termination(int number, siginfo_t *info, void *context)
     if (current.sa_sigaction != on_termination)
         return; /* the program's handler calls its predecessor, and expects to go on */
     int saved_errno = errno;
-    if (getpid() != owner) {
-        die_on_return(number);
-    } else if (!interrupts_stdio() && !opal_iostream_is_interrupted()) {
+    bool is_owner = getpid() == owner, retrying = false;
+    if (is_owner && (interrupts_stdio() || opal_iostream_is_interrupted()))
+        retrying =
+            ++retries < MOST_RETRIES && signal_later(number, (struct timespec){.tv_nsec = RETRY_US * 1000L});
+    else if (is_owner)
         flush_for_death();
+    if (!retrying)
         die_on_return(number);
-    } else if (++retries >= MOST_RETRIES ||
-               !signal_later(number, (struct timespec){.tv_nsec = RETRY_US * 1000L})) {
-        die_on_return(number);
-    }
     errno = saved_errno;
 }
 

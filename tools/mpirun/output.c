@@ -277,7 +277,7 @@ static void *forward_all(void *unused)
 int output_start(void)
 {
     stop_event = eventfd(0, EFD_CLOEXEC);
-    pthread_t thread;
+    pthread_t thread = {0};
     int error = stop_event < 0 ? errno : pthread_create(&thread, NULL, forward_all, NULL);
     if (!error)
         pthread_detach(thread);
