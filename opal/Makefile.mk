@@ -2,13 +2,16 @@ libopal_la_SOURCES += \
 	opal/arena.c opal/arena.h \
 	opal/base.c opal/base.h \
 	opal/choice.c opal/choice.h \
+	opal/claim.c opal/claim.h \
 	opal/component.c opal/component.h \
 	opal/copy.c opal/copy.h \
 	opal/counter.c opal/counter.h \
 	opal/error.c opal/error.h \
+	opal/flush.c opal/flush.h \
 	opal/hang.c opal/hang.h \
 	opal/event.h \
 	opal/fd.c opal/fd.h \
+	opal/iostream.c opal/iostream.h \
 	opal/list.h \
 	opal/mappable.c opal/mappable.h \
 	opal/mapping.c opal/mapping.h \
@@ -18,7 +21,9 @@ libopal_la_SOURCES += \
 	opal/outsider.c opal/outsider.h \
 	opal/param.c opal/param.h \
 	opal/plugin.c opal/plugin.h \
+	opal/pmix_needs.c opal/pmix_needs.h \
 	opal/pool.c opal/pool.h \
+	opal/process.c opal/process.h \
 	opal/progress.c opal/progress.h \
 	opal/rte.c opal/rte.h \
 	opal/segment.c opal/segment.h \
