@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -41,6 +42,13 @@ static void reset_in_child(void)
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, reset_in_child);
+}
+
+bool opal_fd_stdio_has_gap(void)
+{
+    struct pollfd streams[STDIO_COUNT] = {{.fd = 0}, {.fd = 1}, {.fd = 2}};
+    poll(streams, STDIO_COUNT, 0);
+    return (streams[0].revents | streams[1].revents | streams[2].revents) & POLLNVAL;
 }
 
 void opal_fd_fill_stdio(void)

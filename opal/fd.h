@@ -12,6 +12,8 @@
 #define OPAL_ABOVE_STDIO(call) (opal_fd_fill_stdio(), opal_fd_restore_stdio(call))
 OPAL_EXPORT void opal_fd_fill_stdio(void);
 OPAL_EXPORT int opal_fd_restore_stdio(int result);
+/* Whether any of the three may be free. It takes one system call. */
+OPAL_EXPORT bool opal_fd_stdio_has_gap(void);
 
 /* A program may also use up all its descriptors. Work that needs one or two for a moment, and must not fail
  * for want of them, borrows spares that are kept from opal_fd_keep_spares(true) until (false). */

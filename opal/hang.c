@@ -1,6 +1,8 @@
 /* The wording of what a rank waits for, whether mpirun prints it or the rank itself. */
 #include "opal/hang.h"
 
+#include "opal/fd.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,7 +18,7 @@ enum { ADDR2LINE_PATIENCE_MS = 10000, MOST_RANGES = 8 };
 static void read_command(char *const argv[], char *output, size_t size)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (OPAL_ABOVE_STDIO(pipe2(ends, O_CLOEXEC)) != 0)
         return;
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);

@@ -1,6 +1,7 @@
 /* The table of service names is a file in memory, with one record for each, under a lock on the file. */
 #include "opal/names.h"
 
+#include "opal/fd.h"
 #include "opal/progress.h"
 #include "opal/rte.h"
 
@@ -22,7 +23,7 @@ static int table = -1;
 
 int opal_names_file(int *file)
 {
-    if (table < 0 && (table = memfd_create("tern-names", MFD_CLOEXEC)) < 0)
+    if (table < 0 && (table = OPAL_ABOVE_STDIO(memfd_create("tern-names", MFD_CLOEXEC))) < 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a table of service names: %s", strerror(errno));
     *file = table;
     return MPI_SUCCESS;

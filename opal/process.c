@@ -1,6 +1,8 @@
 /* Reads the files of /proc that proc(5) describes. */
 #include "opal/process.h"
 
+#include "opal/fd.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +10,7 @@
 
 static bool read_text(const char *path, char *text, size_t size)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = OPAL_ABOVE_STDIO(open(path, O_RDONLY | O_CLOEXEC));
     if (file < 0)
         return false;
     ssize_t length = read(file, text, size - 1);
@@ -32,6 +34,8 @@ bool opal_process_read(pid_t pid, struct opal_process *process)
     char *next = read_text(path, text, sizeof text) ? strrchr(text, ')') : NULL;
     if (!next || strlen(next) < sizeof ") S")
         return false;
+    const char *name = strchr(text, '(') + 1;
+    int name_length = (int)(next - name);
     char state = next[2];
     next += strlen(") S");
     long long fields[BIRTH + 1];
@@ -44,6 +48,7 @@ bool opal_process_read(pid_t pid, struct opal_process *process)
                                      .birth = (uint64_t)fields[BIRTH],
                                      .ended = (state == 'Z' || state == 'X') && fields[THREADS] <= 1,
                                      .debugged = state == 't'};
+    snprintf(process->name, sizeof process->name, "%.*s", name_length, name);
     return true;
 }
 

@@ -8,8 +8,9 @@
 struct opal_process {
     pid_t pid, parent, group;
     uint64_t birth; /* tells it from a later process with the same number */
-    bool ended;     /* it only waits to be collected */
-    bool debugged;  /* a debugger has stopped it */
+    char name[16];
+    bool ended;    /* it only waits to be collected */
+    bool debugged; /* a debugger has stopped it */
 };
 
 struct opal_thread {

@@ -2,6 +2,7 @@
 #include "opal/progress.h"
 
 #include "opal/error.h"
+#include "opal/fd.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -316,6 +317,6 @@ int opal_thread_start(const char *name, void *(*run)(void *), pthread_t *thread)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(error));
-    pthread_setname_np(*thread, name);
+    OPAL_ABOVE_STDIO(pthread_setname_np(*thread, name));
     return MPI_SUCCESS;
 }

@@ -192,6 +192,21 @@ static void on_launcher_lost(size_t id, pmix_status_t status, const pmix_proc_t 
     _exit(EXIT_FAILURE);
 }
 
+/* mpirun knows its ranks by the job's secret name. PMIx's usual check of the user id would add nothing, and
+ * would refuse a rank that has another id in its user namespace. The setting must not reach a launcher that
+ * this process starts. */
+static pmix_status_t connect_to_launcher(void)
+{
+    static const char security[] = "PMIX_MCA_psec";
+    const char *job = getenv("PMIX_NAMESPACE");
+    if (getenv(security) || !job || strncmp(job, OPAL_OWN_JOB_PREFIX, strlen(OPAL_OWN_JOB_PREFIX)) != 0)
+        return PMIx_Init(&self, NULL, 0);
+    setenv(security, "none", true);
+    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    unsetenv(security);
+    return status;
+}
+
 static pmix_status_t start_pmix(void)
 {
     /* PMIx 4.2's other stores give no host names to a process that joins a second time. */
@@ -204,7 +219,7 @@ static pmix_status_t start_pmix(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     opal_ignore_leaks(true); /* some of PMIx's have no frame that a suppression could name */
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    pmix_status_t status = connect_to_launcher();
     opal_ignore_leaks(false);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (home_is_lent)
@@ -423,6 +438,7 @@ int opal_rte_publish(const char *key, const void *value, size_t size)
 {
     if (!connected)
         return MPI_SUCCESS;
+    committed = false;
     pmix_value_t bytes = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)value, .size = size}};
     pmix_status_t status = PMIx_Put(PMIX_GLOBAL, current_key(key, (pmix_key_t){0}), &bytes);
     if (status != PMIX_SUCCESS)
@@ -443,6 +459,19 @@ int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value)
     if (found != size)
         return OPAL_ERROR(MPI_ERR_OTHER, "rank %d's %s has %zu bytes, not %zu", proc, key, found, size);
     return MPI_SUCCESS;
+}
+
+bool opal_rte_anyone_published(const char *key)
+{
+    pmix_proc_t anyone = self;
+    anyone.rank = PMIX_RANK_UNDEF;
+    pmix_info_t at_once;
+    PMIx_Info_load(&at_once, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
+    pmix_value_t *value;
+    if (PMIx_Get(&anyone, current_key(key, (pmix_key_t){0}), &at_once, 1, &value) != PMIX_SUCCESS)
+        return false;
+    PMIX_VALUE_RELEASE(value);
+    return true;
 }
 
 enum { FENCE_PENDING = 1 }; /* PMIx's statuses are zero or negative */

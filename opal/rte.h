@@ -84,6 +84,8 @@ OPAL_EXPORT int opal_rte_publish(const char *key, const void *value, size_t size
 OPAL_EXPORT void opal_card_add(const char *key, const void *value, size_t size);
 /* Copies a published value, which must have exactly `size` bytes. */
 OPAL_EXPORT int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value);
+/* Whether any rank of a job on one node has published the key before the latest fence. */
+bool opal_rte_anyone_published(const char *key);
 /* Waits for all processes of the job, making progress meanwhile. The lock must be held. */
 int opal_rte_fence(void);
 /* Makes the published values available without a fence. A fetch then waits for the peer to do so. */

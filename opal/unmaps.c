@@ -12,6 +12,7 @@
  * is held around an unmap, and runs for as long as the process. */
 #include "opal/unmaps.h"
 
+#include "opal/fd.h"
 #include "opal/mappable.h"
 #include "opal/progress.h"
 
@@ -89,7 +90,7 @@ static bool start(void)
     struct uffdio_api api = {.api = UFFD_API,
                              .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
                                          UFFD_FEATURE_EVENT_REMAP};
-    events = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    events = OPAL_ABOVE_STDIO((int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
     if (events < 0)
         return false;
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE), own = (uintptr_t)&events & -page;

@@ -30,13 +30,16 @@ static struct transport {
     bool put_off; /* until outsiders need it */
 } * transports;
 static size_t transport_count;
+/* A rank publishes this if it cannot share memory, and so needs all the others to open a network. */
+static const char unshared_key[] = "tern.pml.unshared";
+static bool some_rank_is_unshared;
 
 /* Whether the open transports leave out any process within that reach. */
 static bool is_needed(enum btl_reach reach)
 {
     bool other_nodes = opal_job.local_size != opal_job.size, neighbours = opal_job.local_size != 1;
     for (size_t i = 0; i < transport_count; i++)
-        if (transports[i].btl && transports[i].btl->reach == BTL_REACHES_NODE)
+        if (transports[i].btl && transports[i].btl->reach == BTL_REACHES_NODE && !some_rank_is_unshared)
             neighbours = false;
     return reach == BTL_REACHES_SELF || neighbours || (other_nodes && reach == BTL_REACHES_NETWORK);
 }
@@ -95,7 +98,7 @@ static int open_transport(const struct opal_component *component, struct transpo
     module->close();
     if (selection == OPAL_REQUIRED || error == MPI_ERR_ARG)
         return OPAL_ERROR(error, "transport %s cannot start: %s", component->name, transport->unused_because);
-    return MPI_SUCCESS;
+    return module->reach == BTL_REACHES_NODE ? opal_rte_publish(unshared_key, "", 1) : MPI_SUCCESS;
 }
 
 /* Whether the job is more than the built-in transports of one node are allowed to serve. */
@@ -113,6 +116,7 @@ int pml_init(void)
     peer_count = opal_proc_count();
     pml_peers = opal_alloc_zeroed((size_t)peer_count, sizeof(struct pml_peer *));
     pml_explaining = explain;
+    some_rank_is_unshared = false;
     OPAL_TRY(opal_plugins_load("btl", BTL_VERSION, btl, needs_network()));
     OPAL_TRY(opal_component_check_list("btl", btl));
     /* Loading libfabric can take longer than all the rest of starting, and is in vain without RDMA devices.
@@ -128,6 +132,21 @@ int pml_init(void)
         OPAL_TRY(open_transport(each, &transports[transport_count++]));
     }
     return MPI_SUCCESS;
+}
+
+int pml_agree_on_network(void)
+{
+    if (opal_job.size == 1 || opal_job.local_size != opal_job.size ||
+        !opal_rte_anyone_published(unshared_key))
+        return MPI_SUCCESS;
+    some_rank_is_unshared = true;
+    for (struct transport *each = transports; each < transports + transport_count; each++) {
+        if (each->put_off) {
+            free(each->unused_because);
+            OPAL_TRY(open_transport(each->component, each));
+        }
+    }
+    return opal_rte_share();
 }
 
 int pml_admit_outsiders(void)

@@ -85,6 +85,9 @@ struct pml_message;
 
 /* Opens the transports. A fence must follow before any message is sent. */
 int pml_init(void);
+/* For a job on one node, after that fence. If some rank could not open the node's transport, this opens a
+ * network in the others too, and fences again. All processes call it. */
+int pml_agree_on_network(void);
 /* If the parameter `explain` is set, has rank 0 print the routes. All processes call it, after that fence. */
 void pml_explain(void);
 /* Opens the transports that only other jobs need, and completes this process's card. */

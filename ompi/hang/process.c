@@ -1,6 +1,7 @@
 /* What the system knows of this process: which threads it has, and what is on the stack. */
 #include "ompi/hang/hang.h"
 
+#include "opal/fd.h"
 #include "opal/progress.h"
 
 #include <dirent.h>
@@ -22,7 +23,7 @@ int hang_run_with_helpers(int start(void))
     char own_name[THREAD_NAME] = "";
     prctl(PR_GET_NAME, own_name);
     prctl(PR_SET_NAME, OPAL_HELPER "helper");
-    int error = start();
+    int error = OPAL_ABOVE_STDIO(start());
     prctl(PR_SET_NAME, own_name);
     return error;
 }

@@ -2,6 +2,7 @@
 #include "ompi/io/system.h"
 
 #include "opal/counter.h"
+#include "opal/fd.h"
 
 #include <sys/resource.h>
 
@@ -74,7 +75,7 @@ int io_system_open(struct io_file *file, bool first, int permissions)
         flags |= O_CREAT | (amode & MPI_MODE_EXCL ? O_EXCL : 0);
     io_cache_refresh_path(file->path);
     for (int attempts = first ? 1 : 2;;) {
-        file->fd = (int)UNLOCKED(open(file->path, flags, permissions));
+        file->fd = (int)UNLOCKED(OPAL_ABOVE_STDIO(open(file->path, flags, permissions)));
         if (file->fd != -ENOENT || --attempts == 0)
             break;
         io_cache_forget_absence(file->path);

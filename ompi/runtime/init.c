@@ -14,6 +14,8 @@
 #include "ompi/runtime/stats.h"
 #include "opal/claim.h"
 #include "opal/flush.h"
+#include "opal/mappable.h"
+#include "opal/mapping.h"
 #include "opal/param.h"
 #include "opal/spawn.h"
 
@@ -75,6 +77,8 @@ static void stop(void)
     tcp_ports_close();
     pml_finalize();
     opal_cuda_finalize();
+    opal_mappings_trim();
+    opal_mappable_trim();
     starter = 0;
 }
 

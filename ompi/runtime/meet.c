@@ -1,6 +1,7 @@
 /* Where all ranks of the job wait for one another. The launcher's fence serves, except under Slurm, which
  * gives up on a slow rank. There they meet by messages, up and down a binomial tree. */
 #include "mca/pml/pml.h"
+#include "ompi/hang/hang.h"
 #include "ompi/runtime/runtime.h"
 
 enum { MEETING_TAG = 0x3ee7 };
@@ -37,8 +38,10 @@ static void meet_by_messages(void)
 
 int ompi_meet_at_start(void)
 {
-    if (!opal_rte_is_slurm())
-        return opal_rte_share();
+    if (!opal_rte_is_slurm()) {
+        OPAL_TRY(opal_rte_share());
+        return hang_run_with_helpers(pml_agree_on_network);
+    }
     OPAL_TRY(opal_rte_commit());
     meet_by_messages();
     opal_rte_all_have_committed();

@@ -1,12 +1,10 @@
 /* Cross copies, and the permission that they need. */
 #include "mca/btl/sm/cross_copy.h"
 
-#include "opal/fd.h"
 #include "opal/param.h"
+#include "opal/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -29,23 +27,10 @@ static bool is_launcher(const char *name)
 /* The nearest ancestor that is the launcher's process on this node, or 0. */
 static pid_t find_launcher(void)
 {
-    pid_t pid = getppid();
-    for (int depth = 0; pid > 0 && depth < MOST_ANCESTORS; depth++) {
-        char text[128]; /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
-        snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-        int file = OPAL_ABOVE_STDIO(open(text, O_RDONLY | O_CLOEXEC));
-        if (file < 0)
-            break;
-        ssize_t length = read(file, text, sizeof text - 1);
-        close(file);
-        text[OPAL_MAX(length, 0)] = '\0';
-        const char *name = strchr(text, '('), *end = strrchr(text, ')');
-        if (!name || !end || strlen(end) < sizeof ") S ")
-            break;
-        if (is_launcher(name + 1))
-            return pid;
-        pid = (pid_t)strtol(end + strlen(") S "), NULL, 10);
-    }
+    struct opal_process ancestor = {.parent = opal_processes_are_visible() ? getppid() : 0};
+    for (int depth = 0; depth < MOST_ANCESTORS && opal_process_read(ancestor.parent, &ancestor); depth++)
+        if (is_launcher(ancestor.name))
+            return ancestor.pid;
     return 0;
 }
 

@@ -9,6 +9,8 @@
  */
 #include "mca/btl/tcp/tcp.h"
 
+#include "opal/fd.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -169,9 +171,11 @@ static void await_hello(struct handshake *handshake, uint64_t now)
 static bool accept_some(unsigned listener, uint64_t now)
 {
     for (unsigned i = 0; i < tcp.room_for_strangers / 2; i++) {
-        int socket = accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int socket = OPAL_ABOVE_STDIO(
+            accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (socket < 0 && is_shortage(errno) && i == 0 && (drop_oldest_stranger() || give_up_spare()))
-            socket = accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            socket = OPAL_ABOVE_STDIO(
+                accept4(tcp.listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (socket < 0) /* at the limit on files this fails even if nobody is waiting */
             return !is_shortage(errno) || i > 0;
         if (strangers == tcp.room_for_strangers)

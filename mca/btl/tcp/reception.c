@@ -2,6 +2,7 @@
 #include "mca/btl/tcp/reception.h"
 
 #include "mca/btl/tcp/tcp.h"
+#include "opal/fd.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -87,7 +88,8 @@ static void hear(struct tcp_reception *reception, unsigned index)
 static void let_in(struct tcp_reception *reception, unsigned listener)
 {
     struct queue *strangers = &reception->strangers;
-    int socket = accept4(reception->listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int socket = OPAL_ABOVE_STDIO(
+        accept4(reception->listeners[listener].socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     int shortage = socket < 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
     reception->shortage = strangers->count ? 0 : shortage;
     if (shortage && !strangers->count)

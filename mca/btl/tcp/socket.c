@@ -2,6 +2,7 @@
 #include "mca/btl/tcp/socket.h"
 
 #include "opal/error.h"
+#include "opal/fd.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -20,7 +21,7 @@ enum {
 
 static int open_socket(const union tcp_socket_address *address)
 {
-    return socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return OPAL_ABOVE_STDIO(socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 /* Fills in the port. The caller closes `*bound` in any case. */

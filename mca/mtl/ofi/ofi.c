@@ -1,6 +1,8 @@
 /* The libfabric MTL: opening, peers, and the way of all work to the provider and back. */
 #include "mca/mtl/ofi/ofi.h"
 
+#include "opal/fd.h"
+
 #include <stdio.h>
 
 OPAL_COUNTER(mtl_ofi_bytes, "Payload bytes sent or written through libfabric");
@@ -96,8 +98,17 @@ static OPAL_NOINLINE void take_error(void)
         complete(&entry);
 }
 
+/* A provider over TCP makes a socket for each peer, in whichever call it likes. So while it is open, standard
+ * streams that the program has closed stay filled. */
+static void guard_stdio(void)
+{
+    if (ofi.makes_sockets && opal_fd_stdio_has_gap())
+        (void)OPAL_ABOVE_STDIO(0);
+}
+
 bool ofi_poll(void)
 {
+    guard_stdio();
     enum { BATCH = 32 };
     bool busy = false;
     for (ssize_t count = BATCH; count == BATCH || count == -FI_EAVAIL;) {
@@ -173,6 +184,7 @@ static int ofi_connect(opal_proc proc, struct btl_endpoint **endpoint)
     *endpoint = &peer->endpoint;
     if (peer->address != FI_ADDR_NOTAVAIL)
         return MPI_SUCCESS;
+    guard_stdio();
     struct card card;
     OPAL_TRY(opal_rte_fetch(proc, card_key, sizeof card, &card));
     if (memcmp(&card.terms, &own_card.terms, sizeof card.terms) != 0)
@@ -240,6 +252,11 @@ static int ofi_open(const struct btl_host *host)
     ofi = (struct ofi_state){.host = host, .round = 1};
     OPAL_TRY(ofi_provider_choose());
     ofi.registers_host = ofi.info->domain_attr->mr_mode & FI_MR_LOCAL;
+    uint32_t format = ofi.info->addr_format;
+    ofi.makes_sockets = (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) &&
+                        !strstr(ofi.info->fabric_attr->prov_name, "verbs");
+    if (ofi.makes_sockets)
+        opal_fd_fill_stdio();
     ofi_tagged_open();
     own_card = (struct card){.terms = {.tag_bits = ofi_tag_bits(ofi.info),
                                        .largest_message = ofi_mtl.largest_message,
@@ -281,6 +298,8 @@ static void ofi_close(void)
     CLOSE(ofi.domain);
     CLOSE(ofi.fabric);
     fi_freeinfo(ofi.info);
+    if (ofi.makes_sockets)
+        opal_fd_restore_stdio(0);
     ofi = (struct ofi_state){0};
 }
 

@@ -83,6 +83,7 @@ struct ofi_state {
     size_t largest_piece; /* of one operation */
     bool closing;         /* the caller has let go of its operations, and takes no packets */
     bool registers_host;  /* FI_MR_LOCAL: every local buffer needs a descriptor */
+    bool makes_sockets;   /* the provider does, as peers are met */
 
     struct ofi_peer **peers; /* by process; NULL for those not met */
     size_t peer_capacity;
