@@ -32,7 +32,7 @@ OPAL_COUNTER(rte_node_queries, "Times that this process asked the launcher on wh
 
 static pid_t member; /* the process that has joined a launcher's job, or 0 */
 static bool nested;  /* the launcher's variables were meant for an ancestor */
-static bool connected, committed;
+static bool connected, committed, has_uncommitted;
 static bool all_committed; /* the ranks have met since */
 /* How often this process has left the job before. The launcher still holds the values of those times. */
 static unsigned generation;
@@ -438,7 +438,7 @@ int opal_rte_publish(const char *key, const void *value, size_t size)
 {
     if (!connected)
         return MPI_SUCCESS;
-    committed = false;
+    has_uncommitted = true;
     pmix_value_t bytes = {.type = PMIX_BYTE_OBJECT, .data.bo = {.bytes = (char *)value, .size = size}};
     pmix_status_t status = PMIx_Put(PMIX_GLOBAL, current_key(key, (pmix_key_t){0}), &bytes);
     if (status != PMIX_SUCCESS)
@@ -511,11 +511,12 @@ int opal_rte_fence(void)
 
 int opal_rte_commit(void)
 {
-    pmix_status_t status = committed || !connected ? PMIX_SUCCESS : PMIx_Commit();
+    pmix_status_t status = (committed && !has_uncommitted) || !connected ? PMIX_SUCCESS : PMIx_Commit();
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot publish this rank's addresses: %s",
                           PMIx_Error_string(status));
     committed = true;
+    has_uncommitted = false;
     return MPI_SUCCESS;
 }
 
