@@ -1,7 +1,7 @@
 /* Watching a long wait does not read the objects that have nothing to do with it, and freed objects give
  * their memory back. Both are measured in pages. */
 // run: -n 2 --mca hang_interval 10
-#include "test/support/check_mpi.h"
+#include "test/support/usage.h"
 
 #include <unistd.h>
 
@@ -9,15 +9,7 @@ enum { BYSTANDERS = 200000, AWAITED = 50 };
 
 static long kib_of(const char *field)
 {
-    FILE *file = fopen("/proc/self/smaps_rollup", "r");
-    CHECK(file);
-    long kib = -1;
-    for (char line[256]; fgets(line, sizeof line, file);)
-        if (strncmp(line, field, strlen(field)) == 0)
-            kib = strtol(line + strlen(field), NULL, 10);
-    fclose(file);
-    CHECK(kib >= 0);
-    return kib;
+    return usage_kib("/proc/self/smaps_rollup", field);
 }
 
 static void forget_references(void)
