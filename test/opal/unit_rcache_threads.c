@@ -206,6 +206,7 @@ START_TEST(freed_memory_is_not_stale)
         ck_assert_int_eq(sent(block, 1) + sent(block, 1), 2 * fill);
         ck_assert_uint_eq(pins, before + 1);
         opal_mappable_free(block);
+        opal_mappable_trim(); /* until then the heap keeps the same pages */
     }
 }
 
