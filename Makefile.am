@@ -13,7 +13,7 @@ bin_SCRIPTS =
 check_PROGRAMS =
 pkglib_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs examples contrib
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs examples contrib
 include_HEADERS = ompi/include/mpi.h
 nodist_include_HEADERS = ompi/include/mpi-ext.h
 
