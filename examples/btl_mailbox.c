@@ -45,7 +45,7 @@ struct address {
 };
 static const char address_key[] = "example.btl.mailbox";
 
-static const struct btl_host *host;
+static struct btl_host *host;
 static int own_file = -1;
 static struct mailbox *own;
 static struct endpoint *endpoints; /* by process */
@@ -64,14 +64,15 @@ static int map(int file, struct mailbox **mailboxes)
     return MPI_SUCCESS;
 }
 
-static bool mailbox_poll(void)
+static bool mailbox_poll(OPAL_UNUSED struct opal_poller *self)
 {
     bool busy = false;
     for (opal_proc from = 0; from < opal_job.size; from++) {
         struct mailbox *mailbox = &own[from];
         for (uint64_t written = mailbox->written; mailbox->read < written; mailbox->read++) {
             const struct packet *packet = &mailbox->packets[mailbox->read % SLOTS];
-            host->deliver(from, packet->header, packet->header_size, packet->payload, packet->payload_size);
+            host->deliver(host, from, packet->header, packet->header_size, packet->payload,
+                          packet->payload_size);
             busy = true;
         }
     }
@@ -81,7 +82,7 @@ static bool mailbox_poll(void)
 /* Senders ring no doorbell, so a waiting process must not sleep for long. */
 static struct opal_poller poller = {.poll = mailbox_poll, .silent = true};
 
-static int mailbox_open(const struct btl_host *calls)
+static int mailbox_open(struct btl_host *calls)
 {
     host = calls;
     own_file = memfd_create("mailboxes", MFD_CLOEXEC);

@@ -1,7 +1,7 @@
 libtern_la_SOURCES += \
-	mca/btl/btl.h mca/btl/rdma.h \
+	mca/btl/btl.h mca/btl/rdma.h mca/btl/remote.c mca/btl/remote.h \
 	mca/btl/self/self.c \
-	mca/btl/sm/cross_copy.c mca/btl/sm/cross_copy.h mca/btl/sm/ring.h mca/btl/sm/sm.c \
+	mca/btl/sm/inbox.h mca/btl/sm/packets.c mca/btl/sm/ring.h mca/btl/sm/sm.c mca/btl/sm/sm.h \
 	mca/btl/tcp/address.c mca/btl/tcp/address.h \
 	mca/btl/tcp/frame.c mca/btl/tcp/frame.h \
 	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
@@ -13,15 +13,16 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/service.c \
 	mca/btl/tcp/socket.c mca/btl/tcp/socket.h \
 	mca/btl/tcp/tcp.c mca/btl/tcp/tcp.h \
+	mca/pml/credit.c \
 	mca/pml/explain.c \
 	mca/pml/inspect.c mca/pml/inspect.h \
 	mca/pml/match.c mca/pml/match.h \
-	mca/pml/peer.c mca/pml/peer.h \
 	mca/pml/pml.h \
-	mca/pml/rdma.c \
 	mca/pml/recv.c \
 	mca/pml/rendezvous.c \
+	mca/pml/route.c \
 	mca/pml/send.c \
+	mca/pml/shard.c mca/pml/shard.h \
 	mca/pml/staged.c \
 	mca/pml/tagged.h mca/pml/tagged_recv.c mca/pml/tagged_send.c \
 	mca/pml/tracked.c \
@@ -46,5 +47,5 @@ btl_verbs_la_LDFLAGS = -module -avoid-version -Wl,--no-as-needed,$(builddir)/.li
 
 # What a transport needs in order to be built as a plug-in.
 nobase_pkginclude_HEADERS = mca/btl/btl.h mca/btl/rdma.h mca/mtl/mtl.h \
-	opal/base.h opal/component.h opal/counter.h \
+	opal/base.h opal/component.h opal/counter.h opal/cross_copy.h \
 	opal/error.h opal/fd.h opal/list.h opal/param.h opal/progress.h opal/rcache.h opal/rte.h

@@ -31,6 +31,10 @@
 /* Evaluates `body` inside the library. A failure goes to the handler of `handle`, a communicator, file,
  * session or window, which `body` must not change; a call that has none gives MPI_COMM_SELF. */
 #define OMPI_CALL(handle, body) (ompi_enter(OMPI_NAME), ompi_leave((body), (handle), OMPI_NAME))
+/* The same for a call that communicates. A program may repeat it for ever without waiting or testing, and
+ * others must be served meanwhile. Receives need not use this, since they end in a wait once nothing has
+ * arrived. */
+#define OMPI_COMMUNICATE(handle, body) OMPI_CALL(handle, (opal_progress_now_and_then(), body))
 /* The same for calls that are legal before MPI_Init and after MPI_Finalize, from any thread. */
 #define OMPI_CALL_ANYTIME(body) (opal_lock_threaded(), ompi_leave_anytime((body), OMPI_NAME))
 

@@ -1,11 +1,11 @@
 libopal_la_SOURCES += \
 	opal/arena.c opal/arena.h \
 	opal/base.c opal/base.h \
-	opal/choice.c opal/choice.h \
 	opal/claim.c opal/claim.h \
 	opal/component.c opal/component.h \
 	opal/copy.c opal/copy.h \
 	opal/counter.c opal/counter.h \
+	opal/cross_copy.c opal/cross_copy.h \
 	opal/error.c opal/error.h \
 	opal/flush.c opal/flush.h \
 	opal/hang.c opal/hang.h \

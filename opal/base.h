@@ -14,6 +14,7 @@
 #define OPAL_INTERNAL __attribute__((visibility("hidden")))
 #define OPAL_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 #define OPAL_COLD __attribute__((cold, noinline))
+#define OPAL_UNUSED __attribute__((unused))
 #define OPAL_NOINLINE __attribute__((noinline))
 #define OPAL_INLINE static inline __attribute__((always_inline))
 #define OPAL_LIKELY(condition) __builtin_expect(!!(condition), 1)

@@ -36,8 +36,6 @@ OPAL_INLINE void copy_lines(char *to, const char *from, size_t size)
 
 #ifdef __x86_64__
 
-#include <emmintrin.h>
-
 __attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char *from, size_t size)
 {
     copy_lines(to, from, size);
@@ -51,35 +49,11 @@ void opal_copy_by_lines(void *to, const void *from, size_t size)
         copy_lines(to, from, size);
 }
 
-void opal_copy_past_cache(void *to, const void *from, size_t size)
-{
-    size_t done = OPAL_MIN(-(uintptr_t)to % OPAL_CACHE_LINE, size);
-    opal_copy(to, from, done);
-    for (; done + OPAL_CACHE_LINE <= size; done += OPAL_CACHE_LINE) {
-        const __m128i *source = (const __m128i *)((const char *)from + done);
-        __m128i *target = (__m128i *)((char *)to + done);
-        __m128i a = _mm_loadu_si128(source), b = _mm_loadu_si128(source + 1);
-        __m128i c = _mm_loadu_si128(source + 2), d = _mm_loadu_si128(source + 3);
-        _mm_stream_si128(target, a);
-        _mm_stream_si128(target + 1, b);
-        _mm_stream_si128(target + 2, c);
-        _mm_stream_si128(target + 3, d);
-    }
-    opal_copy((char *)to + done, (const char *)from + done, size - done);
-    _mm_sfence(); /* a release store alone does not order these stores */
-}
-
 #else
 
 void opal_copy_by_lines(void *to, const void *from, size_t size)
 {
     copy_lines(to, from, size);
-}
-
-/* Only x86 has a way to ask for that. */
-void opal_copy_past_cache(void *to, const void *from, size_t size)
-{
-    memcpy(to, from, size);
 }
 
 #endif

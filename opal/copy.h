@@ -1,5 +1,4 @@
-/* Copies that memcpy does not do well: a few bytes, a bad alignment, and bytes for a core that shares no
- * cache. */
+/* Copies that memcpy does not do well: a few bytes, a bad alignment, and bytes that another core wrote. */
 #pragma once
 
 #include "opal/base.h"
@@ -43,6 +42,3 @@ OPAL_INLINE void opal_copy(void *to, const void *from, size_t size)
         opal_copy_long(to, from, size);
     }
 }
-
-/* Writes to memory rather than to this core's cache. */
-void opal_copy_past_cache(void *to, const void *from, size_t size);

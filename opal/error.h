@@ -10,6 +10,9 @@
  * The arguments may include opal_error_text(), to add context to an earlier description. */
 #define OPAL_ERROR(class, ...) (opal_error_describe(__VA_ARGS__), (class))
 
+/* No failure, and no class: the answer has not come yet, so the caller asks again after some progress. */
+enum { OPAL_RETRY = -1 };
+
 /* Returns from the calling function if `call` fails. */
 #define OPAL_TRY(call) \
     do { \

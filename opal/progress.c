@@ -18,7 +18,7 @@ enum {
     MAX_POLLERS = 16,
     /* An idle poll takes about 20 ns, and a yield 1 us on a virtual machine, or 4 us if it switches. */
     SPINS_ALONE = 6144,
-    SPINS_CROWDED = 32,
+    SPINS_CROWDED = 8,
     /* A system call counts for this many idle polls. At the longest gap, a quiet network takes under 5% of
      * the time of a wait for shared memory, and its next packet waits at most 20 us more. */
     COSTLY_POLL = 100,
@@ -27,13 +27,23 @@ enum {
     YIELDS_PER_SAMPLE = 16,
     /* Waking a sleeper costs up to 50 us on a virtual machine: 5% of this. */
     ARM_AFTER_NS = 1000000,
-    SLEEP_AFTER_NS = ARM_AFTER_NS + 50000,
+    ARMED_NS = 50000, /* before the sleep */
     SILENT_SLEEP_NS = 1000000,
     LONGEST_SLEEP_NS = 100000000,
+    /* Linux gives a task that computes at least 700 us at a time. A rank that waits gives the core back at
+       once. */
+    WHOLE_SLICE_NS = 500000,
+    /* Then one more yield finds out whether the task is still there, at the price of one more slice. */
+    HOGGED_NS = 200000000,
+    /* For opal_progress_now_and_then. A poll takes as long as two small sends. */
+    CALLS_AFTER_WAIT = 32,
+    MOST_CALLS_PER_POLL = 64,
+    LONGEST_POLL_GAP_NS = 100000,
 };
 
 bool opal_threaded;
 unsigned opal_polls_thoroughly;
+int opal_calls_until_poll;
 bool (*opal_long_wait_hook)(const struct opal_wait *, uint64_t, opal_describe_fn *, const void *);
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
@@ -46,7 +56,7 @@ static struct pollers {
 } cheap, costly;
 
 /* The costly pollers stand behind one cheap one, so that a job without them pays nothing. */
-static bool gate_poll(void);
+static opal_poll_fn gate_poll;
 static struct opal_poller gate = {.poll = gate_poll, .at_rest = opal_always_at_rest};
 static unsigned costly_gap, polls_until_costly;
 static bool costly_was_polled; /* since a spin last counted its polls */
@@ -54,6 +64,11 @@ static bool costly_was_polled; /* since a spin last counted its polls */
 /* How long to spin before yielding. It follows the competition for the core, whether that comes
  * from this job or another. */
 static unsigned spin_limit = SPINS_ALONE;
+/* A yield hands the rest of the time slice to whoever shares the core. That is right for another rank, which
+ * needs only a moment or is the one awaited. But to a task that only computes, a rank that kept yielding
+ * would lose nearly all of its share. */
+static bool ranks_outnumber_cores;
+static uint64_t hogged_until;
 static uint64_t patience_ns; /* the most that opal_stay_awake has asked for since the latest sleep */
 
 void opal_lock_threaded(void)
@@ -128,14 +143,14 @@ OPAL_INLINE bool poll_each(const struct pollers *pollers)
     bool busy = false;
     for (unsigned i = 0; i < pollers->count;) {
         struct opal_poller *poller = pollers->at[i];
-        busy |= poller->poll();
+        busy |= poller->poll(poller);
         i += poller->enabled; /* otherwise the next one has moved into its place */
     }
     return busy;
 }
 
 /* The gap grows by one for each quiet poll, so it reaches its limit after some 10 ms. */
-static bool gate_poll(void)
+static bool gate_poll(OPAL_UNUSED struct opal_poller *self)
 {
     if (polls_until_costly) {
         polls_until_costly--;
@@ -148,12 +163,13 @@ static bool gate_poll(void)
     return busy;
 }
 
-bool opal_progress_briefly(void)
+bool opal_wait_look(void)
 {
+    opal_calls_until_poll = CALLS_AFTER_WAIT;
     return poll_each(&cheap);
 }
 
-bool opal_progress(void)
+static bool poll_thoroughly(void)
 {
     polls_until_costly = 0;
     opal_polls_thoroughly++;
@@ -171,13 +187,30 @@ static unsigned poll_cost(void)
     return COSTLY_POLL;
 }
 
-/* The core is crowded if many yields find another task to run. */
-static void yield_core(void)
+/* A bound rank's own mask says nothing of the node, but its launcher's does. */
+void opal_progress_expect_ranks(int count)
+{
+    cpu_set_t own[8], parent[8];
+    if (sched_getaffinity(0, sizeof own, own) != 0)
+        return;
+    if (sched_getaffinity(getppid(), sizeof parent, parent) == 0)
+        CPU_OR_S(sizeof own, own, own, parent);
+    ranks_outnumber_cores = count > CPU_COUNT_S(sizeof own, own);
+}
+
+/* The core is crowded if many yields find another task to run, and hogged if one of those keeps it. */
+static void yield_core(uint64_t now)
 {
     static _Thread_local long yields, earlier_switches;
     opal_unlock();
     sched_yield();
+    uint64_t after = ranks_outnumber_cores ? now : opal_now();
     opal_lock();
+    if (after - now >= WHOLE_SLICE_NS) {
+        hogged_until = after + HOGGED_NS;
+        spin_limit = SPINS_ALONE;
+        return;
+    }
     struct rusage usage;
     if (yields++ % YIELDS_PER_SAMPLE || getrusage(RUSAGE_THREAD, &usage) != 0)
         return;
@@ -185,16 +218,33 @@ static void yield_core(void)
     earlier_switches = usage.ru_nivcsw;
 }
 
-void opal_progress_politely(void)
+/* A poller that finds work may leave some, but two polls in a row take all that had arrived before them. */
+bool opal_progress(void)
 {
     static unsigned idle_polls;
-    if (opal_progress()) {
-        opal_progress();
+    if (poll_thoroughly()) {
+        poll_thoroughly();
         idle_polls = 0;
-    } else if ((idle_polls += poll_cost()) > spin_limit) {
-        idle_polls = 0;
-        yield_core();
+        return true;
     }
+    if ((idle_polls += poll_cost()) > spin_limit) {
+        idle_polls = 0;
+        if (ranks_outnumber_cores || spin_limit == SPINS_CROWDED)
+            yield_core(opal_now());
+    }
+    return false;
+}
+
+/* Calls that come in quick succession share a poll, and those that are far apart each get their own. */
+void opal_progress_overdue(void)
+{
+    static uint64_t last;
+    static int calls_per_poll = MOST_CALLS_PER_POLL;
+    opal_progress();
+    uint64_t now = opal_now();
+    calls_per_poll = now - last > LONGEST_POLL_GAP_NS ? 1 : OPAL_MIN(4 * calls_per_poll, MOST_CALLS_PER_POLL);
+    opal_calls_until_poll = calls_per_poll - 1;
+    last = now;
 }
 
 void opal_stay_awake(uint64_t ns)
@@ -208,7 +258,7 @@ static bool prepare_to_sleep(const struct pollers *pollers)
     bool silent = false;
     for (unsigned i = 0; i < pollers->count; i++) {
         if (pollers->at[i]->before_sleep)
-            pollers->at[i]->before_sleep();
+            pollers->at[i]->before_sleep(pollers->at[i]);
         silent |= pollers->at[i]->silent;
     }
     return silent;
@@ -239,14 +289,20 @@ static bool may_skip_yield(void)
 static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_fn *describe,
                                          const void *subject)
 {
-    if (!may_skip_yield())
-        yield_core();
-    polls_until_costly = 0; /* after so long a wait, no poll is costly */
     uint64_t now = opal_now();
+    bool hogged = now < hogged_until;
+    if (hogged) {
+        opal_unlock();
+        opal_lock();
+    } else if (!may_skip_yield()) {
+        yield_core(now);
+    }
+    polls_until_costly = 0; /* after so long a wait, no poll is costly */
     if (!wait->idle_since)
         wait->idle_since = now;
-    uint64_t idle_ns = now - wait->idle_since;
-    if (idle_ns < ARM_AFTER_NS + patience_ns)
+    /* Without yields, only a sleep lets the process's other threads have the lock and the core. */
+    uint64_t idle_ns = now - wait->idle_since, arm_after_ns = hogged && opal_threaded ? 0 : ARM_AFTER_NS;
+    if (idle_ns < arm_after_ns + patience_ns)
         return;
     patience_ns = 0;
     /* Partner: the load in opal_doorbell_ring. The caller polls between arming and sleeping, and a
@@ -254,7 +310,7 @@ static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_f
     uint32_t armed = atomic_fetch_or_explicit(opal_own_doorbell, 1, memory_order_seq_cst) | 1;
     if (armed != wait->armed)
         wait->armed = armed;
-    else if (idle_ns >= SLEEP_AFTER_NS &&
+    else if (idle_ns >= arm_after_ns + ARMED_NS &&
              !(opal_long_wait_hook && opal_long_wait_hook(wait, now, describe, subject)))
         sleep_on_doorbell(armed, idle_ns);
 }

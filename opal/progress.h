@@ -3,10 +3,9 @@
  * All of the library's state is guarded by the lock, which is real only under MPI_THREAD_MULTIPLE.
  * It is taken at the API boundary, and dropped while waiting and around calls to user code.
  *
- * A wait spins, then yields, then sleeps on the process's doorbell:
- *
- *     for (struct opal_wait wait = {0}; !done;)
- *         opal_wait_step(&wait); */
+ * There are three ways to make progress. A call that must wait uses OPAL_WAIT_UNTIL, which spins, then
+ * yields, and then sleeps on the process's doorbell. A call that only tests uses opal_progress. And every
+ * call that communicates, but may find no reason to do either, uses opal_progress_now_and_then. */
 #pragma once
 
 #include "opal/list.h"
@@ -35,14 +34,16 @@ struct opal_tally {
     uint64_t sent, received;
 };
 
+struct opal_poller;
+/* Does the work that is ready and says whether there was any. It never waits, and it may enable and disable
+ * pollers, itself included. It may drop the lock, but not while a transport is delivering. */
+typedef bool opal_poll_fn(struct opal_poller *poller);
+
 /* Something that has work to poll for. Only enabled pollers cost anything. */
 struct opal_poller {
-    /* Does the work that is ready and says whether there was any. It never waits, and it may
-     * enable and disable pollers, itself included. It may drop the lock, but not while a
-     * transport is delivering. */
-    bool (*poll)(void);
+    opal_poll_fn *poll;
     /* Optional: called before each sleep, to see to it that work will ring the doorbell. */
-    void (*before_sleep)(void);
+    void (*before_sleep)(struct opal_poller *poller);
     /* Optional: says that it has no work that could finish by itself, and adds to `tally` the traffic that
      * can be under way unseen by a poll. No deadlock is declared while a poller without it is enabled. */
     bool (*at_rest)(struct opal_tally *tally);
@@ -63,16 +64,24 @@ OPAL_EXPORT void opal_stay_awake(uint64_t ns);
 /* Asks all enabled pollers. */
 bool opal_pollers_at_rest(struct opal_tally *tally);
 
-/* Polls everything once, and says whether anything happened. A poller that finds work may leave
- * some, for the sake of latency, but two calls in a row take all that had arrived before them. */
+/* Says how many ranks this node has, so that it is known whether they outnumber its cores. */
+void opal_progress_expect_ranks(int count);
+
+/* Takes all that has arrived, and says whether there was anything. If it is repeated in vain, it gives way to
+ * other ranks that need this core, but never to a task that only computes. */
 bool opal_progress(void);
-/* The same for a wait, which will poll again unless it is over. Costly pollers are polled only when their
- * turn has come, and any poller may leave work, unless `opal_polls_thoroughly` is set. */
-bool opal_progress_briefly(void);
+/* Set within that call. Otherwise a poller may leave work for the next poll, for the sake of latency. */
 OPAL_INTERNAL extern unsigned opal_polls_thoroughly;
-/* For calls that users repeat in a loop, such as MPI_Test. It takes all that has arrived, and gives
- * way to other processes when the loop finds nothing and they need the core. */
-void opal_progress_politely(void);
+
+OPAL_INTERNAL extern int opal_calls_until_poll;
+void opal_progress_overdue(void);
+
+/* Polls if there have been too many such calls since the last wait. */
+static inline void opal_progress_now_and_then(void)
+{
+    if (OPAL_UNLIKELY(--opal_calls_until_poll < 0))
+        opal_progress_overdue();
+}
 
 struct opal_wait {
     unsigned idle_polls;
@@ -84,22 +93,25 @@ struct opal_wait {
 /* Says what a wait is for, by the calls of ompi/hang/describe.h. Only a long wait is asked. */
 typedef void opal_describe_fn(const void *subject);
 
+/* The two halves of a step. Costly pollers are polled only when their turn has come. */
+bool opal_wait_look(void);
 void opal_wait_idle(struct opal_wait *wait, opal_describe_fn *describe, const void *subject);
 
-/* Makes progress or lets time pass. Other threads may run meanwhile. */
-static inline void opal_wait_step_for(struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
+/* Makes progress or lets time pass. Other threads may run meanwhile. Without `describe`, the wait is one that
+ * may end by itself, and so is never part of a deadlock. */
+static inline void opal_wait_step(struct opal_wait *wait, opal_describe_fn *describe, const void *subject)
 {
-    if (opal_progress_briefly())
-        *wait = (struct opal_wait){0};
+    if (opal_wait_look())
+        *wait = (struct opal_wait){.background = wait->background};
     else
         opal_wait_idle(wait, describe, subject);
 }
 
-/* The same for a wait that may end by itself, and so is never part of a deadlock. */
-static inline void opal_wait_step(struct opal_wait *wait)
-{
-    opal_wait_step_for(wait, NULL, NULL);
-}
+#define OPAL_WAIT_UNTIL(condition, describe, subject) \
+    do { \
+        for (struct opal_wait wait_ = {0}; !(condition);) \
+            opal_wait_step(&wait_, describe, subject); \
+    } while (0)
 
 /* In place of a step, for a wait that sleeps in a system call of its own. Returns what opal_progress does. */
 bool opal_wait_poll(struct opal_wait *wait);

@@ -14,17 +14,16 @@
 #include <errno.h>
 #include <limits.h>
 #include <pmix.h>
-#include <semaphore.h>
+#include <search.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { PMIX_DESCRIPTORS = 8 };
 
 struct opal_job opal_job = {.size = 1, .local_size = 1, .universe_size = 1};
 
-enum { LONGEST_TIMEOUT = 86400, FIRST_PAUSE_US = 100, LONGEST_PAUSE_US = 50000 };
+enum { LONGEST_TIMEOUT = 86400, FIRST_PAUSE_NS = 100000, LONGEST_PAUSE_NS = 50000000 };
 
 OPAL_PARAM_INT(rte_timeout, 30, 1, LONGEST_TIMEOUT,
                "Seconds that the launcher may take to fetch a peer's address");
@@ -40,6 +39,9 @@ static pmix_proc_t self;
 static uint32_t own_node;
 /* One more than each rank's node, or 0 until it is asked for. NULL if the job has one node. */
 static uint32_t *nodes;
+static void *questions; /* a search tree of the fetches that are under way */
+
+static void question_free(void *question);
 
 static long variable_number(const char *name)
 {
@@ -62,113 +64,31 @@ static const char *sign_of_other_launcher(void)
     return NULL;
 }
 
-/* A question for PMIx's thread. One that is given up is never freed, as its answer may yet come. */
-struct question {
-    pmix_proc_t proc;
-    pmix_key_t key;
-    pmix_info_t limit;
-    sem_t answered;
-    pmix_status_t status;
-    pmix_value_t *value;
-};
-
-/* Runs in PMIx's thread. */
-static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
+/* Takes over `value`, and frees it unless it is what was wanted. */
+static int check_value(pmix_status_t status, const char *key, pmix_data_type_t type, pmix_value_t *value)
 {
-    struct question *question = context;
-    if (status == PMIX_SUCCESS) {
-        PMIX_VALUE_CREATE(question->value, 1);
-        status = PMIx_Value_xfer(question->value, value);
-    }
-    question->status = status;
-    sem_post(&question->answered);
-}
-
-/* Waits a second at a time, so that the time which this process spends stopped does not count. */
-static bool await_answer(struct question *question, int seconds)
-{
-    for (int second = 0; second < seconds; second++) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_MONOTONIC, &deadline);
-        deadline.tv_sec++;
-        do {
-            if (sem_clockwait(&question->answered, CLOCK_MONOTONIC, &deadline) == 0)
-                return true;
-        } while (errno == EINTR);
-    }
-    return false;
-}
-
-/* PMIx_Get for what the server must fetch from another node. PRRTE and Slurm apply PMIX_TIMEOUT
- * only on that node, so they wait for ever if it is cut off. */
-static pmix_status_t get_from_afar(const pmix_proc_t *proc, const char *key, const pmix_info_t *limit,
-                                   pmix_value_t **value)
-{
-    struct question *question = opal_alloc(sizeof *question);
-    *question = (struct question){.proc = *proc, .limit = *limit};
-    PMIX_LOAD_KEY(question->key, key);
-    sem_init(&question->answered, 0, 0);
-    pmix_status_t status =
-        PMIx_Get_nb(&question->proc, question->key, &question->limit, 1, on_answer, question);
-    if (status == PMIX_SUCCESS) {
-        if (!await_answer(question, limit->value.data.integer))
-            return PMIX_ERR_TIMEOUT;
-        status = question->status;
-        *value = question->value;
-    }
-    free(question);
-    return status;
-}
-
-static pmix_status_t ask(const pmix_proc_t *proc, const char *key, pmix_data_type_t type, int seconds,
-                         pmix_value_t **value)
-{
-    /* A server waits for a key that has not been published. */
-    pmix_info_t limit;
-    PMIx_Info_load(&limit, PMIX_TIMEOUT, &seconds, PMIX_INT);
-    /* The launcher's own keys come with the job; only published bytes have to travel. */
-    if (type == PMIX_BYTE_OBJECT && nodes && nodes[proc->rank] != own_node + 1)
-        return get_from_afar(proc, key, &limit, value);
-    /* It forgets the questions that wait for a rank when that leaves the job, as it may yet have to. */
-    if (type == PMIX_BYTE_OBJECT && generation)
-        PMIx_Info_load(&limit, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
-    return PMIx_Get(proc, key, &limit, 1, value);
-}
-
-/* For a rank that may not have committed yet, and may take any time to. */
-static pmix_status_t ask_until_committed(const pmix_proc_t *proc, const char *key, pmix_value_t **value)
-{
-    for (unsigned pause = FIRST_PAUSE_US;; pause = OPAL_MIN(2 * pause, LONGEST_PAUSE_US)) {
-        uint64_t start = opal_now();
-        pmix_status_t status = ask(proc, key, PMIX_BYTE_OBJECT, LONGEST_TIMEOUT, value);
-        /* When Slurm drops a question after PMIxTimeout, only the delay tells that from a refusal. */
-        bool expired =
-            status == PMIX_ERR_TIMEOUT || (opal_rte_is_slurm() && opal_now() - start >= OPAL_SECOND);
-        /* No server can be made to wait for a rank that joins the job a second time. */
-        bool too_early = status == PMIX_ERR_NOT_FOUND && generation;
-        if (status == PMIX_SUCCESS || !(expired || too_early))
-            return status;
-        usleep(pause);
-    }
-}
-
-static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
-{
-    pmix_proc_t proc = self;
-    proc.rank = rank;
-    pmix_status_t status = type == PMIX_BYTE_OBJECT && !all_committed
-                               ? ask_until_committed(&proc, key, value)
-                               : ask(&proc, key, type, rte_timeout, value);
     if (status == PMIX_ERR_TIMEOUT)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher did not fetch %s within %d s (rte_timeout)", key,
                           rte_timeout);
     if (status != PMIX_SUCCESS)
         return OPAL_ERROR(MPI_ERR_OTHER, "the launcher has no value for %s: %s", key,
                           PMIx_Error_string(status));
-    if ((*value)->type == type)
+    if (value->type == type)
         return MPI_SUCCESS;
-    PMIX_VALUE_RELEASE(*value);
+    PMIX_VALUE_RELEASE(value);
     return OPAL_ERROR(MPI_ERR_OTHER, "the launcher's value for %s has the wrong type", key);
+}
+
+/* For the launcher's own keys, which come with the job, so that no other process is waited for. */
+static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
+{
+    pmix_proc_t proc = self;
+    proc.rank = rank;
+    pmix_info_t limit;
+    PMIx_Info_load(&limit, PMIX_TIMEOUT, &rte_timeout, PMIX_INT);
+    *value = NULL;
+    pmix_status_t status = PMIx_Get(&proc, key, &limit, 1, value);
+    return check_value(status, key, type, *value);
 }
 
 static int get_number(pmix_rank_t rank, const char *key, int *number)
@@ -260,6 +180,7 @@ static int join_job(void)
     if (opal_job.local_size < opal_job.size && !nodes)
         nodes = opal_alloc_zeroed((size_t)opal_job.size, sizeof *nodes);
     own_node = opal_proc_node(opal_job.rank);
+    opal_progress_expect_ranks(opal_job.local_size);
     return opal_rte_allow_leaving(false); /* a wrapper's previous program may have allowed it */
 }
 
@@ -302,6 +223,8 @@ void opal_rte_finalize(void)
 {
     if (connected)
         PMIx_Finalize(NULL, 0);
+    tdestroy(questions, question_free);
+    questions = NULL;
     opal_flush_stop_listening();
     connected = committed = all_committed = false;
     generation++;
@@ -446,12 +369,120 @@ int opal_rte_publish(const char *key, const void *value, size_t size)
     return MPI_SUCCESS;
 }
 
+/* ---- Fetching what other processes have published ---- */
+
+/* A question for PMIx's thread. One that is given up stays until PMIx has ended, as its answer may yet come.
+ */
+struct question {
+    pmix_proc_t proc;
+    pmix_key_t key;
+    pmix_info_t limit;
+    bool asked; /* and not yet seen to be answered */
+    uint64_t asked_at, looked_at, waited_ns, pause_ns;
+    atomic_bool answered;
+    pmix_status_t status;
+    pmix_value_t *value;
+};
+
+static int compare_questions(const void *left, const void *right)
+{
+    const struct question *a = left, *b = right;
+    return (a->proc.rank > b->proc.rank) - (a->proc.rank < b->proc.rank) ?: strcmp(a->key, b->key);
+}
+
+static void question_free(void *question)
+{
+    pmix_value_t *value = ((struct question *)question)->value;
+    if (value)
+        PMIX_VALUE_RELEASE(value);
+    free(question);
+}
+
+/* Runs in PMIx's thread. */
+static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
+{
+    struct question *question = context;
+    if (status == PMIX_SUCCESS) {
+        PMIX_VALUE_CREATE(question->value, 1);
+        status = PMIx_Value_xfer(question->value, value);
+    }
+    question->status = status;
+    /* Partner: the load in is_settled. */
+    atomic_store(&question->answered, true);
+    opal_wake();
+}
+
+static void ask(struct question *question, uint64_t now)
+{
+    /* A server waits for a key that has not been published. But it forgets the questions that wait for a rank
+     * of its node when that leaves the job, as a rank that is to join a second time may yet have to. */
+    if (generation && (!nodes || nodes[question->proc.rank] == own_node + 1))
+        PMIx_Info_load(&question->limit, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
+    else
+        PMIx_Info_load(&question->limit, PMIX_TIMEOUT, &(int){all_committed ? rte_timeout : LONGEST_TIMEOUT},
+                       PMIX_INT);
+    question->asked = true;
+    question->asked_at = question->looked_at = now;
+    atomic_store(&question->answered, false);
+    pmix_status_t status =
+        PMIx_Get_nb(&question->proc, question->key, &question->limit, 1, on_answer, question);
+    if (status != PMIX_SUCCESS)
+        on_answer(status, NULL, question);
+}
+
+/* Whether the failure only shows that the rank has not committed yet, which may take it any time. */
+static bool came_too_early(const struct question *question, uint64_t now)
+{
+    /* When Slurm drops a question after PMIxTimeout, only the delay tells that from a refusal. */
+    return question->status != PMIX_SUCCESS && !all_committed &&
+           (question->status == PMIX_ERR_TIMEOUT || (question->status == PMIX_ERR_NOT_FOUND && generation) ||
+            (opal_rte_is_slurm() && now - question->asked_at >= OPAL_SECOND));
+}
+
+/* Asks if it is time to, and says whether the answer is final. */
+static bool is_settled(struct question *question)
+{
+    uint64_t now = opal_now();
+    if (!question->asked && now - question->looked_at >= question->pause_ns)
+        ask(question, now);
+    if (!question->asked)
+        return false;
+    /* The time for which this process was stopped does not count. */
+    question->waited_ns += all_committed ? OPAL_MIN(now - question->looked_at, OPAL_SECOND) : 0;
+    question->looked_at = now;
+    if (!atomic_load(&question->answered))
+        return false;
+    if (!came_too_early(question, now))
+        return true;
+    question->asked = false;
+    question->pause_ns = OPAL_MIN(2 * question->pause_ns + FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+    return false;
+}
+
 int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value)
 {
     if (opal_proc_is_outsider(proc))
         return opal_outsider_fetch(proc, key, size, value);
-    pmix_value_t *bytes;
-    OPAL_TRY(get((pmix_rank_t)proc, current_key(key, (pmix_key_t){0}), PMIX_BYTE_OBJECT, &bytes));
+    struct question wanted = {.proc = self};
+    wanted.proc.rank = (pmix_rank_t)proc;
+    PMIX_LOAD_KEY(wanted.key, current_key(key, (pmix_key_t){0}));
+    struct question **place = tsearch(&wanted, &questions, compare_questions);
+    if (!place)
+        opal_fatal("out of memory");
+    if (*place == &wanted)
+        *place = memcpy(opal_alloc(sizeof wanted), &wanted, sizeof wanted);
+    struct question *question = *place;
+    /* PRRTE and Slurm apply PMIX_TIMEOUT only on the peer's node, so they wait for ever if that is cut off.
+     */
+    if (!is_settled(question))
+        return question->waited_ns < rte_timeout * OPAL_SECOND
+                   ? OPAL_RETRY
+                   : check_value(PMIX_ERR_TIMEOUT, wanted.key, PMIX_BYTE_OBJECT, NULL);
+    pmix_value_t *bytes = question->value;
+    pmix_status_t status = question->status;
+    tdelete(question, &questions, compare_questions);
+    free(question);
+    OPAL_TRY(check_value(status, wanted.key, PMIX_BYTE_OBJECT, bytes));
     size_t found = bytes->data.bo.size;
     if (found == size)
         memcpy(value, bytes->data.bo.bytes, size);
@@ -491,9 +522,8 @@ static int meet(bool collect)
     PMIx_Info_load(&collection, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
     pmix_status_t status = PMIx_Fence_nb(NULL, 0, &collection, 1, on_fence, (void *)&outcome);
     if (status == PMIX_SUCCESS)
-        for (struct opal_wait wait = {0};
-             (status = atomic_load_explicit(&outcome, memory_order_acquire)) == FENCE_PENDING;)
-            opal_wait_step(&wait);
+        OPAL_WAIT_UNTIL((status = atomic_load_explicit(&outcome, memory_order_acquire)) != FENCE_PENDING,
+                        NULL, NULL);
     /* If a rank has died, mpirun either ends the job, or is letting the others save their work. */
     if (status == PMIX_ERR_PARTIAL_SUCCESS && all_committed && !opal_job.foreign_launcher)
         return MPI_SUCCESS;

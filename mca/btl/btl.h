@@ -17,11 +17,11 @@
 
 #include "mca/btl/rdma.h"
 #include "opal/component.h"
+#include "opal/counter.h"
+#include "opal/cross_copy.h"
 #include "opal/error.h"
 #include "opal/progress.h"
 #include "opal/rte.h"
-
-#include <sys/uio.h>
 
 /* Changes whenever a plug-in would have to be rebuilt, for this header or those of opal/. */
 #define BTL_VERSION 2
@@ -35,21 +35,23 @@ enum btl_lane {
     BTL_LANES
 };
 
+/* How a call that may outlast itself has gone. */
+enum btl_answer {
+    BTL_DONE,    /* it is over, and no callback follows */
+    BTL_POSTED,  /* its callback will follow */
+    BTL_RETRY,   /* there is no room yet; make the same call after some progress */
+    BTL_REFUSED, /* it cannot be done this way, so the caller takes another */
+};
+
+/* A peer with which this process can share memory. */
+struct btl_neighbour {
+    opal_doorbell *doorbell;
+    struct opal_cross_copier copier;
+};
+
 /* A transport's state for one peer. Each transport defines its own, with this as the first member. */
 struct btl_endpoint {
-    /* Optional, for peers that share memory with this process: the peer's doorbell, and an array of
-     * BTL_SHARED_WORDS of each process that both can update atomically. The words start as zero,
-     * and the transport never touches them. Only `peer_word_count` of the peer's are within reach, until
-     * `reach_words` is called. Payloads of more than a cache line start on one. */
-    opal_doorbell *doorbell;
-    _Atomic uint64_t *own_words, *peer_words;
-    size_t peer_word_count;
-    /* Optional, for the same peers: a warm payload lies in lines that this process was the last to read. The
-     * caller sets the first to decline that, and a reserve of more than a cache line sets the second. */
-    bool declines_warm, reserved_warm;
-    /* Negative while this process has sent so many more warm payloads than it has had back that it had better
-     * let the peer catch up. It is never negative on both sides, once all packets have arrived. */
-    int warm_credit;
+    struct btl_neighbour *neighbour; /* NULL unless the peer is one */
 };
 
 enum { BTL_SHARED_WORDS = 1 << 20 };
@@ -59,20 +61,19 @@ struct btl_space {
     void *header, *payload;
 };
 
-/* Receives one packet, whose memory is valid until the call returns. It always consumes the packet.
- * It may connect, reserve, commit, get and put, but it never polls or drops the lock. */
-typedef void btl_deliver_fn(opal_proc from, const void *header, size_t header_size, const void *payload,
-                            size_t payload_size);
-
-/* The calls that a transport makes upwards. */
+/* The calls that a transport makes upwards. Each takes the structure that `open` was given. */
 struct btl_host {
-    /* These two check what is in the header. The transport vouches for `from` and for the two sizes. */
-    btl_deliver_fn *deliver;
+    /* Receives one packet, whose memory is valid until the call returns. It always consumes the packet. It
+     * may connect and send, but it never polls or drops the lock. The transport vouches for `from` and for
+     * the two sizes, and the host checks what is in the header. */
+    void (*deliver)(struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                    const void *payload, size_t payload_size);
     /* Where the payload of a packet that was sent in place belongs. The transport receives it there,
      * and then delivers the packet with that address. */
-    void *(*place)(opal_proc from, const void *header, size_t header_size, size_t payload_size);
+    void *(*place)(struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                   size_t payload_size);
     /* The transport has finished with the payload of a send_in_place. */
-    void (*sent)(void *token);
+    void (*sent)(struct btl_host *host, void *token);
 };
 
 /* The processes that a transport expects to reach. A transport is opened only if better ones leave out
@@ -93,11 +94,12 @@ struct btl {
     /* Starts the transport and publishes its address; a fence follows. A failure says why, and
      * `close` follows it. MPI_ERR_ARG, for a bad parameter, ends the job; other failures pass the
      * transport over unless the user named it. */
-    int (*open)(const struct btl_host *host);
+    int (*open)(struct btl_host *host);
     /* Frees everything, endpoints included. Packets still in flight are dropped. */
     void (*close)(void);
-    /* Called once for a peer, on first use, which may be while one of its packets is being delivered.
-     * Fails, with the reason, if this transport cannot reach it. */
+    /* Called on a peer's first use, which may be while one of its packets is being delivered. It fails, with
+     * the reason, if this transport cannot reach the peer. If it returns OPAL_RETRY, as opal_rte_fetch may,
+     * it is called again after some progress. */
     int (*connect)(opal_proc peer, struct btl_endpoint **endpoint);
 
     /* Every successful reserve is followed by a commit, before any other call to the transport. */
@@ -111,16 +113,17 @@ struct btl {
     void (*send_in_place)(struct btl_endpoint *endpoint, const void *header, size_t header_size,
                           const void *payload, size_t payload_size, void *token);
 
-    /* Optional: copy between a block of local memory and up to IOV_MAX blocks in the peer, without the peer's
-     * help. They finish before they return, and may change `remote`. False means that the system refused,
-     * perhaps after a part. */
-    bool (*get)(struct btl_endpoint *endpoint, void *local, struct iovec *remote, size_t count);
-    bool (*put)(struct btl_endpoint *endpoint, const void *local, struct iovec *remote, size_t count);
-
-    /* With shared words: brings all of the peer's within reach, which may move them. */
-    void (*reach_words)(struct btl_endpoint *endpoint);
+    /* Optional: whether packets with payloads of that many bytes in all would probably find room now. */
+    bool (*has_room)(struct btl_endpoint *endpoint, size_t size);
+    /* Optional: one of BTL_SHARED_WORDS that belong to this process, or to the peer, and that both can update
+     * atomically. They start as zero, and the transport never touches them. The address is valid until the
+     * next call. */
+    _Atomic uint32_t *(*shared_word)(struct btl_endpoint *endpoint, bool own, uint32_t index);
 
     const struct btl_rdma *rdma; /* optional */
+    /* Optional: counts the bytes that pass between neighbours, to which those that are read directly are
+     * added. */
+    struct opal_counter *bytes;
 
     /* Optional: a transport without it is never asked to reach an outsider. It puts its address on this
      * process's card, and is called once, before any outsider is known. If the job itself has no need of

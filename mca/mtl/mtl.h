@@ -26,13 +26,9 @@ struct mtl_envelope {
 
 enum { MTL_LARGEST_TICKET = INT32_MAX };
 
-enum mtl_answer {
-    MTL_POSTED,  /* `done` will follow */
-    MTL_RETRY,   /* there is no room yet */
-    MTL_REFUSED, /* the buffer cannot be registered, and the error's text says why */
-};
-
-/* One transfer of one block of memory. It is the caller's, and stays in place until it is done. */
+/* One transfer of one block of memory. It is the caller's, and stays in place until it is done. The calls that
+ * start one never answer BTL_DONE, and answer BTL_REFUSED, with the reason as the error's text, if the buffer
+ * cannot be registered. */
 struct mtl_operation {
     /* It may free the operation, and call anything but `claim`. */
     void (*done)(struct mtl_operation *operation);
@@ -69,10 +65,10 @@ struct mtl {
     bool (*inject)(struct btl_endpoint *endpoint, const struct mtl_envelope *envelope, uint32_t ticket,
                    const void *bytes, size_t size);
     /* Done when the buffer may be changed, which may be only once the message is matched or claimed. */
-    enum mtl_answer (*send)(struct btl_endpoint *endpoint, struct mtl_operation *operation);
+    enum btl_answer (*send)(struct btl_endpoint *endpoint, struct mtl_operation *operation);
 
     /* Its size is at most `largest_message`. */
-    enum mtl_answer (*receive)(struct mtl_operation *operation);
+    enum btl_answer (*receive)(struct mtl_operation *operation);
     /* Only asks. The receive is done later, cancelled or not. */
     void (*cancel)(struct mtl_operation *operation);
 
@@ -81,12 +77,12 @@ struct mtl {
      * sets `busy` if that did other work. */
     bool (*claim)(struct mtl_operation *operation, bool *busy);
     /* Receives the message that this operation has claimed, into a buffer of exactly its size. It never
-     * answers MTL_RETRY, and after MTL_REFUSED it may be called again. */
-    enum mtl_answer (*fetch)(struct mtl_operation *operation);
+     * answers BTL_RETRY, and after BTL_REFUSED it may be called again. */
+    enum btl_answer (*fetch)(struct mtl_operation *operation);
 
     /* A bulk transfer has any size, and a ticket that its receiver chose in place of an envelope. `claim`
      * does not see it. The receive is posted first, and the send has the same size, or else 0. A send never
-     * answers MTL_RETRY. */
-    enum mtl_answer (*receive_bulk)(struct mtl_operation *operation);
-    enum mtl_answer (*send_bulk)(struct btl_endpoint *endpoint, struct mtl_operation *operation);
+     * answers BTL_RETRY. */
+    enum btl_answer (*receive_bulk)(struct mtl_operation *operation);
+    enum btl_answer (*send_bulk)(struct btl_endpoint *endpoint, struct mtl_operation *operation);
 };

@@ -3,7 +3,7 @@
  * Each process describes the routes that it really takes to itself, to the next rank on its node and to
  * the next on another node. A binomial tree brings the descriptions to rank 0, which prints each
  * distinct one once, with the ranks that gave it. */
-#include "mca/pml/peer.h"
+#include "mca/pml/shard.h"
 
 #include <stdio.h>
 
@@ -21,8 +21,11 @@ static void describe_own_routes(struct report *report)
          step++) {
         opal_proc proc = (opal_job.rank + step) % opal_job.size;
         enum scope scope = !step ? TO_ITSELF : opal_proc_is_local(proc) ? WITHIN_NODE : TO_OTHER_NODES;
-        if (missing[scope])
-            snprintf(report->routes[scope], PML_ROUTE_TEXT, "%s", pml_peer(proc)->route_text);
+        if (missing[scope]) {
+            const char *name = pml_await_route(proc, &(struct btl_endpoint *){NULL})->component.name,
+                       *refusals = pml_peer(&pml_shard, proc)->refusals;
+            snprintf(report->routes[scope], PML_ROUTE_TEXT, refusals ? "%s (%s)" : "%s", name, refusals);
+        }
         missing[scope] = false;
     }
 }
@@ -40,13 +43,13 @@ static void gather(struct report *reports)
     for (size_t step = 1; step < subtree_size(rank); step *= 2) {
         int child = rank + (int)step;
         request.data = convertor_of_bytes(reports + step, subtree_size(child) * sizeof *reports);
-        pml_recv_start(&request, (struct pml_key){PML_OWN_CONTEXT, child, 0});
+        pml_recv_start(&request, (struct pml_envelope){PML_OWN_CONTEXT, child, 0});
         pml_wait(&request);
     }
     if (rank == 0)
         return;
     request.data = convertor_of_bytes(reports, subtree_size(rank) * sizeof *reports);
-    pml_send_start(&request, rank & (rank - 1), (struct pml_key){PML_OWN_CONTEXT, rank, 0}, 0);
+    pml_send_start(&request, rank & (rank - 1), (struct pml_envelope){PML_OWN_CONTEXT, rank, 0}, 0);
     pml_wait(&request);
 }
 

@@ -12,9 +12,9 @@ void pml_describe(const void *request)
 
 void pml_each_pending(pml_visit_fn *visit, const void *argument)
 {
-    match_each_posted(visit, argument);
-    pml_transfers_each(visit, argument);
-    pml_tagged_each(visit, argument);
+    match_each_posted(&pml_shard.match, visit, argument);
+    pml_transfers_each(&pml_shard, visit, argument);
+    pml_tagged_each(&pml_shard, visit, argument);
 }
 
 static void check_unmatched(const struct pml_request *request, const void *at_rest)
@@ -25,8 +25,13 @@ static void check_unmatched(const struct pml_request *request, const void *at_re
 bool pml_at_rest(void)
 {
     bool at_rest = true;
-    pml_transfers_each(check_unmatched, &at_rest);
+    pml_transfers_each(&pml_shard, check_unmatched, &at_rest);
     return at_rest;
+}
+
+bool pml_lacks_budget(const struct pml_request *send)
+{
+    return send->state == PML_OFFERED && send->flags & PML_BUFFERABLE;
 }
 
 opal_proc pml_request_proc(const struct pml_request *request)
@@ -34,11 +39,12 @@ opal_proc pml_request_proc(const struct pml_request *request)
     return request->peer->proc;
 }
 
-void pml_each_unexpected(void visit(opal_proc from, struct pml_key envelope, void *argument), void *argument)
+void pml_each_unexpected(void visit(opal_proc from, struct pml_envelope envelope, void *argument),
+                         void *argument)
 {
-    OPAL_LIST_EACH (link, &match_unexpected) {
+    OPAL_LIST_EACH (link, &pml_shard.match.unexpected) {
         const struct pml_message *message = OPAL_CONTAINER_OF(link, struct pml_message, link);
-        visit(message->peer->proc, message->header.envelope, argument);
+        visit(message->peer->proc, message->arrival.envelope, argument);
     }
 }
 

@@ -13,11 +13,14 @@ typedef void pml_visit_fn(const struct pml_request *request, const void *argumen
 void pml_each_pending(pml_visit_fn *visit, const void *argument);
 /* Whether none of those is matched, so that each needs a call by a peer. */
 bool pml_at_rest(void);
+/* Whether a send that waits for its match would have been buffered, had the receiver had the budget. */
+bool pml_lacks_budget(const struct pml_request *send);
 /* The process at the other end of a request that is not PML_POSTED. */
 opal_proc pml_request_proc(const struct pml_request *request);
 
 /* Visits the messages that no receive has taken, oldest first. */
-void pml_each_unexpected(void visit(opal_proc from, struct pml_key envelope, void *argument), void *argument);
+void pml_each_unexpected(void visit(opal_proc from, struct pml_envelope envelope, void *argument),
+                         void *argument);
 
 enum pml_protocol { PML_BY_EAGER, PML_BY_RENDEZVOUS, PML_PROTOCOLS };
 extern const char *const pml_protocol_names[PML_PROTOCOLS];

@@ -2,7 +2,7 @@
  * control, over whichever transport reaches each peer. It knows contexts, but no communicators.
  *
  * Messages from one process to another are matched in the order in which they were started. No call
- * here waits, polls or drops the lock. A peer that cannot be reached ends the job. */
+ * here waits, polls or drops the lock, unless it says so. A peer that cannot be reached ends the job. */
 #pragma once
 
 #include "datatype/convertor.h"
@@ -10,7 +10,7 @@
 #include "opal/rte.h"
 
 /* A message's envelope or, with MPI_ANY_SOURCE or MPI_ANY_TAG, a pattern of envelopes. */
-struct pml_key {
+struct pml_envelope {
     uint32_t context; /* the receiver's */
     int32_t source;   /* the sender's rank in the communicator */
     int32_t tag;
@@ -27,24 +27,59 @@ OPAL_INTERNAL extern struct opal_poller *pml_notice_poller;
 
 struct pml_entry {
     struct opal_list link;
-    struct pml_key key;
+    struct pml_envelope envelope;
 };
 
 enum pml_send_flags {
     PML_SYNCHRONOUS = 1, /* completes only once it is matched */
     PML_CANCELLABLE = 2, /* pml_cancel may be called */
     PML_TRACKED = 4,     /* pml_track has prepared it */
+    PML_NONBLOCKING = 8, /* the program may compute before it is done */
 };
 
+/* The life of a request. Each arrow names the function that takes it, and wire.h draws the packets.
+ *
+ *  A send:
+ *                    pml_send_start
+ *                          |
+ *                      1 QUEUED ---- push_eager, or pml_tagged_push ----> 2 SENDING, or 3 HANDED
+ *                          | pml_rts_make                                       |
+ *                      4 OFFERED ---- on_fin, or cancelling ------------------> |
+ *                          | on_cts                                             |
+ *                      5 PUSHING ---- pml_pushed, or on_fin ------------------> |
+ *                          | pml_pushed, if the receiver may read too           v
+ *                      6 PUSHED  ---- on_fin -------------------------------> 0 DONE
+ *
+ *  A receive:
+ *                    pml_recv_start
+ *                          |
+ *                      7 POSTED  ---- pml_cancel ---------------------------> 0 DONE
+ *                          | pml_recv_bind                                      ^
+ *                      8 RECEIVING -- the last of the data -------------------> |
+ *                        |    ^                                                 |
+ *             start_read |    | a refusal                                       |
+ *                      9 READING ---- end_read -------------------------------> |
+ *
+ * I1. A request is in the shard's table of transfers from its RTS to its end, and only then can packets name
+ * it. I2. Only states 1, 4 and 7 can be cancelled, and only 4 and 7 need a call by the peer's program. I3. A
+ * send that has offered a key keeps its buffer unchanged until a FIN, or a CTS that promises none. */
 enum pml_state {
     PML_DONE,
-    PML_POSTED,    /* a receive that is not matched */
-    PML_QUEUED,    /* a send of which nothing has left */
-    PML_OFFERED,   /* a send whose envelope has left, and whose data has not */
-    PML_SENDING,   /* past cancelling */
-    PML_RECEIVING, /* past cancelling */
-    PML_HANDED,    /* a send that the MTL has yet to finish; past cancelling */
+    PML_QUEUED,    /* nothing of it has left */
+    PML_SENDING,   /* its eager data is leaving */
+    PML_HANDED,    /* the MTL has its eager data */
+    PML_OFFERED,   /* its RTS has left */
+    PML_PUSHING,   /* the receiver has asked for its data */
+    PML_PUSHED,    /* all of that has left, but the receiver may still be reading the buffer */
+    PML_POSTED,    /* it is not matched */
+    PML_RECEIVING, /* its data is on the way */
+    PML_READING,   /* it is fetching its data through the sender's key */
 };
+
+static inline bool pml_state_is_receive(enum pml_state state)
+{
+    return state >= PML_POSTED;
+}
 
 /* A send or a receive. Its memory is the caller's, and must stay in place until it is done. */
 struct pml_request {
@@ -53,32 +88,44 @@ struct pml_request {
     struct convertor data;
     void (*on_done)(struct pml_request *request);
 
-    /* Results. A receive's `entry.key` becomes the envelope that it matched, and `message_size`
+    /* Results. A receive's `entry.envelope` becomes the envelope that it matched, and `message_size`
      * exceeds `data.size` if the message was truncated. */
     struct pml_entry entry;
     size_t message_size;
     enum pml_state state;
-    bool cancelled;
+    int16_t error;         /* an MPI error class, for pml_error_describe */
     opal_cuda_fault fault; /* why the data did not all move; a receive also learns its sender's */
+    bool cancelled;
 
     /* The PML's own. */
     uint8_t posting; /* while it is posted: see enum match_posting */
-    bool direct_failed, chosen, imported;
-    uint8_t flags;
+    uint8_t flags;   /* of a send: enum pml_send_flags, and the PML's own above those */
     struct pml_peer *peer;
     union {
-        uint64_t sequence;         /* while it is posted */
-        struct pml_parcel *parcel; /* while it is posted in the MTL */
-        size_t moved;              /* afterwards: the bytes that are dealt with */
+        uint64_t sequence;            /* while it is posted */
+        struct pml_tagged_op *tagged; /* while it is posted in the MTL */
+        size_t moved;                 /* afterwards: the bytes that have been sent or received as packets */
     };
-    uint32_t id, remote_id;    /* of a rendezvous, here and at the peer */
-    uint32_t generation;       /* of a rendezvous's shared word, or 0 if it has none */
+    uint32_t id;               /* in the table of transfers */
+    uint32_t remote_id;        /* in the peer's */
+    uint32_t remote_serial;    /* of a send that is pushing: the receive's */
     struct pipeline *pipeline; /* of a buffer that needs staging, while its data moves */
-    struct pml_rdma *rdma;     /* of a rendezvous, while its buffer is registered */
+    union {
+        struct pml_exposure *exposure; /* of a send that offers a key, or NULL */
+        struct pml_reader *reader;     /* of a receive that may use a key, or NULL */
+    };
     /* Only if the message is tracked: what its header asks for, and a receive's real `on_done`. */
     uint32_t receipt;
     void (*own_on_done)(struct pml_request *request);
 };
+
+/* Describes the error of a request that is done and has one, and returns it. */
+OPAL_COLD int pml_error_describe(const struct pml_request *request);
+
+static inline int pml_error(const struct pml_request *request)
+{
+    return OPAL_UNLIKELY(request->error) ? pml_error_describe(request) : MPI_SUCCESS;
+}
 
 /* A message that has arrived and that no receive has taken. */
 struct pml_message;
@@ -97,13 +144,13 @@ void pml_add_peers(void);
 /* Drops whatever is unmatched. No peer may be using this process any more. */
 void pml_finalize(void);
 
-/* The keys of these two are passed apart, because GCC passes a 12-byte structure through the stack
+/* The envelopes of these two are passed apart, because GCC passes a 12-byte structure through the stack
  * and stalls on reading it back. Use the two inline functions that follow. */
 bool pml_send_now_apart(opal_proc to, uint32_t context, int source, int tag, const void *bytes, size_t size);
 void pml_recv_start_apart(struct pml_request *request, uint32_t context, int source, int tag);
 
 /* Sends a block of host memory if that can be done at once, so that no request is needed. */
-OPAL_INLINE bool pml_send_now(opal_proc to, struct pml_key envelope, const void *bytes, size_t size)
+OPAL_INLINE bool pml_send_now(opal_proc to, struct pml_envelope envelope, const void *bytes, size_t size)
 {
     return pml_send_now_apart(to, envelope.context, envelope.source, envelope.tag, bytes, size);
 }
@@ -116,7 +163,7 @@ enum { PML_ANY_PROC = -1 };
 void pml_recv_start_beside_mtl(struct pml_request *request, opal_proc from, uint32_t context, int source,
                                int tag);
 
-OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_key pattern)
+OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_envelope pattern)
 {
     if (OPAL_UNLIKELY(pml_mtl))
         pml_recv_start_beside_mtl(request, PML_ANY_PROC, pattern.context, pattern.source, pattern.tag);
@@ -124,9 +171,10 @@ OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_key patt
         pml_recv_start_apart(request, pattern.context, pattern.source, pattern.tag);
 }
 
-/* Whether only a lack of credit would keep this message from being eager. */
-bool pml_lacks_credit(opal_proc to, size_t size);
-void pml_send_start(struct pml_request *request, opal_proc to, struct pml_key envelope, unsigned flags);
+void pml_send_start(struct pml_request *request, opal_proc to, struct pml_envelope envelope, unsigned flags);
+/* For a call that is about to start a send and return to the program. It polls if credit may have come, and
+ * waits for the route to a process on this node, so that the message can leave without a further call. */
+void pml_prepare_send(opal_proc to, size_t size);
 /* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
 void pml_cancel(struct pml_request *request);
 
@@ -145,34 +193,33 @@ struct pml_tracked {
 
 /* Prepares `send`, which is then started with PML_TRACKED. It has arrived once all of it is in the
  * receiver's memory and, if `until_matched`, its receive is done. */
-void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_key envelope, bool until_matched);
+void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_envelope envelope, bool until_matched);
 
 struct pml_probe {
-    struct pml_key envelope;
+    struct pml_envelope envelope;
     size_t size;
 };
 
 /* Describes the message that a receive would match now, if there is one. */
-bool pml_probe(struct pml_key pattern, struct pml_probe *found);
+bool pml_probe(struct pml_envelope pattern, struct pml_probe *found);
 /* The same, but takes the message out of matching. NULL if there is none. */
-struct pml_message *pml_claim(struct pml_key pattern, struct pml_probe *found);
+struct pml_message *pml_claim(struct pml_envelope pattern, struct pml_probe *found);
 void pml_recv_claimed(struct pml_request *request, struct pml_message *message);
 
 bool pml_context_has_messages(uint32_t context);
 struct btl;
 struct btl_endpoint;
-/* The transport that reaches a peer. */
+/* The transport that reaches a peer, or NULL while the launcher is fetching the peer's address. */
 const struct btl *pml_route(opal_proc proc, struct btl_endpoint **endpoint);
+/* The same, but it waits. */
+const struct btl *pml_await_route(opal_proc proc, struct btl_endpoint **endpoint);
 /* The best open transport that has RDMA, or NULL. */
 const struct btl *pml_rdma_transport(void);
-/* The doorbell of a peer whose route is shared memory, else NULL. */
-opal_doorbell *pml_peer_doorbell(opal_proc proc);
 
 /* Calls pml_describer. Loading that pointer instead would cost every wait an instruction. */
 OPAL_INTERNAL opal_describe_fn pml_describe;
 
 static inline void pml_wait(const struct pml_request *request)
 {
-    for (struct opal_wait wait = {0}; request->state != PML_DONE;)
-        opal_wait_step_for(&wait, pml_describe, request);
+    OPAL_WAIT_UNTIL(request->state == PML_DONE, pml_describe, request);
 }

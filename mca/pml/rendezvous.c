@@ -1,14 +1,14 @@
-/* The rendezvous protocols, from the offer to the last byte; wire.h draws them.
+/* The two rendezvous, from the RTS to the last byte; wire.h draws them, and pml.h their states.
  *
- * Packets name requests by their index in a table, so a bad index is caught. Where the peers share
- * memory, the sender's shared word of the same index settles two races without a round trip:
+ * *Read*: the receiver fetches the data through the sender's key. *Push*: the sender sends it as DATA, in
+ * fragments or in place, or as a bulk transfer of the MTL. A read that is refused becomes a push.
  *
- *   - Matching against cancelling. Each tries to change the word from its offered value.
- *   - Who copies what. The receiver claims chunks from the front and the sender from the back, so both
- *     cores work, and a sender that is busy elsewhere holds nothing up. */
+ * Between processes of a node a push is faster than the kernel's copy, but it needs the sender inside the
+ * library. So the receiver asks for a push, and if the sender then stays silent, reads what is missing, from
+ * the back. DATA from a neighbour comes in order, so the message is whole when the two meet. Bytes that move
+ * both ways are the same, since the sender keeps its buffer until the FIN, and DATA that comes after the end
+ * is dropped. */
 #include "mca/pml/tagged.h"
-#include "opal/copy.h"
-#include "opal/counter.h"
 #include "opal/event.h"
 #include "opal/param.h"
 
@@ -21,161 +21,124 @@ OPAL_PARAM_CHOICE(
 OPAL_PARAM_SIZE(pml_rdma_from, 32 << 10, 1, INT64_C(1) << 50, "Smallest matched message that moves by RDMA");
 OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
-OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read from or wrote to a peer's buffer directly");
+OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read directly from a sender's buffer on the node");
+OPAL_COUNTER(pml_rdma_bytes, "Bytes that this process read from a sender's buffer by RDMA");
 OPAL_COUNTER(pml_in_place_bytes,
              "Bytes that a transport sent from the user's buffer to the receiver's, with no copy of ours");
 
 enum {
-    SMALLEST_CHUNK = 64 << 10,
-    MOST_CHUNKS = 8,
-    SMALLEST_DIRECT = 128 << 10,
-    SMALLEST_UNCACHED = 16 << 20,
-    PAGE = 4096
+    /* A sender that is inside the library answers a CTS within a few microseconds, unless it is asleep. */
+    SILENCE_NS = 30000,
+    /* After reading this much, the receiver looks whether the sender is back. */
+    READ_STEP = 1 << 20,
 };
 
-/* A shared word, from the top: generation (31 bits), matched (1), chunks claimed from the front (16) and the
- * back (16). */
-enum { GENERATION_SHIFT = 33, CLAIM_FRONT = 1 << 16, CLAIM_BACK = 1 };
-static const uint64_t word_matched = UINT64_C(1) << 32;
+struct pml_exposure {
+    struct remote_key key;
+    struct btl_region *region;
+};
 
-static uint64_t word_offered(uint32_t generation)
+struct pml_reader {
+    struct pml_request *request;
+    struct remote_view view;
+    struct remote_access access;
+    size_t unread;         /* the bytes from here on have been read */
+    struct opal_list link; /* among the peer's `readers`, or the shard's `retrying` */
+};
+
+/* ---- The sender ---- */
+
+static unsigned kinds_to_offer(const struct pml_request *request)
 {
-    return (uint64_t)generation << GENERATION_SHIFT;
+    const struct pml_peer *peer = request->peer;
+    const struct convertor *data = &request->data;
+    if (data->type || data->size == 0 || opal_cuda_place_fault(data->place) ||
+        (pml_mtl && peer->btl == &pml_mtl->channel)) /* messages over an MTL promise to register nothing */
+        return 0;
+    bool direct = pml_large_protocol == LARGE_DIRECT, automatic = pml_large_protocol == LARGE_AUTO;
+    unsigned kinds = direct || (automatic && data->size >= pml_rdma_from) ? REMOTE_RDMA : 0;
+    if (data->needs_staging)
+        kinds |= pipeline_is_shareable(data) ? REMOTE_CUDA : 0;
+    /* A key costs the sender the wait for a FIN, which a small send that is awaited can do without. */
+    else if (direct || (automatic && (request->flags & PML_NONBLOCKING || data->size > pml_eager_max)))
+        kinds |= REMOTE_MAPPED | REMOTE_PROCESS;
+    kinds &= remote_kinds_of_route(peer->proc, peer->btl, peer->endpoint);
+    for (unsigned kind = 1; kind <= kinds; kind *= 2)
+        if (remote_key_size(kind) > peer->btl->fragment_size[BTL_ORDERED])
+            kinds &= ~kind;
+    return kinds;
 }
 
-/* Relaxed order suffices for every access to a word: it only decides races, and the packets before
- * and after it order the data. */
-static bool word_settle(_Atomic uint64_t *word, uint32_t generation, uint64_t outcome)
+bool pml_expose(struct pml_request *request)
 {
-    uint64_t offered = word_offered(generation);
-    return atomic_compare_exchange_strong_explicit(word, &offered, outcome, memory_order_relaxed,
+    const struct pml_peer *peer = request->peer;
+    if (request->flags & PML_EXPOSED || request->fault)
+        return !request->fault;
+    struct remote_terms terms = {kinds_to_offer(request), BTL_SOURCE, peer->btl, peer->proc};
+    /* Nobody may read a device's memory before the program's earlier work on it has finished. */
+    if (terms.kinds && request->data.needs_staging && !pml_staged_settled(request))
+        return false;
+    pml_staged_close(request);
+    if (request->fault)
+        return false;
+    request->flags |= PML_EXPOSED;
+    if (terms.kinds) {
+        request->exposure = opal_alloc(sizeof *request->exposure);
+        request->exposure->region = remote_expose(&request->data, &terms, &request->exposure->key);
+    }
+    return true;
+}
+
+const void *pml_exposed_key(const struct pml_request *request, size_t *size)
+{
+    const struct pml_exposure *exposure = request->exposure;
+    *size = exposure && exposure->key.kinds ? remote_key_size(exposure->key.kinds) : 0;
+    return exposure ? &exposure->key : NULL;
+}
+
+void pml_withdraw(struct pml_request *request)
+{
+    if (request->exposure)
+        remote_withdraw(request->peer->btl, request->exposure->region);
+    free(request->exposure);
+    request->exposure = NULL;
+}
+
+static uint32_t serial_of(const struct pml_request *request)
+{
+    return request->peer->shard->transfers[request->id].serial;
+}
+
+/* A shared word settles the race between a match and a cancel without a round trip: each side tries to clear
+ * it. Relaxed order suffices, as the packets before and after order all else. */
+static bool clear_word(_Atomic uint32_t *word, uint32_t serial)
+{
+    return atomic_compare_exchange_strong_explicit(word, &serial, 0, memory_order_relaxed,
                                                    memory_order_relaxed);
 }
 
-/* ---- The table of transfers ---- */
-
-static struct transfer {
-    struct pml_request *request;
-    uint32_t next_free;
-} * transfers;
-static uint32_t transfer_capacity, first_free;
-
-void pml_transfer_add(struct pml_request *request)
+void pml_rts_make(struct pml_request *request, struct wire_rts *rts)
 {
-    if (first_free == transfer_capacity) {
-        transfer_capacity = transfer_capacity ? 2 * transfer_capacity : 64;
-        transfers = opal_resize(transfers, transfer_capacity, sizeof *transfers);
-        for (uint32_t id = first_free; id < transfer_capacity; id++)
-            transfers[id] = (struct transfer){.next_free = id + 1};
-    }
-    request->peer->pulled_receives += request->state == PML_RECEIVING;
-    request->peer->offered_sends += request->state != PML_RECEIVING;
-    request->chosen = false;
-    request->id = first_free;
-    first_free = transfers[request->id].next_free;
-    transfers[request->id].request = request;
-}
-
-static struct pml_request *transfer_find(const struct pml_peer *peer, uint32_t id, enum pml_state state)
-{
-    struct pml_request *request = id < transfer_capacity ? transfers[id].request : NULL;
-    if (!request || request->peer != peer || request->state != state)
-        pml_protocol_error(peer, "a packet for a transfer that does not exist");
-    return request;
-}
-
-/* On an AMD EPYC with 4 KiB pages, a stream of 1 MiB messages takes 95 us each by copy and 140 us
- * directly. Direct access wins where system calls are cheaper, and where the sender is busy. Its
- * handicap stands for what the receiver's clock misses: both buffers end up in the other core's cache. */
-static void record_choice(struct pml_peer *peer, size_t size)
-{
-    static const struct opal_choice_rules rules = {
-        .round_bytes = 2 << 20, .longest_gap = 127, .handicap = 1.5};
-    peer->chosen_bytes += size;
-    if (--peer->chosen_receives > 0)
-        return;
-    opal_choice_record(&peer->protocol_choice, &rules, peer->chosen_bytes, opal_now() - peer->chosen_since);
-    peer->chosen_bytes = 0;
-}
-
-void pml_transfer_finish(struct pml_request *request)
-{
-    if (request->chosen)
-        record_choice(request->peer, pml_accepted_size(request));
-    request->peer->pulled_receives -= request->state == PML_RECEIVING;
-    request->peer->offered_sends -= request->state != PML_RECEIVING;
-    pml_rdma_release(request);
-    transfers[request->id] = (struct transfer){.next_free = first_free};
-    first_free = request->id;
-    pml_data_finish(request);
-}
-
-void pml_transfers_each(pml_visit_fn *visit, const void *argument)
-{
-    for (uint32_t id = 0; id < transfer_capacity; id++)
-        if (transfers[id].request)
-            visit(transfers[id].request, argument);
-}
-
-void pml_transfers_drop(void)
-{
-    pml_staged_drop();
-    pml_rdma_drop();
-    free(transfers);
-    transfers = NULL;
-    transfer_capacity = first_free = 0;
-}
-
-/* ---- Offers ---- */
-
-void pml_offer_make(struct pml_request *request, struct wire_message *offer)
-{
-    static uint32_t generation;
     const struct pml_peer *peer = request->peer;
-    request->state = PML_OFFERED;
+    size_t size = request->data.size;
+    pml_move(request, PML_QUEUED, PML_OFFERED);
     pml_transfer_add(request);
-    request->generation = 0;
-    bool direct = peer->btl->get && convertor_is_direct(&request->data);
-    bool needs_word = request->flags & PML_CANCELLABLE || (direct && request->data.size > SMALLEST_CHUNK);
-    if (needs_word && peer->endpoint->own_words && request->id < BTL_SHARED_WORDS) {
-        generation = generation % INT32_MAX + 1;
-        request->generation = generation;
-        atomic_store_explicit(&peer->endpoint->own_words[request->id], word_offered(generation),
+    unsigned flags = peer->tagged && pml_tagged_can_use(&request->data) ? WIRE_BULK : 0;
+    if (!(request->flags & PML_SYNCHRONOUS) && size <= pml_eager_max) {
+        request->flags |= PML_BUFFERABLE;
+        flags |= WIRE_BUFFERABLE | (pml_has_credit(peer, size) ? 0 : WIRE_WANTS_CREDIT);
+    }
+    if (request->flags & PML_CANCELLABLE && peer->btl->shared_word && request->id < BTL_SHARED_WORDS) {
+        request->flags |= PML_HAS_WORD;
+        flags |= WIRE_HAS_WORD;
+        atomic_store_explicit(peer->btl->shared_word(peer->endpoint, true, request->id), serial_of(request),
                               memory_order_relaxed);
     }
-    *offer = (struct wire_message){.type = WIRE_OFFER,
-                                   .receipt = pml_receipt_of(request),
-                                   .envelope = request->entry.key,
-                                   .size = request->data.size,
-                                   .address = direct ? (uintptr_t)request->data.base : 0,
-                                   .send_id = request->id,
-                                   .generation = request->generation};
-    if (OPAL_UNLIKELY(peer->tagged))
-        offer->address = pml_tagged_can_use(&request->data);
+    *rts = (struct wire_rts){WIRE_RTS,    pml_receipt_of(request), request->entry.envelope, size, flags,
+                             request->id, serial_of(request)};
     pml_rendezvous_sends.value++;
-    OPAL_EVENT_RAISE(pml_offered, peer->proc, request->entry.key.tag, (int64_t)request->data.size);
-    pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, request->data.size);
-}
-
-static _Atomic uint64_t *word_of_offer(const struct pml_peer *peer, const struct wire_message *offer)
-{
-    if (!peer->endpoint->peer_words || offer->send_id >= BTL_SHARED_WORDS)
-        pml_protocol_error(peer, "an offer with a shared word that does not exist");
-    if (OPAL_UNLIKELY(offer->send_id >= peer->endpoint->peer_word_count))
-        peer->btl->reach_words(peer->endpoint);
-    return &peer->endpoint->peer_words[offer->send_id];
-}
-
-bool pml_offer_stands(const struct pml_peer *peer, const struct wire_message *offer)
-{
-    return !offer->generation || atomic_load_explicit(word_of_offer(peer, offer), memory_order_relaxed) ==
-                                     word_offered(offer->generation);
-}
-
-bool pml_offer_take(const struct pml_peer *peer, const struct wire_message *offer)
-{
-    return !offer->generation || word_settle(word_of_offer(peer, offer), offer->generation,
-                                             word_offered(offer->generation) | word_matched);
+    OPAL_EVENT_RAISE(pml_offered, peer->proc, request->entry.envelope.tag, (int64_t)size);
+    pml_traffic_count(peer->traffic, PML_BY_RENDEZVOUS, size);
 }
 
 static void finish_cancelled(struct pml_request *request)
@@ -184,280 +147,387 @@ static void finish_cancelled(struct pml_request *request)
     pml_transfer_finish(request);
 }
 
-void pml_offer_cancel(struct pml_request *request)
+void pml_rts_cancel(struct pml_request *request)
 {
     struct pml_peer *peer = request->peer;
-    if (request->generation && !word_settle(&peer->endpoint->own_words[request->id], request->generation, 0))
+    bool has_word = request->flags & PML_HAS_WORD;
+    if (has_word &&
+        !clear_word(peer->btl->shared_word(peer->endpoint, true, request->id), serial_of(request)))
         return;
-    /* With a word, the receiver only needs this to free the header. */
-    pml_send_control(peer, &(union wire_header){.message = {.type = WIRE_CANCEL,
-                                                            .envelope = request->entry.key,
-                                                            .send_id = request->id,
-                                                            .generation = request->generation}});
-    if (request->generation)
+    /* With a word, the receiver needs this only to free the RTS. */
+    pml_send_control(peer, &(union wire_header){.cancel = {WIRE_CANCEL, request->entry.envelope, request->id,
+                                                           serial_of(request)}});
+    if (has_word)
         finish_cancelled(request);
 }
 
-/* ---- Direct access ---- */
-
-struct share {
-    size_t size; /* claimed, whether or not it was moved */
-    bool failed;
-};
-
-/* Claims and moves chunks until none is left. `from_end` is CLAIM_FRONT to get, or CLAIM_BACK to put. */
-static struct share move_chunks(struct pml_request *request, _Atomic uint64_t *word, uint64_t from_end,
-                                uint64_t remote, size_t size)
+static void on_cts(struct pml_request *request, const struct wire_cts *cts)
 {
-    const struct pml_peer *peer = request->peer;
-    size_t chunk = opal_round_up(OPAL_MAX((size + MOST_CHUNKS - 1) / MOST_CHUNKS, SMALLEST_CHUNK), PAGE);
-    size_t chunks = (size + chunk - 1) / chunk;
-    struct share share = {0};
-    for (;;) {
-        uint64_t claims = atomic_fetch_add_explicit(word, from_end, memory_order_relaxed);
-        size_t front = (uint16_t)(claims / CLAIM_FRONT), back = (uint16_t)claims;
-        if (front + back >= chunks)
-            return share;
-        size_t offset = (from_end == CLAIM_FRONT ? front : chunks - 1 - back) * chunk;
-        size_t length = OPAL_MIN(chunk, size - offset);
-        char *local = request->data.base + offset;
-        struct iovec block = {(void *)(remote + offset), length};
-        share.size += length;
-        share.failed =
-            share.failed || !(from_end == CLAIM_FRONT ? peer->btl->get(peer->endpoint, local, &block, 1)
-                                                      : peer->btl->put(peer->endpoint, local, &block, 1));
+    struct pml_peer *peer = request->peer;
+    if (cts->size > request->data.size)
+        pml_protocol_error(peer, "a request for more data than was offered");
+    if (cts->fin_follows && !peer->endpoint->neighbour)
+        pml_protocol_error(peer, "a promise of direct access, which is not possible");
+    pml_move(request, PML_OFFERED, PML_PUSHING);
+    pml_withdraw(request);
+    request->flags |= cts->fin_follows ? PML_AWAITS_FIN : 0;
+    request->remote_id = cts->recv_id;
+    request->remote_serial = cts->recv_serial;
+    request->message_size = cts->size;
+    if (peer->tagged && cts->ticket) {
+        pml_tagged_push_bulk(request, (uint32_t)cts->ticket & MTL_LARGEST_TICKET);
+    } else if (peer->btl->send_in_place && cts->in_place && !cts->fin_follows &&
+               convertor_is_direct(&request->data) && cts->size > peer->btl->fragment_size[BTL_BULK]) {
+        struct wire_data data = {WIRE_DATA, cts->recv_id, cts->recv_serial, 0};
+        pml_in_place_bytes.value += cts->size;
+        peer->btl->send_in_place(peer->endpoint, &data, sizeof data, request->data.base, cts->size, request);
+    } else {
+        pml_send_data(request);
     }
 }
 
-static void tell_sender(const struct pml_request *request, enum wire_type type)
+void pml_pushed(struct pml_request *request)
 {
-    pml_send_control(
-        request->peer,
-        &(union wire_header){
-            .control = {.type = type,
-                        .send_id = request->remote_id,
-                        .recv_id = request->id,
-                        .size = pml_accepted_size(request),
-                        .address = convertor_is_direct(&request->data) ? (uintptr_t)request->data.base : 0}});
-}
-
-/* Accounts for one side's share of a receive. Once neither side is copying, a failure of either
- * starts the message afresh through the transport. */
-static void add_share(struct pml_request *request, struct share share)
-{
-    request->moved += share.size;
-    request->direct_failed |= share.failed;
-    if (request->moved < pml_accepted_size(request))
-        return;
-    if (request->direct_failed) {
-        request->peer->direct_refused = true;
-        request->moved = 0;
-        tell_sender(request, WIRE_PULL);
-    } else {
-        opal_mark_written(request->data.base, request->moved);
-        tell_sender(request, WIRE_FINISH);
+    pml_move(request, PML_PUSHING, PML_PUSHED);
+    if (!(request->flags & PML_AWAITS_FIN))
         pml_transfer_finish(request);
-    }
 }
 
-static struct share counted(struct share share)
+static void on_fin(struct pml_request *request)
 {
-    pml_direct_bytes.value += share.failed ? 0 : share.size;
-    return share;
+    if (request->state == PML_PUSHING)
+        opal_list_remove(&request->entry.link);
+    pml_transfer_finish(request);
 }
 
-static void receive_directly(struct pml_request *request, const struct wire_message *offer)
+/* ---- The receiver ---- */
+
+static _Atomic uint32_t *word_of(const struct pml_peer *peer, const struct pml_arrival *rts)
 {
-    const struct pml_peer *peer = request->peer;
-    size_t size = pml_accepted_size(request);
-    struct share share;
-    if (offer->generation && size > SMALLEST_CHUNK) {
-        tell_sender(request, WIRE_HELP);
-        share = move_chunks(request, word_of_offer(peer, offer), CLAIM_FRONT, offer->address, size);
-    } else {
-        struct iovec whole = {(void *)offer->address, size};
-        share = (struct share){size, !peer->btl->get(peer->endpoint, request->data.base, &whole, 1)};
-    }
-    add_share(request, counted(share));
+    if (!peer->btl->shared_word || rts->send_id >= BTL_SHARED_WORDS)
+        pml_protocol_error(peer, "an RTS with a shared word that does not exist");
+    return peer->btl->shared_word(peer->endpoint, false, rts->send_id);
 }
 
-static void help_receiver(struct pml_request *request, const struct wire_control *help)
+bool pml_rts_stands(const struct pml_peer *peer, const struct pml_arrival *rts)
 {
-    struct pml_peer *peer = request->peer;
-    if (!request->generation || !convertor_is_direct(&request->data) || !peer->btl->put)
-        return;
-    struct share share = counted(
-        move_chunks(request, &peer->endpoint->own_words[request->id], CLAIM_BACK, help->address, help->size));
-    if (share.size)
-        pml_send_control(peer, &(union wire_header){.control = {.type = WIRE_HELPED,
-                                                                .recv_id = help->recv_id,
-                                                                .failed = share.failed,
-                                                                .size = share.size}});
+    return !(rts->flags & WIRE_HAS_WORD) ||
+           atomic_load_explicit(word_of(peer, rts), memory_order_relaxed) == rts->serial;
 }
 
-/* ---- The protocols ---- */
-
-static bool goes_directly(struct pml_request *request, const struct wire_message *offer)
+bool pml_rts_take(const struct pml_peer *peer, const struct pml_arrival *rts)
 {
-    struct pml_peer *peer = request->peer;
-    if (!offer->address || !peer->btl->get || peer->direct_refused || !convertor_is_direct(&request->data))
-        return false;
-    if (pml_large_protocol != LARGE_AUTO)
-        return pml_large_protocol == LARGE_DIRECT;
-    if (peer->proc == opal_job.rank || pml_accepted_size(request) < SMALLEST_DIRECT)
-        return peer->proc == opal_job.rank;
-    /* In an exchange each side's choice would spoil the other's timing, and warm lines make copying cheap. */
-    if (peer->exchange_receives > 0 || peer->offered_sends > 0) {
-        peer->exchange_receives -= peer->exchange_receives > 0;
-        return false;
-    }
-    request->chosen = true;
-    if (peer->chosen_receives++ == 0)
-        peer->chosen_since = opal_now();
-    return opal_choice_second(&peer->protocol_choice);
+    return !(rts->flags & WIRE_HAS_WORD) || clear_word(word_of(peer, rts), rts->serial);
 }
 
-static void pull_through_mtl(struct pml_request *request, const struct wire_message *offer)
+static void reader_free(struct pml_request *request)
+{
+    if (request->reader)
+        remote_view_close(&request->reader->view);
+    free(request->reader);
+    request->reader = NULL;
+}
+
+static void finish_with_fin(struct pml_request *request)
+{
+    reader_free(request);
+    pml_send_end(request->peer, WIRE_FIN, request->remote_id);
+    pml_transfer_finish(request);
+}
+
+/* A receive that still has a reader may read too. */
+static void send_cts(struct pml_request *request, uint32_t ticket)
 {
     pml_send_control(request->peer,
-                     &(union wire_header){.control = {.type = WIRE_PULL,
-                                                      .send_id = request->remote_id,
-                                                      .recv_id = request->id,
-                                                      .size = pml_accepted_size(request),
-                                                      .address = pml_tagged_pull(request, offer)}});
+                     &(union wire_header){.cts = {WIRE_CTS, convertor_is_direct(&request->data),
+                                                  request->reader != NULL, request->remote_id, request->id,
+                                                  serial_of(request), pml_accepted_size(request), ticket}});
 }
 
-bool pml_is_worth_rdma(size_t size)
+static void count_read(const struct pml_reader *reader)
 {
-    return pml_large_protocol != LARGE_COPY &&
-           size >= (pml_large_protocol == LARGE_DIRECT ? 1 : pml_rdma_from);
-}
-
-void pml_offer_accept(struct pml_request *request, const struct wire_message *offer, const void *payload,
-                      size_t payload_size)
-{
-    request->remote_id = offer->send_id;
-    request->rdma = NULL;
-    if (payload_size == sizeof(struct opal_cuda_share) && request->data.needs_staging &&
-        pml_accepted_size(request) > 0 && pml_staged_import(request, payload))
-        return;
-    pml_transfer_add(request);
-    request->direct_failed = false;
-    if (pml_accepted_size(request) == 0)
-        add_share(request, (struct share){0});
-    else if (request->peer->tagged)
-        pull_through_mtl(request, offer);
-    else if (goes_directly(request, offer))
-        receive_directly(request, offer);
-    else if (payload_size != sizeof(struct wire_region) || !pml_rdma_accept(request, payload))
-        tell_sender(request, WIRE_PULL);
-}
-
-static void send_pulled(struct pml_request *request, const struct wire_control *pull)
-{
-    struct pml_peer *peer = request->peer;
-    if (pml_is_exchanging(peer))
-        peer->exchange_receives = 2;
-    pml_rdma_release(request);
-    request->state = PML_SENDING;
-    request->remote_id = pull->recv_id;
-    request->message_size = pull->size;
-    if (peer->tagged && pull->address) {
-        pml_tagged_send_pulled(request, (uint32_t)pull->address & MTL_LARGEST_TICKET);
-        return;
+    enum remote_kind kind = remote_view_kind(&reader->view);
+    size_t size = reader->access.local.size;
+    if (kind == REMOTE_RDMA) {
+        pml_rdma_bytes.value += size;
+    } else if (kind != REMOTE_CUDA) {
+        pml_direct_bytes.value += size;
+        if (reader->view.btl->bytes)
+            reader->view.btl->bytes->value += size;
     }
-    if (!peer->btl->send_in_place || !pull->address || !convertor_is_direct(&request->data) ||
-        pull->size <= peer->btl->fragment_size[BTL_BULK]) {
-        pml_send_stream(request);
-        return;
+}
+
+static void end_read(struct remote_access *access)
+{
+    struct pml_reader *reader = OPAL_CONTAINER_OF(access, struct pml_reader, access);
+    assert(reader->request->state == PML_READING);
+    reader->request->fault = access->fault;
+    count_read(reader);
+    finish_with_fin(reader->request);
+}
+
+/* Aims the reader's access at the `size` bytes before those that have been read. */
+static void aim(struct pml_reader *reader, size_t size)
+{
+    size_t offset = reader->unread - size;
+    reader->access = (struct remote_access){
+        .done = end_read,
+        .local = convertor_slice(&reader->request->data, offset, size),
+        .remote = convertor_of_bytes((void *)(reader->view.key.address + offset), size),
+        .needs_registration = true};
+}
+
+/* False if the read must be tried again. */
+static bool continue_read(struct pml_reader *reader)
+{
+    struct pml_request *request = reader->request;
+    enum btl_answer answer = remote_read(&reader->view, &reader->access);
+    if (answer == BTL_RETRY) {
+        opal_list_append(&request->peer->shard->retrying, &reader->link);
+        opal_poller_enable(&request->peer->shard->poller);
+    } else if (answer == BTL_DONE) {
+        end_read(&reader->access);
+    } else if (answer == BTL_REFUSED) {
+        pml_move(request, PML_READING, PML_RECEIVING);
+        reader_free(request);
+        send_cts(request, 0);
     }
-    struct wire_control data = {.type = WIRE_DATA, .recv_id = pull->recv_id};
-    pml_in_place_bytes.value += pull->size;
-    peer->btl->send_in_place(peer->endpoint, &data, sizeof data, request->data.base, pull->size, request);
+    return answer != BTL_RETRY;
 }
 
-void pml_transfer_sent(void *token)
+static void start_read(struct pml_reader *reader)
 {
-    pml_transfer_finish(token);
+    pml_move(reader->request, PML_RECEIVING, PML_READING);
+    aim(reader, reader->unread);
+    continue_read(reader);
 }
 
-static void deliver_to_sender(struct pml_request *request, const struct wire_control *header)
+static void watch_push(struct pml_reader *reader)
 {
-    if (header->size > request->data.size)
-        pml_protocol_error(request->peer, "a request for more data than was offered");
-    switch (header->type) {
-    case WIRE_PULL:
-        send_pulled(request, header);
-        break;
-    case WIRE_HELP:
-        help_receiver(request, header);
-        break;
-    case WIRE_CANCELLED:
-        finish_cancelled(request);
-        break;
-    default:
+    struct pml_peer *peer = reader->request->peer;
+    if (opal_list_empty(&peer->readers)) {
+        peer->heard =
+            !peer->silent; /* it gets a whole period, unless it has been silent since its last DATA */
+        opal_list_append(&peer->shard->pushers, &peer->pusher_link);
+        opal_poller_enable(&peer->shard->poller);
+    }
+    opal_list_append(&peer->readers, &reader->link);
+}
+
+static void stop_watching(struct pml_reader *reader)
+{
+    struct pml_peer *peer = reader->request->peer;
+    if (opal_list_empty(&reader->link))
+        return;
+    opal_list_remove(&reader->link);
+    opal_list_init(&reader->link);
+    if (opal_list_empty(&peer->readers))
+        opal_list_remove(&peer->pusher_link);
+}
+
+/* Finishes a pushed receive if all of it is there. */
+static void check_whole(struct pml_request *request)
+{
+    if (!request->reader && request->moved == pml_accepted_size(request)) {
         pml_transfer_finish(request);
+    } else if (request->reader && request->moved >= request->reader->unread) {
+        stop_watching(request->reader);
+        finish_with_fin(request);
     }
 }
 
-/* The receive for which a DATA, a HELPED or a LOST accounts for `size` bytes. */
-static struct pml_request *receive_of(const struct pml_peer *peer, const struct wire_control *header,
-                                      size_t size)
+static void read_missing(struct pml_reader *reader)
 {
-    struct pml_request *request = transfer_find(peer, header->recv_id, PML_RECEIVING);
-    if (request->rdma)
+    struct pml_request *request = reader->request;
+    aim(reader, OPAL_MIN(reader->unread - request->moved, READ_STEP));
+    if (remote_read(&reader->view, &reader->access) != BTL_DONE) {
+        stop_watching(reader); /* the push will bring it all */
+        return;
+    }
+    reader->unread -= reader->access.local.size;
+    count_read(reader);
+    check_whole(request);
+}
+
+bool pml_read_more(struct pml_shard *shard)
+{
+    bool busy = false;
+    if (!opal_list_empty(&shard->retrying)) {
+        /* Each is visited once, though it may come back to the list. */
+        struct opal_list turn;
+        opal_list_append(&shard->retrying, &turn);
+        while (shard->retrying.next != &turn)
+            busy |= continue_read(
+                OPAL_CONTAINER_OF(opal_list_take_first(&shard->retrying), struct pml_reader, link));
+        opal_list_remove(&turn);
+    }
+    if (opal_list_empty(&shard->pushers))
+        return busy;
+    uint64_t now = opal_now();
+    bool due = now >= shard->next_look;
+    if (due)
+        shard->next_look = now + SILENCE_NS;
+    OPAL_LIST_EACH (link, &shard->pushers) {
+        struct pml_peer *peer = OPAL_CONTAINER_OF(link, struct pml_peer, pusher_link);
+        if (due) {
+            peer->silent = !peer->heard;
+            peer->heard = false;
+        }
+        if (peer->silent) {
+            read_missing(OPAL_CONTAINER_OF(peer->readers.next, struct pml_reader, link));
+            busy = true;
+        }
+    }
+    return busy;
+}
+
+enum method { PUSH, PUSH_OR_READ, READ };
+
+/* The one choice between the rendezvous. */
+static enum method choose_method(const struct convertor *data, enum remote_kind kind)
+{
+    switch (kind) {
+    case REMOTE_MAPPED:
+        return data->needs_staging ? PUSH : READ;
+    case REMOTE_PROCESS:
+        if (data->needs_staging)
+            return PUSH;
+        return pml_large_protocol == LARGE_DIRECT && !data->type ? READ : PUSH_OR_READ;
+    case REMOTE_RDMA:
+    case REMOTE_CUDA:
+        return data->type ? PUSH : READ;
+    }
+    return PUSH;
+}
+
+static struct pml_reader *reader_new(struct pml_request *request, const void *key, size_t key_size)
+{
+    const struct pml_peer *peer = request->peer;
+    struct pml_reader *reader = opal_alloc(sizeof *reader);
+    reader->request = request;
+    reader->unread = pml_accepted_size(request);
+    struct remote_view *view = &reader->view;
+    *view = (struct remote_view){.owner = peer->proc, .btl = peer->btl, .endpoint = peer->endpoint};
+    memcpy(&view->key, key, key_size);
+    unsigned kinds = remote_kinds_of_route(peer->proc, peer->btl, peer->endpoint);
+    if (key_size != remote_key_size(view->key.kinds) ||
+        (view->key.kinds != REMOTE_CUDA &&
+         (view->key.size != request->message_size || view->key.address + view->key.size < view->key.address)))
+        pml_protocol_error(peer, "a key to memory that cannot exist");
+    remote_view_open(view, kinds);
+    return reader;
+}
+
+void pml_rts_accept(struct pml_request *request, const struct pml_arrival *rts, const void *key,
+                    size_t key_size)
+{
+    request->remote_id = rts->send_id;
+    request->reader = NULL;
+    pml_transfer_add(request);
+    if (pml_accepted_size(request) == 0) {
+        finish_with_fin(request);
+        return;
+    }
+    struct pml_reader *reader = request->reader = key_size ? reader_new(request, key, key_size) : NULL;
+    switch (choose_method(&request->data, reader ? remote_view_kind(&reader->view) : 0)) {
+    case READ:
+        start_read(reader);
+        break;
+    case PUSH_OR_READ:
+        watch_push(reader);
+        send_cts(request, 0);
+        break;
+    case PUSH:
+        reader_free(request);
+        send_cts(request,
+                 rts->flags & WIRE_BULK && request->peer->tagged ? pml_tagged_await_bulk(request) : 0);
+    }
+}
+
+/* ---- Packets ---- */
+
+static struct pml_request *transfer_named(const struct pml_peer *peer, uint32_t id)
+{
+    const struct pml_shard *shard = peer->shard;
+    struct pml_request *request = id < shard->transfer_capacity ? shard->transfers[id].request : NULL;
+    return request && request->peer == peer ? request : NULL;
+}
+
+/* The receive for which a DATA or a LOST accounts for `size` bytes, or NULL if a read has finished it. */
+static struct pml_request *receive_named(const struct pml_peer *peer, uint32_t id, uint32_t serial,
+                                         uint64_t offset, size_t size)
+{
+    struct pml_request *request = transfer_named(peer, id);
+    if (!request || serial_of(request) != serial || !pml_state_is_receive(request->state)) {
+        if (!peer->endpoint->neighbour)
+            pml_protocol_error(peer, "a packet for a transfer that does not exist");
+        return NULL;
+    }
+    if (request->state != PML_RECEIVING)
         pml_protocol_error(peer, "data that was not asked for");
     size_t accepted = pml_accepted_size(request);
-    if (size > accepted - request->moved || header->address > accepted - size)
+    if (size > accepted - request->moved || offset > accepted - size)
         pml_protocol_error(peer, "data beyond the end of its message");
     return request;
 }
 
-void *pml_transfer_place(opal_proc from, const void *header, size_t header_size, size_t payload_size)
+void *pml_place(struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                size_t payload_size)
 {
-    const struct pml_peer *peer = pml_peer(from);
-    const struct wire_control *data = header;
-    if (header_size != sizeof *data || data->type != WIRE_DATA)
+    const struct pml_peer *peer = pml_peer(OPAL_CONTAINER_OF(host, struct pml_shard, host), from);
+    const struct wire_data *data = header;
+    if (!peer->btl || header_size != sizeof *data || data->type != WIRE_DATA)
         pml_protocol_error(peer, "a malformed header");
-    const struct pml_request *request = receive_of(peer, data, payload_size);
-    if (!convertor_is_direct(&request->data))
+    const struct pml_request *request =
+        receive_named(peer, data->recv_id, data->recv_serial, data->offset, payload_size);
+    if (!request || !convertor_is_direct(&request->data))
         pml_protocol_error(peer, "data in place for a buffer that is not one block");
-    return request->data.base + data->address;
+    return request->data.base + data->offset;
 }
 
-/* A message that the cache cannot hold goes past it: 64 MiB then takes 20% less time on an AMD EPYC. */
-static void store_data(struct pml_request *request, size_t offset, size_t size, const void *payload)
+static void on_data(struct pml_peer *peer, const struct wire_data *data, const void *payload, size_t size)
 {
-    bool direct = convertor_is_direct(&request->data);
-    if (direct && payload == request->data.base + offset)
+    peer->heard = true;
+    peer->silent = false;
+    struct pml_request *request = receive_named(peer, data->recv_id, data->recv_serial, data->offset, size);
+    if (!request)
         return;
-    if (direct && request->message_size >= SMALLEST_UNCACHED)
-        opal_copy_past_cache(request->data.base + offset, payload, size);
-    else
-        pml_store(request, offset, size, payload);
-}
-
-void pml_transfer_deliver(struct pml_peer *peer, const struct wire_control *header, const void *payload,
-                          size_t payload_size)
-{
-    if ((header->type == WIRE_HELP || header->type == WIRE_HELPED) && !peer->btl->get)
-        pml_protocol_error(peer, "a packet for direct access, which is not possible");
-    if (header->type != WIRE_DATA && header->type != WIRE_HELPED && header->type != WIRE_LOST) {
-        deliver_to_sender(transfer_find(peer, header->send_id, PML_OFFERED), header);
-        return;
-    }
-    size_t size = header->type == WIRE_DATA ? payload_size : header->size;
-    struct pml_request *request = receive_of(peer, header, size);
-    if (header->type == WIRE_HELPED) {
-        add_share(request, (struct share){size, header->failed});
-        return;
-    }
-    if (OPAL_UNLIKELY(header->type == WIRE_LOST))
-        request->fault = opal_cuda_remote_fault(header->failed);
-    else
-        store_data(request, header->address, size, payload);
-    peer->paused_until = 0;
+    if (!convertor_is_direct(&request->data) || payload != request->data.base + data->offset)
+        pml_store(request, data->offset, size, payload);
     request->moved += size;
-    if (request->moved == pml_accepted_size(request))
-        pml_transfer_finish(request);
+    check_whole(request);
+}
+
+static void on_lost(struct pml_peer *peer, const struct wire_lost *lost)
+{
+    struct pml_request *request = receive_named(peer, lost->recv_id, lost->recv_serial, 0, lost->size);
+    if (!request)
+        return;
+    request->fault = opal_cuda_remote_fault(lost->fault);
+    request->moved += lost->size;
+    check_whole(request);
+}
+
+void pml_rendezvous_deliver(struct pml_peer *peer, const union wire_header *header, const void *payload,
+                            size_t payload_size)
+{
+    if (header->type == WIRE_DATA) {
+        on_data(peer, &header->data, payload, payload_size);
+        return;
+    }
+    if (header->type == WIRE_LOST) {
+        on_lost(peer, &header->lost);
+        return;
+    }
+    struct pml_request *send =
+        transfer_named(peer, header->type == WIRE_CTS ? header->cts.send_id : header->end.send_id);
+    if (!send || pml_state_is_receive(send->state) ||
+        (send->state != PML_OFFERED && !(header->type == WIRE_FIN && send->flags & PML_AWAITS_FIN)))
+        pml_protocol_error(peer, "a packet for a transfer that does not exist");
+    if (header->type == WIRE_CTS)
+        on_cts(send, &header->cts);
+    else if (header->type == WIRE_FIN)
+        on_fin(send);
+    else
+        finish_cancelled(send);
 }

@@ -6,6 +6,10 @@
  * BTL. So a receive is in one matcher only, and a message reaches a kept receive only if no older one, in
  * the MTL, wanted it.
  *
+ * A message may come before the header that describes it. If a handed receive has matched it, that waits
+ * among `undescribed_receives`. If it was claimed, it is the `undescribed_claim`, and nothing else is claimed
+ * or handed over meanwhile.
+ *
  * The poller also claims now and then when nothing is kept. That completes sends whose receives are late or
  * which were cancelled, and relieves providers that stop reading behind a few unexpected messages. */
 #include "mca/pml/tagged.h"
@@ -19,69 +23,65 @@ struct announcement {
     struct pml_entry entry; /* its tag is the ticket */
     struct opal_list link;
     struct pml_peer *peer;
-    struct wire_message header;
+    struct pml_arrival arrival;
     bool retracted;
 };
 
 const struct mtl *pml_mtl;
-bool pml_tagged_wanted;
 
-static struct opal_list announcements = OPAL_LIST_INIT(announcements);
-/* Messages that have come before their headers: those that handed receives matched, and one that was claimed.
- * While there is such a one, nothing else is claimed or handed over. */
-static struct opal_list undescribed_receives = OPAL_LIST_INIT(undescribed_receives);
-static struct pml_parcel *undescribed_claim;
-
-static struct pml_key key_of(const struct mtl_operation *operation)
+static struct pml_envelope envelope_in(const struct mtl_operation *operation)
 {
-    return (struct pml_key){operation->envelope.context, operation->envelope.source, operation->envelope.tag};
+    return (struct pml_envelope){operation->envelope.context, operation->envelope.source,
+                                 operation->envelope.tag};
 }
 
 /* A context and a source name one sender, and its tickets are distinct. */
-static struct pml_key ticket_key(struct pml_key envelope, uint32_t ticket)
+static struct pml_envelope ticket_envelope(struct pml_envelope envelope, uint32_t ticket)
 {
-    return (struct pml_key){envelope.context, envelope.source, (int32_t)ticket};
+    return (struct pml_envelope){envelope.context, envelope.source, (int32_t)ticket};
 }
 
-static struct announcement *announcement_find(struct pml_key envelope, uint32_t ticket)
+static struct announcement *announcement_find(struct pml_shard *shard, struct pml_envelope envelope,
+                                              uint32_t ticket)
 {
-    struct pml_entry *entry = match_find_announced(ticket_key(envelope, ticket));
+    struct pml_entry *entry = match_find_announced(&shard->match, ticket_envelope(envelope, ticket));
     return entry ? OPAL_CONTAINER_OF(entry, struct announcement, entry) : NULL;
 }
 
 static void announcement_free(struct announcement *announcement)
 {
-    match_remove_announced(&announcement->entry);
+    match_remove_announced(&announcement->peer->shard->match, &announcement->entry);
     opal_list_remove(&announcement->link);
     free(announcement);
 }
 
-static void note_offer_taken(struct pml_peer *peer)
+static void note_rts_taken(struct pml_peer *peer)
 {
-    if (++peer->offers_taken < PML_MOST_OFFERS_IN_MATCHER / 2)
+    if (++peer->rts_taken < PML_MOST_RTS_IN_MATCHER / 2)
         return;
     pml_send_control(peer,
-                     &(union wire_header){.control = {.type = WIRE_CREDIT, .send_id = peer->offers_taken}});
-    peer->offers_taken = 0;
+                     &(union wire_header){.credit = {.type = WIRE_CREDIT, .rts_count = peer->rts_taken}});
+    peer->rts_taken = 0;
 }
 
 /* Finds the sender and the header of a message, unless the header is yet to come. */
-static bool describe(const struct mtl_operation *message, struct announcement *description)
+static bool describe(const struct pml_tagged_op *op, struct announcement *description)
 {
+    const struct mtl_operation *message = &op->operation;
     if (!message->ticket) {
-        description->peer = pml_peer(message->from);
-        description->header = (struct wire_message){
-            .type = WIRE_EAGER, .envelope = key_of(message), .size = message->message_size};
+        description->peer = pml_peer(op->shard, message->from);
+        description->arrival =
+            (struct pml_arrival){envelope_in(message), WIRE_FIRST, .size = message->message_size};
         description->retracted = false;
         return true;
     }
-    struct announcement *announcement = announcement_find(key_of(message), message->ticket);
+    struct announcement *announcement = announcement_find(op->shard, envelope_in(message), message->ticket);
     if (!announcement)
         return false;
     *description = *announcement;
     announcement_free(announcement);
-    if (description->header.type == WIRE_OFFER)
-        note_offer_taken(description->peer);
+    if (description->arrival.type == WIRE_RTS)
+        note_rts_taken(description->peer);
     return true;
 }
 
@@ -94,16 +94,16 @@ static void finish_stored(struct pml_request *request)
     pml_request_finish(request);
 }
 
-static bool finish_handed(struct pml_parcel *parcel)
+static bool finish_handed(struct pml_tagged_op *op)
 {
-    struct pml_request *request = parcel->request;
+    struct pml_request *request = op->request;
     struct announcement message;
-    if (!describe(&parcel->operation, &message))
+    if (!describe(op, &message))
         return false;
-    pml_parcel_free(parcel);
-    pml_recv_bind(request, message.peer, &message.header);
-    if (message.header.type == WIRE_OFFER)
-        pml_offer_accept(request, &message.header, NULL, 0);
+    pml_tagged_op_free(op);
+    pml_recv_bind(request, message.peer, &message.arrival);
+    if (message.arrival.type == WIRE_RTS)
+        pml_rts_accept(request, &message.arrival, NULL, 0);
     else
         finish_stored(request);
     return true;
@@ -111,30 +111,30 @@ static bool finish_handed(struct pml_parcel *parcel)
 
 static void on_received(struct mtl_operation *operation)
 {
-    struct pml_parcel *parcel = pml_parcel_of(operation);
-    struct pml_request *request = parcel->request;
-    parcel->cancellable = false;
+    struct pml_tagged_op *op = pml_tagged_op_of(operation);
+    struct pml_request *request = op->request;
+    op->cancellable = false;
     match_posted_count.value--;
     if (operation->cancelled) {
-        pml_parcel_free(parcel);
+        pml_tagged_op_free(op);
         pml_finish_cancelled(request);
-    } else if (!finish_handed(parcel)) {
-        opal_list_append(&undescribed_receives, &request->entry.link);
+    } else if (!finish_handed(op)) {
+        opal_list_append(&op->shard->undescribed_receives, &request->entry.link);
     }
 }
 
-static bool hand_over(struct pml_request *request)
+static bool hand_over(struct pml_shard *shard, struct pml_request *request)
 {
-    struct pml_key key = request->entry.key;
-    struct pml_parcel *parcel = pml_parcel_new(request, on_received);
-    parcel->operation.envelope = (struct mtl_envelope){key.context, key.source, key.tag};
-    if (!pml_parcel_aim(parcel, OPAL_MIN(request->data.size, pml_mtl->largest_message)) ||
-        pml_mtl->receive(&parcel->operation) != MTL_POSTED) {
-        pml_parcel_free(parcel);
+    struct pml_envelope envelope = request->entry.envelope;
+    struct pml_tagged_op *op = pml_tagged_op_new(shard, request, on_received);
+    op->operation.envelope = (struct mtl_envelope){envelope.context, envelope.source, envelope.tag};
+    if (!pml_tagged_op_aim(op, OPAL_MIN(request->data.size, pml_mtl->largest_message)) ||
+        pml_mtl->receive(&op->operation) != BTL_POSTED) {
+        pml_tagged_op_free(op);
         return false;
     }
-    parcel->cancellable = true;
-    request->parcel = parcel;
+    op->cancellable = true;
+    request->tagged = op;
     request->state = PML_POSTED;
     request->posting = MATCH_HANDED;
     request->cancelled = false;
@@ -147,190 +147,199 @@ static bool hand_over(struct pml_request *request)
 void pml_recv_start_beside_mtl(struct pml_request *request, opal_proc from, uint32_t context, int source,
                                int tag)
 {
-    request->entry.key = (struct pml_key){context, source, tag};
-    if (!pml_tagged_fits(&request->entry.key) || (from != PML_ANY_PROC && !pml_peer(from)->tagged)) {
+    struct pml_shard *shard = pml_shard_of(context);
+    request->entry.envelope = (struct pml_envelope){context, source, tag};
+    /* A peer whose route is still unknown counts as any peer. */
+    const struct pml_peer *peer = from == PML_ANY_PROC ? NULL : pml_peer(shard, from);
+    bool routed = peer && peer->btl;
+    if (!pml_tagged_fits(&request->entry.envelope) || (routed && !peer->tagged)) {
         pml_recv_start_apart(request, context, source, tag);
         return;
     }
-    if (pml_recv_unexpected(request) ||
-        (from != PML_ANY_PROC && !undescribed_claim && !match_keeps(context) && hand_over(request)))
+    if (pml_recv_unexpected(shard, request) ||
+        (routed && !shard->undescribed_claim && !match_keeps(&shard->match, context) &&
+         hand_over(shard, request)))
         return;
-    pml_recv_post(request);
-    match_keep(request);
+    pml_recv_post(shard, request);
+    match_keep(&shard->match, request);
 }
 
 void pml_tagged_cancel(struct pml_request *request)
 {
-    if (request->parcel->cancellable)
-        pml_mtl->cancel(&request->parcel->operation);
-    request->parcel->cancellable = false;
+    if (request->tagged->cancellable)
+        pml_mtl->cancel(&request->tagged->operation);
+    request->tagged->cancellable = false;
 }
 
 /* ---- Claimed messages ---- */
 
 static void on_fetched(struct mtl_operation *operation)
 {
-    struct pml_request *request = pml_parcel_of(operation)->request;
-    struct pml_message *message = pml_parcel_of(operation)->message;
-    pml_parcel_free(pml_parcel_of(operation));
+    struct pml_request *request = pml_tagged_op_of(operation)->request;
+    struct pml_message *message = pml_tagged_op_of(operation)->message;
+    pml_tagged_op_free(pml_tagged_op_of(operation));
     if (message)
-        pml_message_fetched(message, request);
+        pml_message_fetched(message);
     else if (request)
         finish_stored(request);
 }
 
 /* Fetches straight into the oldest receive for the message, if that is possible. */
-static bool fetch_in_place(struct pml_parcel *parcel, const struct announcement *message)
+static bool fetch_in_place(struct pml_tagged_op *op, const struct announcement *message)
 {
-    struct pml_request *request = parcel->request = match_find_posted(&message->header.envelope);
-    if (request && message->header.size <= request->data.size &&
-        pml_parcel_aim(parcel, message->header.size) && pml_mtl->fetch(&parcel->operation) == MTL_POSTED) {
-        match_remove_posted(request);
-        pml_recv_bind(request, message->peer, &message->header);
+    struct pml_request *request = op->request =
+        match_find_posted(&op->shard->match, &message->arrival.envelope);
+    if (request && message->arrival.size <= request->data.size &&
+        pml_tagged_op_aim(op, message->arrival.size) && pml_mtl->fetch(&op->operation) == BTL_POSTED) {
+        match_remove_posted(&op->shard->match, request);
+        pml_recv_bind(request, message->peer, &message->arrival);
         return true;
     }
-    parcel->request = NULL;
-    parcel->operation.on_device = false;
+    op->request = NULL;
+    op->operation.on_device = false;
     return false;
 }
 
-static bool adopt(struct pml_parcel *parcel)
+static bool adopt(struct pml_tagged_op *op)
 {
-    struct mtl_operation *operation = &parcel->operation;
+    struct mtl_operation *operation = &op->operation;
     struct announcement message;
-    if (!describe(operation, &message))
+    if (!describe(op, &message))
         return false;
     struct pml_peer *peer = message.peer;
-    bool is_offer = message.header.type == WIRE_OFFER;
-    if (operation->message_size != (is_offer ? 0 : message.header.size) ||
-        operation->message_size > peer->credit_window)
+    bool is_rts = message.arrival.type == WIRE_RTS;
+    if (operation->message_size != (is_rts ? 0 : message.arrival.size) ||
+        operation->message_size > pml_credit_limit(peer))
         pml_protocol_error(peer, "a message of an impossible size");
     if (message.retracted) {
-        pml_send_control(peer, &(union wire_header){
-                                   .control = {.type = WIRE_CANCELLED, .send_id = message.header.send_id}});
-    } else if (is_offer) {
-        pml_recv_envelope(peer, &message.header, NULL, 0);
-    } else if (fetch_in_place(parcel, &message)) {
+        pml_send_end(peer, WIRE_CANCELLED, message.arrival.send_id);
+    } else if (is_rts) {
+        pml_recv_arrival(peer, &message.arrival, NULL, 0);
+    } else if (fetch_in_place(op, &message)) {
         return true;
     } else {
-        parcel->message = pml_message_fetching(peer, &message.header, parcel);
-        operation->base = parcel->message->data;
+        op->message = pml_message_fetching(peer, &message.arrival);
+        operation->base = op->message->data;
     }
     operation->size = operation->message_size;
-    if (pml_mtl->fetch(operation) != MTL_POSTED)
+    if (pml_mtl->fetch(operation) != BTL_POSTED)
         opal_fatal("a message from rank %d cannot be received: %s", peer->proc, opal_error_text());
     return true;
 }
 
-static bool claim_poll(void)
+static bool claim_poll(struct opal_poller *poller)
 {
     /* A vain claim costs about as much as three polls. */
     enum { POLLS_PER_CLAIM = 256 };
-    static unsigned polls;
-    if (!pml_tagged_wanted && !match_kept_receives && opal_list_empty(&announcements) &&
-        ++polls % POLLS_PER_CLAIM)
+    struct pml_shard *shard = OPAL_CONTAINER_OF(poller, struct pml_shard, claimer);
+    if (!shard->claims_wanted && !shard->match.kept_receives && opal_list_empty(&shard->announcements) &&
+        ++shard->polls_since_claim % POLLS_PER_CLAIM)
         return false;
-    pml_tagged_wanted = false;
+    shard->claims_wanted = false;
     bool busy = false;
-    while (!undescribed_claim) {
-        struct pml_parcel *parcel = pml_parcel_new(NULL, on_fetched);
-        if (!pml_mtl->claim(&parcel->operation, &busy)) {
-            pml_parcel_free(parcel);
+    while (!shard->undescribed_claim) {
+        struct pml_tagged_op *op = pml_tagged_op_new(shard, NULL, on_fetched);
+        if (!pml_mtl->claim(&op->operation, &busy)) {
+            pml_tagged_op_free(op);
             break;
         }
         pml_mtl_claims.value++;
-        undescribed_claim = adopt(parcel) ? NULL : parcel;
+        shard->undescribed_claim = adopt(op) ? NULL : op;
         busy = true;
     }
     return busy;
 }
 
-static void want_claims(void)
+static void want_claims(struct opal_poller *poller)
 {
-    pml_tagged_wanted = true;
+    OPAL_CONTAINER_OF(poller, struct pml_shard, claimer)->claims_wanted = true;
 }
-
-static struct opal_poller poller = {
-    .poll = claim_poll, .before_sleep = want_claims, .at_rest = opal_always_at_rest, .costly = true};
 
 /* ---- Headers ---- */
 
-void pml_tagged_announce(struct pml_peer *peer, const struct wire_message *header)
+void pml_tagged_announce(struct pml_peer *peer, const struct pml_arrival *arrival)
 {
-    if (header->type == WIRE_SPOILED || !pml_ticket_of(header))
+    struct pml_shard *shard = peer->shard;
+    uint32_t ticket = arrival->type == WIRE_RTS ? pml_ticket_of_rts(arrival->send_id)
+                                                : pml_ticket_of_first(arrival->receipt);
+    if (arrival->type == WIRE_SPOILED || !ticket)
         pml_protocol_error(peer, "an impossible envelope");
     struct announcement *announcement = opal_alloc(sizeof *announcement);
     *announcement = (struct announcement){
-        .entry.key = ticket_key(header->envelope, pml_ticket_of(header)), .peer = peer, .header = *header};
-    match_add_announced(&announcement->entry);
-    opal_list_append(&announcements, &announcement->link);
+        .entry.envelope = ticket_envelope(arrival->envelope, ticket), .peer = peer, .arrival = *arrival};
+    match_add_announced(&shard->match, &announcement->entry);
+    opal_list_append(&shard->announcements, &announcement->link);
 
-    if (undescribed_claim && adopt(undescribed_claim)) {
-        undescribed_claim = NULL;
-        pml_tagged_wanted = true;
+    if (shard->undescribed_claim && adopt(shard->undescribed_claim)) {
+        shard->undescribed_claim = NULL;
+        shard->claims_wanted = true;
         return;
     }
-    OPAL_LIST_EACH (link, &undescribed_receives) {
-        struct pml_parcel *parcel = OPAL_CONTAINER_OF(link, struct pml_request, entry.link)->parcel;
-        if (announcement_find(key_of(&parcel->operation), parcel->operation.ticket)) {
+    OPAL_LIST_EACH (link, &shard->undescribed_receives) {
+        struct pml_tagged_op *op = OPAL_CONTAINER_OF(link, struct pml_request, entry.link)->tagged;
+        if (announcement_find(shard, envelope_in(&op->operation), op->operation.ticket)) {
             opal_list_remove(link);
-            finish_handed(parcel);
+            finish_handed(op);
             return;
         }
     }
 }
 
-void pml_tagged_retract(const struct wire_message *cancel)
+void pml_tagged_retract(struct pml_shard *shard, const struct wire_cancel *cancel)
 {
-    uint32_t ticket = pml_ticket_of(&(struct wire_message){.type = WIRE_OFFER, .send_id = cancel->send_id});
-    struct announcement *announcement = announcement_find(cancel->envelope, ticket);
+    struct announcement *announcement =
+        announcement_find(shard, cancel->envelope, pml_ticket_of_rts(cancel->send_id));
     if (announcement)
         announcement->retracted = true;
 }
 
-/* ---- The data of offers ---- */
+/* ---- Bulk transfers ---- */
 
 static void on_bulk_received(struct mtl_operation *operation)
 {
-    struct pml_request *request = pml_parcel_of(operation)->request;
+    struct pml_request *request = pml_tagged_op_of(operation)->request;
     size_t size = operation->message_size;
-    pml_parcel_free(pml_parcel_of(operation));
+    pml_tagged_op_free(pml_tagged_op_of(operation));
     if (size == 0) /* DATA comes instead, and may have finished the request */
         return;
     if (size != pml_accepted_size(request))
-        pml_protocol_error(request->peer, "less data than was pulled");
+        pml_protocol_error(request->peer, "less data than was asked for");
     pml_transfer_finish(request);
 }
 
-uint32_t pml_tagged_pull(struct pml_request *request, const struct wire_message *offer)
+uint32_t pml_tagged_await_bulk(struct pml_request *request)
 {
-    static uint32_t ticket;
-    struct pml_parcel *parcel = pml_parcel_new(request, on_bulk_received);
-    parcel->operation.ticket = ticket = ticket % MTL_LARGEST_TICKET + 1;
-    parcel->bulk = true;
-    if (offer->address && pml_parcel_aim(parcel, pml_accepted_size(request)) &&
-        pml_mtl->receive_bulk(&parcel->operation) == MTL_POSTED)
-        return ticket;
-    pml_parcel_free(parcel);
+    struct pml_shard *shard = request->peer->shard;
+    struct pml_tagged_op *op = pml_tagged_op_new(shard, request, on_bulk_received);
+    op->operation.ticket = shard->last_ticket = shard->last_ticket % MTL_LARGEST_TICKET + 1;
+    op->bulk = true;
+    if (pml_tagged_op_aim(op, pml_accepted_size(request)) &&
+        pml_mtl->receive_bulk(&op->operation) == BTL_POSTED)
+        return shard->last_ticket;
+    pml_tagged_op_free(op);
     return 0;
 }
 
 /* ---- Opening and closing ---- */
 
-void pml_tagged_open(const struct mtl *mtl)
+void pml_tagged_open(struct pml_shard *shard, const struct mtl *mtl)
 {
     pml_mtl = mtl;
-    opal_poller_enable(&poller);
+    shard->claimer = (struct opal_poller){
+        .poll = claim_poll, .before_sleep = want_claims, .at_rest = opal_always_at_rest, .costly = true};
+    opal_poller_enable(&shard->claimer);
 }
 
-void pml_tagged_close(void)
+void pml_tagged_close(struct pml_shard *shard)
 {
-    opal_poller_disable(&poller);
-    OPAL_LIST_EACH (link, &announcements)
+    opal_poller_disable(&shard->claimer);
+    OPAL_LIST_EACH (link, &shard->announcements)
         free(OPAL_CONTAINER_OF(link, struct announcement, link));
-    opal_list_init(&announcements);
-    opal_list_init(&undescribed_receives);
-    undescribed_claim = NULL;
-    pml_parcels_drop();
+    OPAL_LIST_EACH (link, &shard->tagged_ops) {
+        struct pml_tagged_op *op = OPAL_CONTAINER_OF(link, struct pml_tagged_op, link);
+        if (op->message && op->message->claimer) /* otherwise it is in the queue */
+            pml_message_free(op->message);
+        pml_tagged_op_free(op);
+    }
     pml_mtl = NULL;
 }

@@ -1,59 +1,47 @@
 /* Tagged sends. Every one passes through the MTL's matcher, which keeps MPI's order.
  *
  * With credit:          message =>                                        later  <- CREDIT
- * The same, tracked:    message =>   EAGER ->
- * Otherwise:            OFFER ->     empty message =>    <- PULL    bulk transfer =>, or DATA ->
+ * The same, tracked:    message =>   FIRST ->
+ * Otherwise:            RTS ->       empty message =>    <- CTS     bulk transfer =>, or DATA ->
  *
  * => is the matcher and -> the channel. A message that comes with a header carries a ticket for it. Credit
  * pays for all of a message, since some providers keep an unexpected one whole, whatever its size. */
 #include "mca/pml/tagged.h"
-#include "opal/pool.h"
 
-static struct opal_pool pool = OPAL_POOL_INIT(struct pml_parcel);
-static struct opal_list parcels = OPAL_LIST_INIT(parcels);
+/* ---- Operations ---- */
 
-/* ---- Parcels ---- */
-
-struct pml_parcel *pml_parcel_new(struct pml_request *request, void done(struct mtl_operation *))
+struct pml_tagged_op *pml_tagged_op_new(struct pml_shard *shard, struct pml_request *request,
+                                        void done(struct mtl_operation *))
 {
-    struct pml_parcel *parcel = opal_pool_take(&pool);
-    struct mtl_operation *operation = &parcel->operation;
+    struct pml_tagged_op *op = opal_pool_take(&shard->tagged_pool);
+    struct mtl_operation *operation = &op->operation;
     operation->done = done;
     operation->base = NULL;
     operation->size = 0;
     operation->on_device = false;
     operation->ticket = 0;
-    parcel->request = request;
-    parcel->message = NULL;
-    parcel->copy = NULL;
-    parcel->cancellable = parcel->bulk = false;
-    opal_list_append(&parcels, &parcel->link);
-    return parcel;
+    op->shard = shard;
+    op->request = request;
+    op->message = NULL;
+    op->copy = NULL;
+    op->cancellable = op->bulk = false;
+    opal_list_append(&shard->tagged_ops, &op->link);
+    return op;
 }
 
-void pml_parcel_free(struct pml_parcel *parcel)
+void pml_tagged_op_free(struct pml_tagged_op *op)
 {
-    opal_list_remove(&parcel->link);
-    free(parcel->copy);
-    opal_pool_give(&pool, parcel);
+    opal_list_remove(&op->link);
+    free(op->copy);
+    opal_pool_give(&op->shard->tagged_pool, op);
 }
 
-void pml_parcels_drop(void)
+void pml_tagged_each(const struct pml_shard *shard, pml_visit_fn *visit, const void *argument)
 {
-    OPAL_LIST_EACH (link, &parcels) {
-        struct pml_parcel *parcel = OPAL_CONTAINER_OF(link, struct pml_parcel, link);
-        if (parcel->message && parcel->request) /* otherwise it was in the queue */
-            pml_message_free(parcel->message);
-        pml_parcel_free(parcel);
-    }
-}
-
-void pml_tagged_each(pml_visit_fn *visit, const void *argument)
-{
-    OPAL_LIST_EACH (link, &parcels) {
-        const struct pml_parcel *parcel = OPAL_CONTAINER_OF(link, struct pml_parcel, link);
-        if (parcel->request && !parcel->bulk)
-            visit(parcel->request, argument);
+    OPAL_LIST_EACH (link, &shard->tagged_ops) {
+        const struct pml_tagged_op *op = OPAL_CONTAINER_OF(link, struct pml_tagged_op, link);
+        if (op->request && !op->bulk)
+            visit(op->request, argument);
     }
 }
 
@@ -71,16 +59,16 @@ static bool device_settles(opal_cuda_place place)
     return !opal_cuda_job_end(job);
 }
 
-bool pml_parcel_aim(struct pml_parcel *parcel, size_t size)
+bool pml_tagged_op_aim(struct pml_tagged_op *op, size_t size)
 {
-    const struct convertor *data = &parcel->request->data;
+    const struct convertor *data = &op->request->data;
     if (!pml_tagged_can_use(data) || (OPAL_UNLIKELY(data->needs_staging) && !device_settles(data->place)))
         return false;
-    parcel->operation.base = data->base;
-    parcel->operation.size = size;
-    parcel->operation.on_device = data->needs_staging;
+    op->operation.base = data->base;
+    op->operation.size = size;
+    op->operation.on_device = data->needs_staging;
     if (data->needs_staging)
-        parcel->operation.device = opal_cuda_ordinal(data->place);
+        op->operation.device = opal_cuda_ordinal(data->place);
     return true;
 }
 
@@ -88,15 +76,15 @@ bool pml_parcel_aim(struct pml_parcel *parcel, size_t size)
 
 static struct mtl_envelope envelope_of(const struct pml_request *request)
 {
-    struct pml_key key = request->entry.key;
-    return (struct mtl_envelope){key.context, key.source, key.tag};
+    struct pml_envelope envelope = request->entry.envelope;
+    return (struct mtl_envelope){envelope.context, envelope.source, envelope.tag};
 }
 
 bool pml_tagged_send_now(struct pml_peer *peer, uint32_t context, int source, int tag, const void *bytes,
                          size_t size)
 {
     if (size > pml_mtl->largest_injected || size > peer->tagged_limit || !pml_has_credit(peer, size) ||
-        !pml_tagged_fits(&(struct pml_key){context, source, tag}) || !opal_list_empty(&peer->sends) ||
+        !pml_tagged_fits(&(struct pml_envelope){context, source, tag}) || !opal_list_empty(&peer->sends) ||
         !pml_mtl->inject(peer->endpoint, &(struct mtl_envelope){context, source, tag}, 0, bytes, size))
         return false;
     pml_spend_credit(peer, size);
@@ -105,67 +93,65 @@ bool pml_tagged_send_now(struct pml_peer *peer, uint32_t context, int source, in
 
 static void on_sent(struct mtl_operation *operation)
 {
-    struct pml_request *request = pml_parcel_of(operation)->request;
-    pml_parcel_free(pml_parcel_of(operation));
+    struct pml_request *request = pml_tagged_op_of(operation)->request;
+    pml_tagged_op_free(pml_tagged_op_of(operation));
     request->peer->handed_sends--;
     pml_request_finish(request);
 }
 
 /* Packs a message that is not worth a round trip. */
-static bool pack(struct pml_parcel *parcel)
+static bool pack(struct pml_tagged_op *op)
 {
-    struct pml_request *request = parcel->request;
+    struct pml_request *request = op->request;
     if (request->data.size > pml_eager_max)
         return false;
-    parcel->operation.size = request->data.size;
-    parcel->operation.base = parcel->copy = opal_alloc(request->data.size + 1);
-    parcel->operation.on_device = false;
-    request->fault = convertor_pack(&request->data, 0, request->data.size, parcel->copy);
+    op->operation.size = request->data.size;
+    op->operation.base = op->copy = opal_alloc(request->data.size + 1);
+    op->operation.on_device = false;
+    request->fault = convertor_pack(&request->data, 0, request->data.size, op->copy);
     return !request->fault;
 }
 
 /* Sets the request's state if the message has left. */
-OPAL_INLINE enum mtl_answer send_parcel(struct pml_parcel *parcel)
+OPAL_INLINE enum btl_answer send_op(struct pml_tagged_op *op)
 {
-    struct pml_request *request = parcel->request;
-    struct mtl_operation *operation = &parcel->operation;
+    struct pml_request *request = op->request;
+    struct mtl_operation *operation = &op->operation;
     struct btl_endpoint *endpoint = request->peer->endpoint;
     if (operation->size <= pml_mtl->largest_injected && !operation->on_device) {
         if (!pml_mtl->inject(endpoint, &operation->envelope, operation->ticket, operation->base,
                              operation->size))
-            return MTL_RETRY;
-        request->state = PML_SENDING;
-        return MTL_POSTED;
+            return BTL_RETRY;
+        pml_move(request, PML_QUEUED, PML_SENDING);
+        return BTL_POSTED;
     }
-    enum mtl_answer answer = pml_mtl->send(endpoint, operation);
-    if (answer == MTL_POSTED) {
-        request->state = PML_HANDED;
+    enum btl_answer answer = pml_mtl->send(endpoint, operation);
+    if (answer == BTL_POSTED) {
+        pml_move(request, PML_QUEUED, PML_HANDED);
         request->peer->handed_sends++;
     }
     return answer;
 }
 
-static enum mtl_answer send_whole(struct pml_request *request)
+static enum btl_answer send_whole(struct pml_request *request)
 {
     struct pml_peer *peer = request->peer;
-    struct wire_message header = {.type = WIRE_EAGER,
-                                  .receipt = pml_receipt_of(request),
-                                  .envelope = request->entry.key,
-                                  .size = request->data.size};
-    struct pml_parcel *parcel = peer->parcel ?: pml_parcel_new(request, on_sent);
-    parcel->operation.envelope = envelope_of(request);
-    parcel->operation.ticket = pml_ticket_of(&header);
-    enum mtl_answer answer =
-        peer->parcel || pml_parcel_aim(parcel, header.size) ? send_parcel(parcel) : MTL_REFUSED;
-    if (answer == MTL_REFUSED && !parcel->copy && pack(parcel))
-        answer = send_parcel(parcel);
-    peer->parcel = answer == MTL_RETRY ? parcel : NULL;
-    if (answer == MTL_REFUSED || request->state == PML_SENDING)
-        pml_parcel_free(parcel);
-    if (answer == MTL_POSTED) {
+    struct wire_first header = {WIRE_FIRST, pml_receipt_of(request), request->entry.envelope,
+                                request->data.size};
+    struct pml_tagged_op *op = peer->refused_op ?: pml_tagged_op_new(peer->shard, request, on_sent);
+    op->operation.envelope = envelope_of(request);
+    op->operation.ticket = pml_ticket_of_first(header.receipt);
+    enum btl_answer answer =
+        peer->refused_op || pml_tagged_op_aim(op, header.size) ? send_op(op) : BTL_REFUSED;
+    if (answer == BTL_REFUSED && !op->copy && pack(op))
+        answer = send_op(op);
+    peer->refused_op = answer == BTL_RETRY ? op : NULL;
+    if (answer == BTL_REFUSED || request->state == PML_SENDING)
+        pml_tagged_op_free(op);
+    if (answer == BTL_POSTED) {
         pml_spend_credit(peer, header.size);
         if (header.receipt)
-            pml_send_control(peer, &(union wire_header){.message = header});
+            pml_send_control(peer, &(union wire_header){.first = header});
     }
     return answer;
 }
@@ -179,54 +165,54 @@ bool pml_tagged_push(struct pml_request *request)
         return false;
     if (request->state == PML_QUEUED) {
         bool may_be_eager = !(request->flags & PML_SYNCHRONOUS) && size <= peer->tagged_limit;
-        /* While earlier sends are still leaving, waiting for their credit costs less than an offer. */
+        /* While earlier sends are still leaving, waiting for their credit costs less than an RTS. */
         if (may_be_eager && !pml_has_credit(peer, size) && peer->handed_sends)
             return false;
         if (may_be_eager && pml_has_credit(peer, size)) {
-            enum mtl_answer answer = send_whole(request);
-            if (answer != MTL_REFUSED)
-                return answer == MTL_POSTED;
+            enum btl_answer answer = send_whole(request);
+            if (answer != BTL_REFUSED)
+                return answer == BTL_POSTED;
         }
-        if (peer->offers_in_matcher == PML_MOST_OFFERS_IN_MATCHER)
+        if (peer->rts_in_matcher == PML_MOST_RTS_IN_MATCHER)
             return false;
-        peer->offers_in_matcher++;
-        union wire_header offer;
-        pml_offer_make(request, &offer.message);
-        pml_send_control(peer, &offer);
+        peer->rts_in_matcher++;
+        union wire_header header;
+        pml_rts_make(request, &header.rts);
+        pml_send_control(peer, &header);
     }
     struct mtl_envelope envelope = envelope_of(request);
-    uint32_t ticket = pml_ticket_of(&(struct wire_message){.type = WIRE_OFFER, .send_id = request->id});
+    uint32_t ticket = pml_ticket_of_rts(request->id);
     return opal_list_empty(&peer->controls) && pml_mtl->inject(peer->endpoint, &envelope, ticket, NULL, 0);
 }
 
 void pml_tagged_withdraw(struct pml_peer *peer)
 {
-    if (peer->parcel)
-        pml_parcel_free(peer->parcel);
-    peer->parcel = NULL;
+    if (peer->refused_op)
+        pml_tagged_op_free(peer->refused_op);
+    peer->refused_op = NULL;
 }
 
 static void on_bulk_sent(struct mtl_operation *operation)
 {
-    struct pml_request *request = pml_parcel_of(operation)->request;
-    pml_parcel_free(pml_parcel_of(operation));
+    struct pml_request *request = pml_tagged_op_of(operation)->request;
+    pml_tagged_op_free(pml_tagged_op_of(operation));
     if (request)
-        pml_transfer_finish(request);
+        pml_pushed(request);
 }
 
-void pml_tagged_send_pulled(struct pml_request *request, uint32_t ticket)
+void pml_tagged_push_bulk(struct pml_request *request, uint32_t ticket)
 {
     struct btl_endpoint *endpoint = request->peer->endpoint;
-    struct pml_parcel *parcel = pml_parcel_new(request, on_bulk_sent);
-    parcel->operation.ticket = ticket;
-    parcel->bulk = true;
-    if (!request->fault && pml_parcel_aim(parcel, request->message_size) &&
-        pml_mtl->send_bulk(endpoint, &parcel->operation) == MTL_POSTED)
+    struct pml_tagged_op *op = pml_tagged_op_new(request->peer->shard, request, on_bulk_sent);
+    op->operation.ticket = ticket;
+    op->bulk = true;
+    if (!request->fault && pml_tagged_op_aim(op, request->message_size) &&
+        pml_mtl->send_bulk(endpoint, &op->operation) == BTL_POSTED)
         return;
     /* An empty transfer uses up the receive that waits. */
-    parcel->request = NULL;
-    parcel->operation.size = 0;
-    parcel->operation.on_device = false;
-    pml_mtl->send_bulk(endpoint, &parcel->operation);
-    pml_send_stream(request);
+    op->request = NULL;
+    op->operation.size = 0;
+    op->operation.on_device = false;
+    pml_mtl->send_bulk(endpoint, &op->operation);
+    pml_send_data(request);
 }

@@ -1,6 +1,6 @@
-/* Sends whose arrival is reported. The header of such a message asks for a receipt, which is a FINISH for a
+/* Sends whose arrival is reported. The header of such a message asks for a receipt, which is a FIN for a
  * second entry of the sender's table of transfers. */
-#include "mca/pml/peer.h"
+#include "mca/pml/shard.h"
 
 /* ---- The sender ---- */
 
@@ -24,13 +24,13 @@ static void on_sent(struct pml_request *send)
     report_arrival(tracked);
 }
 
-void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_key envelope, bool until_matched)
+void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_envelope envelope, bool until_matched)
 {
     tracked->receipt = (struct pml_request){.data = tracked->send.data,
                                             .on_done = on_receipt,
-                                            .entry.key = envelope,
+                                            .entry.envelope = envelope,
                                             .state = PML_OFFERED,
-                                            .peer = pml_peer(to)};
+                                            .peer = pml_peer(pml_shard_of(envelope.context), to)};
     pml_transfer_add(&tracked->receipt);
     if (tracked->receipt.id >= WIRE_MOST_RECEIPTS)
         opal_fatal("more than %d sends and receives are under way at once", WIRE_MOST_RECEIPTS);
@@ -41,15 +41,9 @@ void pml_track(struct pml_tracked *tracked, opal_proc to, struct pml_key envelop
 
 /* ---- The receiver ---- */
 
-void pml_receipt_send(struct pml_peer *peer, uint32_t receipt)
-{
-    pml_send_control(
-        peer, &(union wire_header){.control = {.type = WIRE_FINISH, .send_id = wire_receipt_id(receipt)}});
-}
-
 static void on_received(struct pml_request *receive)
 {
-    pml_receipt_send(receive->peer, receive->receipt);
+    pml_send_end(receive->peer, WIRE_FIN, wire_receipt_id(receive->receipt));
     receive->on_done = receive->own_on_done;
     if (receive->on_done)
         receive->on_done(receive);

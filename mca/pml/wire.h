@@ -1,97 +1,153 @@
-/* The headers of the PML's packets. All but DATA travel in the ordered lane.
+/* The headers of the PML's packets. Each starts with its type. All but DATA travel in the ordered lane.
  *
- * Eager, if the sender has credit:   EAGER ->  MORE ->  MORE ->         later  <- CREDIT
- * Rendezvous by copy:                OFFER ->  <- PULL   DATA ->  DATA ->
- * Rendezvous by direct access:       OFFER ->  <- HELP   (get and put)  HELPED ->  <- FINISH
- * Rendezvous between devices:        OFFER ->            (copy)                   <- FINISH
- * Rendezvous by RDMA:                OFFER ->            (read)                   <- FINISH
- * Cancelling an offer:               CANCEL ->           and, if it has no shared word,  <- CANCELLED
- * A receipt, if the header asks:     ...                                          <- FINISH
- *
- * HELP is sent only for messages worth sharing, and HELPED only if the sender took a share. If the
- * system refuses a get or a put, PULL takes the place of FINISH. An OFFER of device memory has a struct
- * opal_cuda_share as its payload, and one of registered memory a struct wire_region. A receiver that cannot
- * use the payload answers PULL.
+ * Eager, which spends credit:    WHOLE ->,  or  FIRST ->  MORE ->  MORE ->        later  <- CREDIT
+ * Rendezvous by read:            RTS with a key ->   (the receiver reads)                <- FIN
+ * Rendezvous by push:            RTS ->   <- CTS   DATA ->  DATA ->
+ * A push that may become a read: RTS with a key ->   <- CTS   DATA ->  (reads the rest)  <- FIN
+ * Cancelling an RTS:             CANCEL ->           and, if it has no shared word,      <- CANCELLED
+ * A receipt, if a message asks:  ...                                                     <- FIN
+ * Taking back granted credit:    <- RECALL   RELEASE ->
  *
  * A sender that cannot read its buffer says so: SPOILED takes the place of a whole message, and LOST
  * that of the remaining DATA. */
 #pragma once
 
-#include "mca/btl/btl.h"
+#include "mca/btl/remote.h"
 #include "mca/pml/pml.h"
 
 enum wire_type {
-    WIRE_WHOLE, /* an EAGER that is the whole message; its size is the payload's */
-    WIRE_EAGER,
+    WIRE_WHOLE,
+    WIRE_FIRST,
     WIRE_MORE,
-    WIRE_OFFER,
-    WIRE_CANCEL,
-    WIRE_CREDIT,
-    WIRE_PULL,
-    WIRE_DATA,
-    WIRE_HELP,
-    WIRE_HELPED,
-    WIRE_FINISH,
-    WIRE_CANCELLED,
+    WIRE_RTS,
     WIRE_SPOILED,
+    WIRE_CANCEL,
+    WIRE_CTS,
+    WIRE_DATA,
     WIRE_LOST,
+    WIRE_FIN,
+    WIRE_CANCELLED,
+    WIRE_CREDIT,
+    WIRE_RECALL,
+    WIRE_RELEASE,
     WIRE_TYPES
 };
 
+/* The payload is the whole message. */
 struct wire_whole {
     uint32_t type;
-    struct pml_key envelope;
+    struct pml_envelope envelope;
 };
 
-/* EAGER, OFFER, CANCEL and SPOILED. */
-struct wire_message {
-    uint32_t type : 8;
-    uint32_t receipt : 24; /* 0, or a wire_receipt */
-    struct pml_key envelope;
+/* The payload is the start of the message, and each MORE's is the next part. */
+struct wire_first {
+    uint32_t type : 8, receipt : 24; /* see wire_receipt */
+    struct pml_envelope envelope;
     uint64_t size;
-    uint64_t address;    /* of the data, or 0 if it cannot be accessed directly */
-    uint32_t send_id;    /* SPOILED: the fault */
-    uint32_t generation; /* of the sender's shared word `send_id`, or 0 */
 };
 
-/* All the others. */
-struct wire_control {
-    uint32_t type : 8, : 24;
-    uint32_t send_id; /* CREDIT: how many offers have left the MTL's matcher */
-    uint32_t recv_id;
-    uint32_t failed; /* HELPED: a put was refused; LOST: the fault */
-    uint64_t size;   /* CREDIT: returned; PULL and HELP: wanted; HELPED: the sender's share; LOST: not sent */
-    uint64_t address; /* HELP and PULL: of the receive buffer, or 0 if it is not one block; DATA: the
-                         payload's offset */
+struct wire_more {
+    uint64_t type;
 };
 
-struct wire_region {
-    uint64_t address;
-    struct btl_key key;
+enum wire_rts_flags {
+    WIRE_BUFFERABLE = 1,   /* the receiver may fetch the message before it is matched */
+    WIRE_WANTS_CREDIT = 2, /* it would have been eager with more */
+    WIRE_HAS_WORD = 4,     /* the sender's shared word `send_id` holds `serial` until a match or a cancel */
+    WIRE_BULK = 8,         /* the sender can answer with a bulk transfer of the MTL */
 };
 
-/* Its size tells which it is. */
-union wire_offer_payload {
-    struct opal_cuda_share share;
-    struct wire_region region;
+/* "Ready to send". The payload is empty, or a struct remote_key. */
+struct wire_rts {
+    uint32_t type : 8, receipt : 24;
+    struct pml_envelope envelope;
+    uint64_t size : 56, flags : 8;
+    uint32_t send_id, serial;
 };
 
-static_assert(sizeof(struct wire_region) == 40 && sizeof(struct wire_whole) == 16 &&
-                  sizeof(struct wire_message) == 40 && sizeof(struct wire_control) == 32,
-              "the wire format is fixed");
+struct wire_spoiled {
+    uint32_t type : 8, receipt : 24;
+    struct pml_envelope envelope;
+    uint64_t size, fault;
+};
+
+struct wire_cancel {
+    uint32_t type;
+    struct pml_envelope envelope;
+    uint32_t send_id, serial;
+};
+
+/* "Clear to send". */
+struct wire_cts {
+    uint8_t type;
+    uint8_t in_place;     /* the receive buffer is one block of host memory */
+    uint16_t fin_follows; /* the receiver may also read */
+    uint32_t send_id, recv_id, recv_serial;
+    uint64_t size;   /* that is wanted */
+    uint64_t ticket; /* of the bulk receive that waits in the MTL, or 0 */
+};
+
+struct wire_data {
+    uint64_t type;
+    uint32_t recv_id, recv_serial;
+    uint64_t offset;
+};
+
+struct wire_lost {
+    uint32_t type, fault;
+    uint32_t recv_id, recv_serial;
+    uint64_t size; /* that was not sent */
+};
+
+/* FIN and CANCELLED. */
+struct wire_end {
+    uint32_t type, send_id;
+};
+
+/* CREDIT, RECALL and RELEASE. */
+struct wire_credit {
+    uint32_t type;
+    uint32_t rts_count; /* of a CREDIT: how many have left the MTL's matcher */
+    uint64_t bytes;
+};
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the type is the first byte of every header");
+static_assert(sizeof(struct wire_whole) == 16 && sizeof(struct wire_rts) == 32 &&
+                  sizeof(struct wire_cts) == 32,
+              "a message of 40 bytes, or an RTS with the key of a process, fits a cache line");
 
 union wire_header {
-    uint32_t type : 8;
+    uint8_t type;
     struct wire_whole whole;
-    struct wire_message message;
-    struct wire_control control;
+    struct wire_first first;
+    struct wire_more more;
+    struct wire_rts rts;
+    struct wire_spoiled spoiled;
+    struct wire_cancel cancel;
+    struct wire_cts cts;
+    struct wire_data data;
+    struct wire_lost lost;
+    struct wire_end end;
+    struct wire_credit credit;
 };
+
+/* 0 for a type that does not exist. */
+static inline size_t wire_header_size(unsigned type)
+{
+    static const uint8_t sizes[WIRE_TYPES] = {
+        [WIRE_WHOLE] = sizeof(struct wire_whole),     [WIRE_FIRST] = sizeof(struct wire_first),
+        [WIRE_MORE] = sizeof(struct wire_more),       [WIRE_RTS] = sizeof(struct wire_rts),
+        [WIRE_SPOILED] = sizeof(struct wire_spoiled), [WIRE_CANCEL] = sizeof(struct wire_cancel),
+        [WIRE_CTS] = sizeof(struct wire_cts),         [WIRE_DATA] = sizeof(struct wire_data),
+        [WIRE_LOST] = sizeof(struct wire_lost),       [WIRE_FIN] = sizeof(struct wire_end),
+        [WIRE_CANCELLED] = sizeof(struct wire_end),   [WIRE_CREDIT] = sizeof(struct wire_credit),
+        [WIRE_RECALL] = sizeof(struct wire_credit),   [WIRE_RELEASE] = sizeof(struct wire_credit)};
+    return type < WIRE_TYPES ? sizes[type] : 0;
+}
 
 enum { WIRE_MOST_RECEIPTS = (1 << 23) - 1, WIRE_UNTIL_MATCHED = 1 };
 
-/* Asks for a FINISH with this `send_id`, once the message has arrived. */
+/* Asks for a FIN with this `send_id`, once the message has arrived. A header with 0 asks for none. */
 static inline uint32_t wire_receipt(uint32_t id, bool until_matched)
 {
     return 2 * (id + 1) + (until_matched ? WIRE_UNTIL_MATCHED : 0);
@@ -100,13 +156,4 @@ static inline uint32_t wire_receipt(uint32_t id, bool until_matched)
 static inline uint32_t wire_receipt_id(uint32_t receipt)
 {
     return receipt / 2 - 1;
-}
-
-static inline size_t wire_header_size(uint32_t type)
-{
-    if (type == WIRE_WHOLE)
-        return sizeof(struct wire_whole);
-    bool has_envelope =
-        type == WIRE_EAGER || type == WIRE_OFFER || type == WIRE_CANCEL || type == WIRE_SPOILED;
-    return has_envelope ? sizeof(struct wire_message) : sizeof(struct wire_control);
 }

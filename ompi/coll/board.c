@@ -5,6 +5,8 @@
  * all have posted it. So nobody is still reading the post that it overwrites. */
 #include "ompi/coll/board.h"
 
+#include "mca/btl/btl.h"
+#include "mca/pml/pml.h"
 #include "ompi/coll/coll.h"
 #include "ompi/hang/describe.h"
 #include "opal/copy.h"
@@ -80,11 +82,14 @@ static void board_free(struct coll_board *board)
 
 static bool find_doorbells(struct coll_board *board, const struct ompi_group *group)
 {
+    struct btl_endpoint *endpoint;
+    for (int rank = 0; rank < group->size; rank++) /* so that all addresses are fetched at once */
+        pml_route(ompi_group_proc(group, rank), &endpoint);
     for (int rank = 0; rank < group->size; rank++) {
-        board->doorbells[rank] =
-            rank == board->rank ? opal_own_doorbell : pml_peer_doorbell(ompi_group_proc(group, rank));
-        if (!board->doorbells[rank])
+        pml_await_route(ompi_group_proc(group, rank), &endpoint);
+        if (rank != board->rank && !endpoint->neighbour)
             return false;
+        board->doorbells[rank] = rank == board->rank ? opal_own_doorbell : endpoint->neighbour->doorbell;
     }
     return true;
 }

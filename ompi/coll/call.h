@@ -27,12 +27,12 @@ struct coll_form {
     OMPI_API(blocking, __VA_ARGS__) \
     { \
         const struct coll_form *form = &(struct coll_form){SCHED_BLOCKING, comm, MPI_INFO_NULL, NULL}; \
-        return OMPI_CALL(comm, body); \
+        return OMPI_COMMUNICATE(comm, body); \
     } \
     OMPI_API(nonblocking, __VA_ARGS__, MPI_Request *request) \
     { \
         const struct coll_form *form = &(struct coll_form){SCHED_NONBLOCKING, comm, MPI_INFO_NULL, request}; \
-        return OMPI_CALL(comm, body); \
+        return OMPI_COMMUNICATE(comm, body); \
     } \
     OMPI_API(persistent, __VA_ARGS__, MPI_Info info, MPI_Request *request) \
     { \
@@ -64,7 +64,12 @@ OPAL_INLINE int coll_call_open(const struct coll_form *form, struct coll_call *c
         OPAL_TRY(ompi_info_get_hints("info", form->info, &hints));
     }
     call->form = form;
-    call->groups.local = sched_local_team(call->comm);
+    /* Assigning a whole team makes GCC build it on the stack, and the loads that follow stall for 10 ns. */
+    struct sched_team *local = &call->groups.local;
+    local->rank = call->comm->rank;
+    local->size = call->comm->local.group->size;
+    local->table = NULL;
+    local->remote = false;
     call->peer_count = call->groups.local.size;
     if (call->comm->inter) {
         call->groups.remote = sched_remote_team(call->comm);

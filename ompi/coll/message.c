@@ -40,7 +40,7 @@ void sched_disagree(struct sched *sched, int error)
 static int check_arrival(const struct sched_message *message)
 {
     const struct pml_request *transfer = &message->transfer;
-    int sender = transfer->entry.key.source, receiver = message->sched->comm->rank;
+    int sender = transfer->entry.envelope.source, receiver = message->sched->comm->rank;
     if (OPAL_UNLIKELY(transfer->message_size != transfer->data.size))
         return message->role == RECEIVES_HEADER || transfer->message_size == sizeof message->header
                    ? coll_counts_differ(sender, receiver)
@@ -103,9 +103,9 @@ OPAL_INLINE opal_proc destination_of(const struct sched *sched, const struct sch
     return ompi_group_proc(side_of(sched, step)->group, step->message.peer);
 }
 
-OPAL_INLINE struct pml_key envelope_of(const struct sched *sched, const struct sched_step *step)
+OPAL_INLINE struct pml_envelope envelope_of(const struct sched *sched, const struct sched_step *step)
 {
-    return (struct pml_key){
+    return (struct pml_envelope){
         ompi_side_context(side_of(sched, step), step->message.peer, channel_of(sched, step)),
         sched->comm->rank, sched->tag};
 }
@@ -113,8 +113,8 @@ OPAL_INLINE struct pml_key envelope_of(const struct sched *sched, const struct s
 OPAL_INLINE void post(struct sched_message *message, const struct sched_step *step)
 {
     const struct sched *sched = message->sched;
-    struct pml_key pattern = {ompi_comm_context(sched->comm, channel_of(sched, step)), step->message.peer,
-                              sched->tag};
+    struct pml_envelope pattern = {ompi_comm_context(sched->comm, channel_of(sched, step)),
+                                   step->message.peer, sched->tag};
     p2p_recv_start(&message->transfer, side_of(sched, step)->group, pattern);
 }
 
@@ -122,7 +122,7 @@ void sched_start_send(struct sched *sched, const struct sched_step *step)
 {
     const struct convertor *data = &step->message.data;
     opal_proc to = destination_of(sched, step);
-    struct pml_key envelope = envelope_of(sched, step);
+    struct pml_envelope envelope = envelope_of(sched, step);
     struct convertor spoiled;
     if (OPAL_UNLIKELY(sched->fault) && data->size > 0) {
         spoiled = *data;
@@ -130,7 +130,8 @@ void sched_start_send(struct sched *sched, const struct sched_step *step)
         data = &spoiled;
     }
     if (!convertor_is_direct(data) || !pml_send_now(to, envelope, data->base, data->size))
-        pml_send_start(&message_new(sched, SENDS, data)->transfer, to, envelope, PML_CANCELLABLE);
+        pml_send_start(&message_new(sched, SENDS, data)->transfer, to, envelope,
+                       PML_CANCELLABLE | (sched->mode == SCHED_BLOCKING ? 0 : PML_NONBLOCKING));
 }
 
 void sched_start_recv(struct sched *sched, const struct sched_step *step)
@@ -170,7 +171,7 @@ static void notify_side(struct sched *sched, const struct ompi_side *side)
         struct sched_message *message = message_new(sched, SENDS, &bytes);
         message->cancellable = false;
         pml_send_start(&message->transfer, ompi_group_proc(side->group, rank),
-                       (struct pml_key){PML_NOTICE_CONTEXT, sched->comm->rank, 0}, 0);
+                       (struct pml_envelope){PML_NOTICE_CONTEXT, sched->comm->rank, 0}, 0);
     }
 }
 

@@ -45,9 +45,9 @@ static void on_received(struct pml_request *transfer)
     opal_wake_threads();
 }
 
-static bool claim_notices(void)
+static bool claim_notices(OPAL_UNUSED struct opal_poller *self)
 {
-    struct pml_key pattern = {PML_NOTICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG};
+    struct pml_envelope pattern = {PML_NOTICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG};
     for (struct pml_message *message; (message = pml_claim(pattern, &(struct pml_probe){0}));) {
         struct kept_notice *kept = opal_alloc_zeroed(1, sizeof *kept);
         kept->transfer.data = convertor_of_bytes(&kept->notice, sizeof kept->notice);

@@ -49,8 +49,8 @@ static struct queue {
               [WATCHING] = {OPAL_LIST_INIT(queues[WATCHING].list), 0},
               [EXPECTING] = {OPAL_LIST_INIT(queues[EXPECTING].list), 0}};
 
-static bool recorded_poll(void);
-static void before_sleep(void);
+static opal_poll_fn recorded_poll;
+static void before_sleep(struct opal_poller *);
 static bool recorded_at_rest(struct opal_tally *tally);
 static struct opal_poller poller = {
     .poll = recorded_poll, .before_sleep = before_sleep, .at_rest = recorded_at_rest};
@@ -251,12 +251,12 @@ static bool advance_queue(const struct queue *queue, size_t most)
 enum { FLAGS_PER_POLL = 8 };
 static bool has_slept;
 
-static void before_sleep(void)
+static void before_sleep(OPAL_UNUSED struct opal_poller *self)
 {
     has_slept = true;
 }
 
-static bool recorded_poll(void)
+static bool recorded_poll(OPAL_UNUSED struct opal_poller *self)
 {
     bool looks_at_all = queues[WATCHING].count > FLAGS_PER_POLL &&
                         (has_slept || atomic_load_explicit(opal_own_doorbell, memory_order_relaxed) & 1);
@@ -359,9 +359,7 @@ void sched_copy(struct sched *sched, const struct convertor *from, const struct 
 
 void sched_await_messages(struct sched *sched)
 {
-    wind_up_if_stopped(sched);
-    for (struct opal_wait wait = {0}; sched->pending; wind_up_if_stopped(sched))
-        opal_wait_step_for(&wait, sched_describe_messages, sched);
+    OPAL_WAIT_UNTIL((wind_up_if_stopped(sched), !sched->pending), sched_describe_messages, sched);
 }
 
 /* ---- Resources ---- */

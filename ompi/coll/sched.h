@@ -198,8 +198,7 @@ OPAL_INLINE void sched_poll(struct sched *sched, sched_poll_fn *function, opal_d
         sched_record(sched, &(struct sched_step){SCHED_POLL, .poll = {function, describe, argument}});
         return;
     }
-    for (struct opal_wait wait = {0}; !function(sched, argument);)
-        opal_wait_step_for(&wait, describe, argument);
+    OPAL_WAIT_UNTIL(function(sched, argument), describe, argument);
 }
 
 OPAL_INLINE void sched_wait(struct sched *sched)

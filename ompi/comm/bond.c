@@ -31,8 +31,8 @@ static struct opal_list bonds = OPAL_LIST_INIT(bonds);
 static struct opal_list due = OPAL_LIST_INIT(due);
 static int lifelines;
 
-static bool begin_due(void);
-static bool watch_lifelines(void);
+static opal_poll_fn begin_due;
+static opal_poll_fn watch_lifelines;
 static struct opal_poller starter = {.poll = begin_due};
 static struct opal_poller watcher = {.poll = watch_lifelines, .costly = true};
 
@@ -51,7 +51,7 @@ static void cut_lifeline(const struct ompi_bond *bond)
         opal_poller_disable(&watcher);
 }
 
-static bool watch_lifelines(void)
+static bool watch_lifelines(OPAL_UNUSED struct opal_poller *self)
 {
     static uint64_t next_look;
     uint64_t now = opal_now();
@@ -105,7 +105,7 @@ static void begin_barrier(struct ompi_bond *bond)
     ompi_comm_release(comm);
 }
 
-static bool begin_due(void)
+static bool begin_due(OPAL_UNUSED struct opal_poller *self)
 {
     while (!opal_list_empty(&due))
         begin_barrier(OPAL_CONTAINER_OF(due.next, struct ompi_bond, due_link));
@@ -116,8 +116,7 @@ static bool begin_due(void)
 void ompi_bond_end(struct ompi_bond *bond)
 {
     begin_barrier(ompi_bond_retain(bond));
-    for (struct opal_wait wait = {0}; !bond->ended;)
-        opal_wait_step_for(&wait, hang_awaits_others, NULL);
+    OPAL_WAIT_UNTIL(bond->ended, hang_awaits_others, NULL);
     ompi_bond_release(bond);
 }
 

@@ -164,8 +164,7 @@ static int comm_disconnect(MPI_Comm *handle)
     OPAL_TRY(ompi_comm_get("comm", *handle, &comm));
     OPAL_TRY(get_freeable(*handle, &comm));
     OPAL_TRY(vacate(comm));
-    for (struct opal_wait wait = {0}; comm->abandoned > 0;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(comm->abandoned == 0, NULL, NULL);
     struct ompi_offer *offers;
     int error = ompi_offers_exchange(comm, (struct ompi_offer){.color = ompi_bond_ends_with(comm)}, &offers);
     bool all_done = !error;

@@ -45,7 +45,7 @@ static void held_by_member(const struct ompi_group *group, int rank)
 
 void hang_held_by_peer_of(const struct pml_request *transfer, const struct ompi_comm *comm)
 {
-    struct pml_key key = transfer->entry.key;
+    struct pml_envelope key = transfer->entry.envelope;
     if (transfer->state != PML_POSTED)
         hang_held_by(pml_request_proc(transfer));
     else
@@ -117,7 +117,7 @@ static bool is_users(const struct ompi_comm *comm, uint32_t context)
     return context % OMPI_CHANNELS == OMPI_CHANNEL_USER && !(comm && comm->owner_kind);
 }
 
-static void say_tag_and_comm(const struct ompi_comm *comm, struct pml_key key)
+static void say_tag_and_comm(const struct ompi_comm *comm, struct pml_envelope key)
 {
     if (is_users(comm, key.context) && key.tag == MPI_ANY_TAG)
         fputs(" with any tag", current.text);
@@ -148,16 +148,16 @@ enum difference { WRONG_TAG, WRONG_COMM, WRONG_SOURCE, NO_NEAR_MISS };
 
 struct search {
     const struct ompi_comm *comm;
-    struct pml_key pattern;
+    struct pml_envelope pattern;
     enum difference difference;
     opal_proc from;
-    struct pml_key envelope;
+    struct pml_envelope envelope;
 };
 
-static void compare(opal_proc from, struct pml_key envelope, void *argument)
+static void compare(opal_proc from, struct pml_envelope envelope, void *argument)
 {
     struct search *search = argument;
-    struct pml_key pattern = search->pattern;
+    struct pml_envelope pattern = search->pattern;
     bool comm = envelope.context == pattern.context;
     bool tag = envelope.tag == pattern.tag || pattern.tag == MPI_ANY_TAG;
     bool source = pattern.source == MPI_ANY_SOURCE ||
@@ -168,7 +168,7 @@ static void compare(opal_proc from, struct pml_key envelope, void *argument)
         *search = (struct search){search->comm, pattern, difference, from, envelope};
 }
 
-static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
+static void say_near_miss(const struct ompi_comm *comm, struct pml_envelope pattern)
 {
     struct search search = {comm, pattern, .difference = NO_NEAR_MISS};
     pml_each_unexpected(compare, &search);
@@ -188,7 +188,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_key pattern)
 
 /* ---- The kinds of wait ---- */
 
-static void awaits_match(const char *what, struct pml_key pattern)
+static void awaits_match(const char *what, struct pml_envelope pattern)
 {
     const struct ompi_comm *comm = may_search() ? hang_comm_of_receive(pattern.context) : NULL;
     if (comm)
@@ -208,10 +208,13 @@ static void awaits_sent(const struct pml_request *send)
     hang_held_by(to);
     if (!begin_line())
         return;
-    const struct ompi_comm *comm = hang_comm_of_send(to, send->entry.key.context);
+    const struct ompi_comm *comm = hang_comm_of_send(to, send->entry.envelope.context);
     fprintf(current.text, "sending %zu byte%s to ", send->data.size, send->data.size == 1 ? "" : "s");
     say_proc(to, comm ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED);
-    say_tag_and_comm(comm, send->entry.key);
+    say_tag_and_comm(comm, send->entry.envelope);
+    if (pml_lacks_budget(send))
+        fputs("\nthis send would have been buffered, but the receiver's pml_unexpected_budget is used up",
+              current.text);
 }
 
 void hang_awaits_transfer(const void *subject)
@@ -219,17 +222,17 @@ void hang_awaits_transfer(const void *subject)
     const struct pml_request *transfer = subject;
     if (transfer->state != PML_POSTED && transfer->state != PML_OFFERED)
         hang_may_end();
-    if (transfer->entry.key.context == PML_OWN_CONTEXT)
+    if (transfer->entry.envelope.context == PML_OWN_CONTEXT)
         hang_may_end();
-    else if (transfer->state == PML_POSTED || transfer->state == PML_RECEIVING)
-        awaits_match("receiving from", transfer->entry.key);
+    else if (pml_state_is_receive(transfer->state))
+        awaits_match("receiving from", transfer->entry.envelope);
     else if (transfer->state != PML_DONE)
         awaits_sent(transfer);
 }
 
 void hang_awaits_message(const void *subject)
 {
-    awaits_match("looking for a message from", *(const struct pml_key *)subject);
+    awaits_match("looking for a message from", *(const struct pml_envelope *)subject);
 }
 
 void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank)

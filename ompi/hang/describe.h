@@ -8,7 +8,7 @@
 void hang_may_end(void);
 
 /* Each of these adds a line to the description. The subject of the first two is a pml_request, and the
- * pml_key that a probe looks for. */
+ * pml_envelope that a probe looks for. */
 opal_describe_fn hang_awaits_transfer, hang_awaits_message;
 /* The line is `what`, the peer and the communicator. `rank` may be MPI_ANY_SOURCE. */
 void hang_awaits_peer(const char *what, const struct ompi_comm *comm, int rank);

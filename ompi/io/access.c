@@ -242,7 +242,7 @@ static int end_split(MPI_File fh, int form, MPI_Status *status)
              MPI_Datatype datatype RESULT_PARAMETER_##when) \
     { \
         struct call call = {direction | where | who | when, OFFSET_##where, buf, count, datatype, RESULT_##when}; \
-        return OMPI_CALL(fh, access_file(fh, &call)); \
+        return OMPI_COMMUNICATE(fh, access_file(fh, &call)); \
     }
 
 /* Defines the reading and the writing call, each with its _c twin. */
@@ -256,7 +256,7 @@ static int end_split(MPI_File fh, int form, MPI_Status *status)
     OMPI_API(File_##name, MPI_File fh, BUFFER_##direction *buf, MPI_Status *status) \
     { \
         (void)buf; \
-        return OMPI_CALL(fh, end_split(fh, direction | where | COLLECTIVE | SPLIT, status)); \
+        return OMPI_COMMUNICATE(fh, end_split(fh, direction | where | COLLECTIVE | SPLIT, status)); \
     }
 
 ACCESS_API(read_at,            write_at,            EXPLICIT,   0,          0)

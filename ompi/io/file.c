@@ -24,8 +24,7 @@ int io_file_get(MPI_File handle, struct io_file **file)
 int io_file_get_idle(MPI_File handle, struct io_file **file)
 {
     OPAL_TRY(io_file_get(handle, file));
-    for (struct opal_wait wait = {0}; !opal_list_empty(&(*file)->running);)
-        opal_wait_step_for(&wait, io_describe_running, *file);
+    OPAL_WAIT_UNTIL(opal_list_empty(&(*file)->running), io_describe_running, *file);
     return MPI_SUCCESS;
 }
 

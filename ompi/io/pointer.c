@@ -127,20 +127,20 @@ static int get_position(MPI_File fh, bool shared, MPI_Offset *offset)
 
 OMPI_API(File_seek, MPI_File fh, MPI_Offset offset, int whence)
 {
-    return OMPI_CALL(fh, seek(fh, offset, whence));
+    return OMPI_COMMUNICATE(fh, seek(fh, offset, whence));
 }
 
 OMPI_API(File_seek_shared, MPI_File fh, MPI_Offset offset, int whence)
 {
-    return OMPI_CALL(fh, seek_shared(fh, offset, whence));
+    return OMPI_COMMUNICATE(fh, seek_shared(fh, offset, whence));
 }
 
 OMPI_API(File_get_position, MPI_File fh, MPI_Offset *offset)
 {
-    return OMPI_CALL(fh, get_position(fh, false, offset));
+    return OMPI_COMMUNICATE(fh, get_position(fh, false, offset));
 }
 
 OMPI_API(File_get_position_shared, MPI_File fh, MPI_Offset *offset)
 {
-    return OMPI_CALL(fh, get_position(fh, true, offset));
+    return OMPI_COMMUNICATE(fh, get_position(fh, true, offset));
 }

@@ -54,7 +54,7 @@ static inline struct osc_failure osc_failure_of_fault(opal_cuda_fault fault)
 
 /* Starts an access to an open target. `view` holds all of it, or is NULL if only the target can tell.
  * `request` may be NULL, and is left alone if the access is over at once. */
-int osc_issue(const struct ompi_win *win, struct osc_target *target, const struct osc_view *view,
+int osc_issue(const struct ompi_win *win, struct osc_target *target, const struct remote_view *view,
               const struct osc_access *access, MPI_Request *request);
 
 /* ---- apply.c: what a CPU of the target's node does ---- */
@@ -74,22 +74,24 @@ OPAL_INLINE void osc_updating_end(struct osc_control *control)
     atomic_store_explicit(&control->updating, 0, memory_order_release);
 }
 
-/* Carries out an access at once. `remote` is in this process's addresses, or else in those of `across`.
- * Returns the bytes that are dealt with, which are fewer than all only if the system refused a copy. */
-size_t osc_apply(struct osc_control *control, const struct osc_target *across,
-                 const struct osc_access *access, opal_cuda_fault *fault);
+/* Carries out an access at once. `remote` is in the addresses of the view's owner, or without a view in this
+ * process's. Returns the bytes that are dealt with, which are fewer than all only if the system refused a
+ * copy. */
+size_t osc_apply(struct osc_control *control, const struct remote_view *view, const struct osc_access *access,
+                 opal_cuda_fault *fault);
 
 /* ---- rdma.c. These may wait for room. ---- */
 
-/* A put or a get. */
-int osc_rdma_start(struct osc_job *job, const struct osc_view *view, const struct osc_access *access);
+/* A put or a get. False if it was refused, and nothing has moved. */
+bool osc_rdma_start(struct osc_job *job, const struct remote_view *view, const struct osc_access *access);
 void osc_rdma_flush(struct osc_job *job);
 
-enum osc_rdma_verb { OSC_RDMA_WRITE, OSC_RDMA_READ, OSC_RDMA_FLUSH, OSC_RDMA_ADD };
-
-/* Does one small operation and waits. An add takes its addend from `bytes`, and leaves the old value. */
-void osc_rdma_now(struct osc_target *target, enum osc_rdma_verb verb, const struct osc_view *view,
-                  size_t offset, void *bytes, size_t size);
+/* These do one small operation on a direct view, and wait for it. */
+void osc_copy_now(const struct remote_view *view, enum osc_verb verb, size_t offset, void *bytes,
+                  size_t size);
+void osc_rdma_flush_now(const struct remote_view *view);
+/* Returns the word's old value. */
+uint64_t osc_rdma_add_now(const struct remote_view *view, size_t offset, uint64_t addend);
 
 /* ---- command.c ---- */
 
@@ -129,12 +131,12 @@ static inline void osc_send(const struct ompi_win *win, struct pml_request *send
     const struct ompi_comm *comm = win->owner.comm;
     pml_send_start(
         send, osc_proc(win, rank),
-        (struct pml_key){ompi_side_context(&comm->local, rank, OMPI_CHANNEL_USER), comm->rank, tag}, 0);
+        (struct pml_envelope){ompi_side_context(&comm->local, rank, OMPI_CHANNEL_USER), comm->rank, tag}, 0);
 }
 
 static inline void osc_receive(const struct ompi_win *win, struct pml_request *receive, int rank,
                                enum osc_tag tag)
 {
     pml_recv_start(receive,
-                   (struct pml_key){ompi_comm_context(win->owner.comm, OMPI_CHANNEL_USER), rank, tag});
+                   (struct pml_envelope){ompi_comm_context(win->owner.comm, OMPI_CHANNEL_USER), rank, tag});
 }

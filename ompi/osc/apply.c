@@ -2,7 +2,6 @@
 #include "ompi/op/op.h"
 #include "ompi/osc/access.h"
 
-#include <limits.h>
 #include <sched.h>
 
 /* Nothing here waits or drops the library's lock, so one set of buffers serves all threads. */
@@ -19,67 +18,29 @@ void osc_updating_await(struct osc_control *control)
             sched_yield();
 }
 
-/* ---- Copies between processes ---- */
-
-struct crossing {
-    const struct osc_target *target;
-    bool writing, refused;
-    char *local;
-    size_t count, size;
-    struct iovec *blocks;
-};
-
-static void cross_blocks(struct crossing *crossing)
-{
-    const struct osc_target *target = crossing->target;
-    if (!crossing->refused && crossing->count)
-        crossing->refused =
-            !(crossing->writing
-                  ? target->btl->put(target->endpoint, crossing->local, crossing->blocks, crossing->count)
-                  : target->btl->get(target->endpoint, crossing->local, crossing->blocks, crossing->count));
-    crossing->local += crossing->size;
-    crossing->count = crossing->size = 0;
-}
-
-static void cross_piece(const struct convertor_piece *piece, void *context)
-{
-    struct crossing *crossing = context;
-    for (size_t i = 0; i < piece->count; i++) {
-        if (crossing->count == IOV_MAX)
-            cross_blocks(crossing);
-        crossing->blocks[crossing->count++] =
-            (struct iovec){(void *)((uintptr_t)piece->address + i * (uintptr_t)piece->stride), piece->length};
-        crossing->size += piece->length;
-    }
-}
-
 /* ---- Chunks ---- */
 
 /* One chunk of an access. After a refusal or a fault, nothing more is moved. */
 struct chunk {
     const struct osc_access *access;
-    const struct osc_target *across;
+    const struct remote_view *view; /* NULL if the access's `remote` is in this process's addresses */
     size_t offset, size;
     bool refused;
     opal_cuda_fault fault;
 };
 
-static void move_remote(struct chunk *chunk, char *packed, size_t size, bool writing)
+/* Copies between `local` and as much of the target's data as it holds, from the chunk's start. */
+static void move_remote(struct chunk *chunk, struct convertor local, bool writing)
 {
-    static struct iovec blocks[IOV_MAX];
-    const struct convertor *remote = &chunk->access->remote;
-    if (chunk->refused || chunk->fault)
+    if (chunk->refused || chunk->fault || local.size == 0)
         return;
-    if (!chunk->across) {
-        chunk->fault = writing ? convertor_unpack(remote, chunk->offset, size, packed)
-                               : convertor_pack(remote, chunk->offset, size, packed);
-        return;
-    }
-    struct crossing crossing = {
-        .target = chunk->across, .writing = writing, .local = packed, .blocks = blocks};
-    convertor_walk(remote, chunk->offset, size, CONVERTOR_IN_ORDER, cross_piece, &crossing);
-    cross_blocks(&crossing);
-    chunk->refused = crossing.refused;
+    struct remote_access copy = {
+        .local = local, .remote = convertor_slice(&chunk->access->remote, chunk->offset, local.size)};
+    if (chunk->view)
+        chunk->refused = (writing ? remote_write : remote_read)(chunk->view, &copy) == BTL_REFUSED;
+    else
+        copy.fault = writing ? convertor_copy(&local, &copy.remote) : convertor_copy(&copy.remote, &local);
+    chunk->fault = copy.fault;
 }
 
 static char *read_origin(struct chunk *chunk, size_t size)
@@ -126,47 +87,38 @@ static void update_chunk(struct osc_control *control, struct chunk *chunk)
     size_t operand_size = access->origin.size - OPAL_MIN(access->origin.size, chunk->offset);
     size_t changed = OPAL_MIN(operand_size, chunk->size);
     const char *operand = read_origin(chunk, access->verb == OSC_SWAP ? operand_size : changed);
-    bool in_place = !chunk->across && convertor_is_direct(&access->remote);
-    char *current = in_place ? access->remote.base + chunk->offset : current_chunk;
+    const struct remote_view *view = chunk->view;
+    bool in_place = (!view || view->mapped) && convertor_is_direct(&access->remote);
+    char *current = current_chunk;
+    if (in_place)
+        current =
+            (view ? remote_view_address(view, access->remote.base) : access->remote.base) + chunk->offset;
     osc_updating_begin(control);
     if (!in_place && (access->result.size || access->op != MPI_REPLACE))
-        move_remote(chunk, current, chunk->size, false);
+        move_remote(chunk, convertor_of_bytes(current, chunk->size), false);
     write_result(chunk, current);
     if (changed && !chunk->refused && !chunk->fault)
         combine(access, operand, current, changed);
     if (!in_place)
-        move_remote(chunk, current, changed, true);
+        move_remote(chunk, convertor_of_bytes(current, changed), true);
     osc_updating_end(control);
 }
 
-size_t osc_apply(struct osc_control *control, const struct osc_target *across,
-                 const struct osc_access *access, opal_cuda_fault *fault)
+size_t osc_apply(struct osc_control *control, const struct remote_view *view, const struct osc_access *access,
+                 opal_cuda_fault *fault)
 {
-    size_t size = access->remote.size, step = CHUNK;
+    size_t size = access->remote.size;
     bool copying = osc_access_is_copy(access);
-    const struct convertor *local = access->verb == OSC_PUT ? &access->origin : &access->result;
-    if (copying && !across) {
-        *fault = access->verb == OSC_PUT ? convertor_copy(local, &access->remote)
-                                         : convertor_copy(&access->remote, local);
-        return size;
-    }
-    if (!copying)
-        step = (size_t)(CHUNK / access->element->layout.extent * access->element->layout.size);
-    else if (convertor_is_direct(local))
-        step = size;
-    struct chunk chunk = {.access = access, .across = across};
+    size_t step =
+        copying ? size : (size_t)(CHUNK / access->element->layout.extent * access->element->layout.size);
+    struct chunk chunk = {.access = access, .view = view};
     for (; chunk.offset < size && !chunk.fault; chunk.offset += chunk.size) {
         chunk.size = OPAL_MIN(step, size - chunk.offset);
-        if (!copying) {
+        if (copying)
+            move_remote(&chunk, access->verb == OSC_PUT ? access->origin : access->result,
+                        access->verb == OSC_PUT);
+        else
             update_chunk(control, &chunk);
-        } else if (access->verb == OSC_PUT) {
-            move_remote(&chunk, read_origin(&chunk, chunk.size), chunk.size, true);
-        } else if (convertor_is_direct(local)) {
-            move_remote(&chunk, local->base, chunk.size, false);
-        } else {
-            move_remote(&chunk, current_chunk, chunk.size, false);
-            write_result(&chunk, current_chunk);
-        }
         if (chunk.refused)
             return chunk.offset;
     }

@@ -15,21 +15,21 @@ struct osc_cache {
     void *old_views;
     bool subscribed;
     uint64_t drops;
-    struct osc_view tables[OSC_TABLES]; /* of size 0 until they are needed */
+    struct remote_view tables[OSC_TABLES]; /* of size 0 until they are needed */
 };
 
 /* Views are equal if they overlap. */
 static int compare_views(const void *left, const void *right)
 {
-    const struct osc_span *a = left, *b = right;
-    if (osc_span_holds(a, b->address) || osc_span_holds(b, a->address))
+    const struct remote_key *a = left, *b = right;
+    if (osc_key_holds(a, b->address) || osc_key_holds(b, a->address))
         return 0;
     return a->address < b->address ? -1 : 1;
 }
 
 static void free_view(void *view)
 {
-    osc_view_release(view);
+    remote_view_close(view);
     free(view);
 }
 
@@ -41,7 +41,7 @@ void osc_cache_destroy(struct osc_target *target)
     tdestroy(cache->views, free_view);
     tdestroy(cache->old_views, free_view);
     for (unsigned table = 0; table < OSC_TABLES; table++)
-        osc_view_release(&cache->tables[table]);
+        remote_view_close(&cache->tables[table]);
     free(cache);
 }
 
@@ -61,39 +61,38 @@ static void drop_if_stale(struct osc_target *target)
     target->port.size = 0;
 }
 
-static const struct osc_view *table_view(struct osc_target *target, unsigned table)
+static const struct remote_view *table_view(struct osc_target *target, unsigned table)
 {
-    struct osc_view *view = &target->cache->tables[table];
-    if (view->span.size == 0) {
-        struct osc_span span;
-        osc_peek(target, &target->control, offsetof(struct osc_index, tables) + table * sizeof span, &span,
-                 sizeof span);
-        if (view->span.size == 0) /* another thread may have been faster */
-            *view = osc_view_of(target, &span);
+    struct remote_view *view = &target->cache->tables[table];
+    if (view->key.size == 0) {
+        struct remote_key key;
+        osc_peek(&target->control, offsetof(struct osc_index, tables) + table * sizeof key, &key, sizeof key);
+        if (view->key.size == 0) /* another thread may have been faster */
+            *view = osc_view_of(target, &key);
     }
     return view;
 }
 
 /* One walk from the root. It may miss a region while the tree changes, but never finds a false one. */
-static enum osc_lookup walk(struct osc_target *target, uint64_t address, struct osc_span *span)
+static enum osc_lookup walk(struct osc_target *target, uint64_t address, struct remote_key *key)
 {
     uint32_t number;
-    osc_peek(target, &target->control, offsetof(struct osc_index, root), &number, sizeof number);
+    osc_peek(&target->control, offsetof(struct osc_index, root), &number, sizeof number);
     for (int steps = 0; number && osc_table_of(number) < OSC_TABLES && steps < LONGEST_WALK; steps++) {
-        const struct osc_view *table = table_view(target, osc_table_of(number));
-        if (!osc_view_is_direct(target, table))
+        const struct remote_view *table = table_view(target, osc_table_of(number));
+        if (!osc_view_is_direct(table))
             return OSC_ASK_TARGET;
         struct osc_node node;
         size_t place = osc_place_in_table(number) * sizeof node;
-        osc_peek(target, table, place, &node, sizeof node);
-        if (node.serial && osc_span_holds(&node.span, address)) {
+        osc_peek(table, place, &node, sizeof node);
+        if (node.serial && osc_key_holds(&node.key, address)) {
             /* One read may be torn, so the span counts only between two sights of the same serial. */
             uint64_t serial;
-            osc_peek(target, table, place + offsetof(struct osc_node, span), span, sizeof *span);
-            osc_peek(target, table, place + offsetof(struct osc_node, serial), &serial, sizeof serial);
-            return serial == node.serial && osc_span_holds(span, address) ? OSC_FOUND : OSC_NOT_ATTACHED;
+            osc_peek(table, place + offsetof(struct osc_node, key), key, sizeof *key);
+            osc_peek(table, place + offsetof(struct osc_node, serial), &serial, sizeof serial);
+            return serial == node.serial && osc_key_holds(key, address) ? OSC_FOUND : OSC_NOT_ATTACHED;
         }
-        number = node.child[address > node.span.address];
+        number = node.child[address > node.key.address];
     }
     return OSC_NOT_ATTACHED;
 }
@@ -101,17 +100,17 @@ static enum osc_lookup walk(struct osc_target *target, uint64_t address, struct 
 static uint64_t read_version(struct osc_target *target)
 {
     uint64_t version;
-    osc_peek(target, &target->control, offsetof(struct osc_index, version), &version, sizeof version);
+    osc_peek(&target->control, offsetof(struct osc_index, version), &version, sizeof version);
     return version;
 }
 
-static enum osc_lookup look_up(struct osc_target *target, uint64_t address, struct osc_span *span)
+static enum osc_lookup look_up(struct osc_target *target, uint64_t address, struct remote_key *key)
 {
     osc_directory_lookups.value++;
-    enum osc_lookup result = walk(target, address, span);
-    for (struct opal_wait wait = {0}; result == OSC_NOT_ATTACHED; opal_wait_step(&wait)) {
+    enum osc_lookup result = walk(target, address, key);
+    for (struct opal_wait wait = {0}; result == OSC_NOT_ATTACHED; opal_wait_step(&wait, NULL, NULL)) {
         uint64_t version = read_version(target);
-        result = walk(target, address, span);
+        result = walk(target, address, key);
         if (result != OSC_NOT_ATTACHED || (version % 2 == 0 && read_version(target) == version))
             break;
     }
@@ -121,10 +120,11 @@ static enum osc_lookup look_up(struct osc_target *target, uint64_t address, stru
 /* The target must be able to mark this process's copy as stale, too. */
 static bool may_subscribe(const struct osc_target *target)
 {
-    const struct osc_span *own = &target->win->own.control;
+    const struct remote_key *own = &target->win->own.control;
     if (target->control.mapped)
-        return own->segment.size || target->proc == opal_job.rank;
-    return osc_view_is_direct(target, &target->control) && own->keyed_by == target->control.span.keyed_by;
+        return own->kinds & REMOTE_MAPPED || target->proc == opal_job.rank;
+    return osc_view_is_direct(&target->control) && own->kinds & REMOTE_RDMA &&
+           own->transport == target->control.key.transport;
 }
 
 /* Adds the region that holds `address` to the cache, unless the cache is dropped meanwhile. */
@@ -133,44 +133,43 @@ static enum osc_lookup learn(struct osc_target *target, uint64_t address)
     struct osc_cache *cache = target->cache;
     uint64_t drops = cache->drops;
     if (!cache->subscribed) {
-        osc_poke(target, &target->control,
-                 offsetof(struct osc_index, flags) + (size_t)target->win->owner.comm->rank, &(uint8_t){true},
-                 1);
+        osc_poke(&target->control, offsetof(struct osc_index, flags) + (size_t)target->win->owner.comm->rank,
+                 &(uint8_t){true}, 1);
         cache->subscribed |= cache->drops == drops;
     }
-    struct osc_span span;
-    enum osc_lookup result = look_up(target, address, &span);
+    struct remote_key key;
+    enum osc_lookup result = look_up(target, address, &key);
     /* If another thread has dropped the cache meanwhile, the subscription is used up. */
     if (result != OSC_FOUND || cache->drops != drops)
         return result;
     /* The view of a detached region may overlap this one until its owner has announced the detach. */
-    for (struct osc_view **old; (old = tfind(&span, &cache->views, compare_views));) {
-        struct osc_view *view = *old;
+    for (struct remote_view **old; (old = tfind(&key, &cache->views, compare_views));) {
+        struct remote_view *view = *old;
         tdelete(view, &cache->views, compare_views);
         target->port.size = 0;
         free_view(view);
     }
-    struct osc_view *view = opal_alloc(sizeof *view);
-    *view = osc_view_of(target, &span);
+    struct remote_view *view = opal_alloc(sizeof *view);
+    *view = osc_view_of(target, &key);
     if (!tsearch(view, &cache->views, compare_views))
         opal_fatal("out of memory");
     return OSC_FOUND;
 }
 
-enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view)
+enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct remote_view *view)
 {
     if (!may_subscribe(target))
         return OSC_ASK_TARGET;
     struct osc_cache *cache = target->cache = target->cache ?: opal_alloc_zeroed(1, sizeof *cache);
     drop_if_stale(target);
-    const struct osc_span byte = {.address = address, .size = 1};
-    struct osc_view **known;
+    const struct remote_key byte = {.address = address, .size = 1};
+    struct remote_view **known;
     while (!(known = tfind(&byte, &cache->views, compare_views))) {
         enum osc_lookup result = learn(target, address);
         if (result != OSC_FOUND)
             return result;
     }
     *view = **known;
-    osc_port_aim(&target->port, view, view->span.address);
+    osc_port_aim(&target->port, view, view->key.address);
     return OSC_FOUND;
 }

@@ -115,26 +115,26 @@ static struct reach reach_of(const struct osc_place *place, const struct datatyp
                           origin + layout->true_lb + layout->true_extent + OPAL_MAX(last, 0)};
 }
 
-static int check_static(const struct osc_place *place, struct reach reach, const struct osc_view *view)
+static int check_static(const struct osc_place *place, struct reach reach, const struct remote_view *view)
 {
     if (place->displacement < 0)
         return OPAL_ERROR(MPI_ERR_DISP, "target_disp is %" PRIdPTR ", but must not be negative",
                           place->displacement);
-    if (reach.low < 0 || reach.high > view->span.size)
+    if (reach.low < 0 || reach.high > view->key.size)
         return OPAL_ERROR(MPI_ERR_RMA_RANGE,
                           "the access at target_disp %" PRIdPTR
                           " reaches byte %.0Lf, but the window has %" PRIu64 " bytes in rank %d",
                           place->displacement, (long double)(reach.low < 0 ? reach.low : reach.high - 1),
-                          view->span.size, place->rank);
+                          view->key.size, place->rank);
     return MPI_SUCCESS;
 }
 
 /* Sets `found` unless only the target can tell whether all of the access is in attached memory. */
-static int find_dynamic(struct osc_target *target, struct reach reach, struct osc_view *view, bool *found)
+static int find_dynamic(struct osc_target *target, struct reach reach, struct remote_view *view, bool *found)
 {
     bool possible = reach.low >= 0 && reach.high <= INT64_MAX;
     enum osc_lookup lookup = possible ? osc_cache_find(target, (uint64_t)reach.low, view) : OSC_NOT_ATTACHED;
-    *found = lookup == OSC_FOUND && reach.high <= view->span.address + view->span.size;
+    *found = lookup == OSC_FOUND && reach.high <= view->key.address + view->key.size;
     if (lookup == OSC_FOUND && !*found)
         lookup = osc_cache_find(target, (uint64_t)reach.high - 1, view);
     if (lookup == OSC_NOT_ATTACHED)
@@ -153,14 +153,14 @@ static int locate_and_issue(const struct ompi_win *win, const struct osc_call *c
         return MPI_SUCCESS;
     struct reach reach =
         reach_of(place, &access->remote_type->layout, win->ports[place->rank - win->first_rank]->unit);
-    struct osc_view view;
+    struct remote_view view;
     bool found = true;
     if (win->directory) {
         OPAL_TRY(find_dynamic(target, reach, &view, &found));
     } else {
         view = win->handle_view ? *win->handle_view : target->data;
         OPAL_TRY(check_static(place, reach, &view));
-        reach.origin += view.span.address;
+        reach.origin += view.key.address;
     }
     access->remote.base = (char *)((uintptr_t)access->remote.base + (uintptr_t)reach.origin);
     return osc_issue(win, target, found ? &view : NULL, access, call->request ? *call->request : NULL);

@@ -54,7 +54,7 @@ static void send_command(const struct osc_target *target, struct message *comman
     const struct ompi_win *win = target->win;
     pml_send_start(
         &command->transfer, target->proc,
-        (struct pml_key){PML_SERVICE_CONTEXT, win->owner.comm->rank, win->members[target->rank].id}, 0);
+        (struct pml_envelope){PML_SERVICE_CONTEXT, win->owner.comm->rank, win->members[target->rank].id}, 0);
 }
 
 static void count_piece(const struct convertor_piece *piece, void *count)

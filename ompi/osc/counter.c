@@ -23,7 +23,7 @@ int osc_counter_update(struct osc_counter *counter, MPI_Op op, int64_t operand, 
     struct osc_target *target = osc_target(win, 0);
     struct osc_access access = {.verb = OSC_UPDATE,
                                 .remote =
-                                    convertor_of_bytes((void *)target->data.span.address, sizeof operand),
+                                    convertor_of_bytes((void *)target->data.key.address, sizeof operand),
                                 .origin = convertor_of_bytes(&operand, op == MPI_NO_OP ? 0 : sizeof operand),
                                 .result = convertor_of_bytes(previous, sizeof operand),
                                 .op = op,

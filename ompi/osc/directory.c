@@ -33,9 +33,9 @@ void osc_directory_destroy(struct ompi_win *win)
     struct osc_directory *directory = win->directory;
     for (uint32_t node = 1; node < directory->never_used; node++)
         if (node_at(directory, node)->serial)
-            osc_span_withdraw(win, node_at(directory, node)->region);
+            remote_withdraw(win->rdma, node_at(directory, node)->region);
     for (unsigned table = 0; table < OSC_TABLES && directory->tables[table]; table++) {
-        osc_span_withdraw(win, directory->table_regions[table]);
+        remote_withdraw(win->rdma, directory->table_regions[table]);
         opal_mappable_free(directory->tables[table]);
     }
     free(directory->empty);
@@ -48,9 +48,9 @@ static _Atomic uint32_t *link_to(const struct ompi_win *win, uint64_t address, u
     _Atomic uint32_t *link = &osc_index_of(win)->root;
     while (*link) {
         struct osc_node *node = node_at(win->directory, *link);
-        if (osc_span_holds(&node->span, address) || node->span.address - address < size)
+        if (osc_key_holds(&node->key, address) || node->key.address - address < size)
             break;
-        link = &node->child[address > node->span.address];
+        link = &node->child[address > node->key.address];
     }
     return link;
 }
@@ -64,7 +64,7 @@ struct osc_node *osc_directory_find(const struct ompi_win *win, uint64_t address
 bool osc_directory_covers(const struct ompi_win *win, uint64_t address, uint64_t size)
 {
     for (const struct osc_node *node; (node = osc_directory_find(win, address));) {
-        uint64_t held = node->span.address + node->span.size - address;
+        uint64_t held = node->key.address + node->key.size - address;
         if (size <= held)
             return true;
         address += held;
@@ -87,12 +87,12 @@ static void insert(const struct ompi_win *win, uint32_t number)
     struct osc_node *new = node_at(directory, number);
     _Atomic uint32_t *link = &osc_index_of(win)->root;
     while (*link && priority(node_at(directory, *link)) > priority(new))
-        link = &node_at(directory, *link)->child[new->span.address > node_at(directory, *link)->span.address];
+        link = &node_at(directory, *link)->child[new->key.address > node_at(directory, *link)->key.address];
     /* Splits what hangs there between the new node's two sides. */
     _Atomic uint32_t *sides[2] = {&new->child[0], &new->child[1]};
     for (uint32_t rest = *link; rest;) {
         struct osc_node *node = node_at(directory, rest);
-        bool higher = node->span.address > new->span.address;
+        bool higher = node->key.address > new->key.address;
         *sides[higher] = rest;
         sides[higher] = &node->child[!higher];
         rest = node->child[!higher];
@@ -130,8 +130,7 @@ static int take_node(struct ompi_win *win, uint32_t *number)
         void *nodes;
         OPAL_TRY(opal_mappable_alloc(size, 1, &nodes));
         directory->tables[table] = nodes;
-        osc_span_expose(win, nodes, size, &osc_index_of(win)->tables[table],
-                        &directory->table_regions[table]);
+        osc_expose(win, nodes, size, &osc_index_of(win)->tables[table], &directory->table_regions[table]);
     }
     *number = directory->never_used++;
     return MPI_SUCCESS;
@@ -163,10 +162,10 @@ static int win_attach(MPI_Win handle, void *base, MPI_Aint size)
         return OPAL_ERROR(
             MPI_ERR_RMA_ATTACH,
             "the %" PRIdPTR " bytes at %p overlap the %" PRIu64 " that are attached at %#" PRIx64, size, base,
-            node_at(directory, number)->span.size, node_at(directory, number)->span.address);
+            node_at(directory, number)->key.size, node_at(directory, number)->key.address);
     OPAL_TRY(take_node(win, &number));
     struct osc_node *node = node_at(directory, number);
-    osc_span_expose(win, base, (size_t)size, &node->span, &node->region);
+    osc_expose(win, base, (size_t)size, &node->key, &node->region);
     node->handles = 0;
     node->serial = ++directory->attaches;
     osc_index_of(win)->version++;
@@ -186,14 +185,13 @@ static void announce_detach(struct ompi_win *win)
             continue;
         subscribed[rank] = false;
         struct osc_target *subscriber = osc_target(win, rank);
-        if (!osc_view_is_direct(subscriber, &subscriber->control))
+        if (!osc_view_is_direct(&subscriber->control))
             opal_fatal("rank %d of a window reaches this process's memory, but not the reverse", rank);
-        osc_poke(subscriber, &subscriber->control, own_flag, &(uint8_t){true}, 1);
+        osc_poke(&subscriber->control, own_flag, &(uint8_t){true}, 1);
     }
     win->directory->announcing--;
     opal_wake_threads();
-    for (struct opal_wait wait = {0}; win->directory->announcing;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(!win->directory->announcing, NULL, NULL);
 }
 
 static int win_detach(MPI_Win handle, const void *base)
@@ -209,7 +207,7 @@ static int win_detach(MPI_Win handle, const void *base)
     _Atomic uint32_t *link = link_to(win, (uintptr_t)base, 1);
     uint32_t number = *link;
     struct osc_node *node = number ? node_at(directory, number) : NULL;
-    if (!node || node->span.address != (uintptr_t)base)
+    if (!node || node->key.address != (uintptr_t)base)
         return OPAL_ERROR(MPI_ERR_RMA_ATTACH, "base is %p, where no attached region starts", base);
     if (node->handles)
         return OPAL_ERROR(MPI_ERR_RMA_ATTACH, "the region at %p has a memory handle that is not released",
@@ -222,7 +220,7 @@ static int win_detach(MPI_Win handle, const void *base)
     directory->first_free = number;
     osc_index_of(win)->version++;
     announce_detach(win);
-    osc_span_withdraw(win, region);
+    remote_withdraw(win->rdma, region);
     return MPI_SUCCESS;
 }
 

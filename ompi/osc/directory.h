@@ -9,10 +9,10 @@
 #include "ompi/osc/win.h"
 
 struct osc_node {
-    /* Differs for each attach, and is 0 while the node is free. `span` changes only then. */
+    /* Differs for each attach, and is 0 while the node is free. `key` changes only then. */
     _Atomic uint64_t serial;
     _Atomic uint32_t child[2]; /* lower and higher addresses; node 0 is none */
-    struct osc_span span;
+    struct remote_key key;
     /* The owner's. */
     struct btl_region *region;
     uint64_t handles;
@@ -36,7 +36,7 @@ struct osc_index {
     struct osc_control control;
     _Alignas(OPAL_CACHE_LINE) _Atomic uint64_t version; /* odd while the tree changes */
     _Atomic uint32_t root;
-    struct osc_span tables[OSC_TABLES]; /* each is written once, before any link to it */
+    struct remote_key tables[OSC_TABLES]; /* each is written once, before any link to it */
     /* A byte for each rank that says that it has subscribed here, and then one for each that says that this
      * process's copy of its directory is stale. That rank sets the byte, and this process clears it. */
     _Alignas(OPAL_CACHE_LINE) _Atomic uint8_t flags[];
@@ -47,9 +47,9 @@ static inline struct osc_index *osc_index_of(const struct ompi_win *win)
     return (struct osc_index *)win->control;
 }
 
-static inline bool osc_span_holds(const struct osc_span *span, uint64_t address)
+static inline bool osc_key_holds(const struct remote_key *key, uint64_t address)
 {
-    return address - span->address < span->size;
+    return address - key->address < key->size;
 }
 
 /* The owner's region that holds `address`, or NULL. */

@@ -99,8 +99,7 @@ int osc_target_open(struct osc_target *target)
         target->gate = OSC_OPEN;
         opal_wake_threads();
     }
-    for (struct opal_wait wait = {0}; target->gate == OSC_OPENING;) /* in another thread */
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(target->gate != OSC_OPENING, NULL, NULL); /* in another thread */
     return MPI_SUCCESS;
 }
 
@@ -166,15 +165,6 @@ static int flush_active(struct ompi_win *win, bool remotely)
     return error;
 }
 
-/* Programs wait for one another in loops of operations and flushes, which must therefore serve other origins
- * and give way to other processes. Doing so every time would double the cost of a put. */
-OPAL_INLINE void progress_now_and_then(void)
-{
-    static unsigned flushes;
-    if (OPAL_UNLIKELY(++flushes % 16 == 0))
-        opal_progress_politely();
-}
-
 static OPAL_NOINLINE int flush_slowly(struct ompi_win *win, int rank, bool remotely)
 {
     if (rank == MPI_PROC_NULL)
@@ -185,7 +175,6 @@ static OPAL_NOINLINE int flush_slowly(struct ompi_win *win, int rank, bool remot
     OPAL_TRY(osc_target_open(target));
     int error = remotely ? osc_target_flush(target) : flush_finish(target);
     osc_order_memory();
-    progress_now_and_then();
     return error;
 }
 
@@ -200,7 +189,6 @@ OPAL_INLINE int win_flush(int rank, MPI_Win handle, bool remotely)
         return flush_slowly(win, rank, remotely);
     if (remotely)
         osc_order_memory();
-    progress_now_and_then();
     return MPI_SUCCESS;
 }
 
@@ -210,42 +198,41 @@ static int win_flush_all(MPI_Win handle, bool remotely)
     OPAL_TRY(parent_get(handle, &win));
     if (win->null_locks == 0)
         OPAL_TRY(check_passive(win));
-    progress_now_and_then();
     return flush_active(win, remotely);
 }
 
 OMPI_API(Win_flush, int rank, MPI_Win win)
 {
-    return OMPI_CALL(win, win_flush(rank, win, true));
+    return OMPI_COMMUNICATE(win, win_flush(rank, win, true));
 }
 
 OMPI_API(Win_flush_local, int rank, MPI_Win win)
 {
-    return OMPI_CALL(win, win_flush(rank, win, false));
+    return OMPI_COMMUNICATE(win, win_flush(rank, win, false));
 }
 
 OMPI_API(Win_flush_all, MPI_Win win)
 {
-    return OMPI_CALL(win, win_flush_all(win, true));
+    return OMPI_COMMUNICATE(win, win_flush_all(win, true));
 }
 
 OMPI_API(Win_flush_local_all, MPI_Win win)
 {
-    return OMPI_CALL(win, win_flush_all(win, false));
+    return OMPI_COMMUNICATE(win, win_flush_all(win, false));
 }
 
 static int win_sync(MPI_Win handle)
 {
     struct ompi_win *win;
     OPAL_TRY(parent_get(handle, &win));
-    opal_progress_politely();
+    opal_progress();
     osc_order_memory();
     return MPI_SUCCESS;
 }
 
 OMPI_API(Win_sync, MPI_Win win)
 {
-    return OMPI_CALL(win, win_sync(win));
+    return OMPI_COMMUNICATE(win, win_sync(win));
 }
 
 /* Flushes and closes every active target. It closes them after a failure too. */
@@ -279,7 +266,7 @@ static int win_fence(int assertion, MPI_Win handle)
 
 OMPI_API(Win_fence, int assert, MPI_Win win)
 {
-    return OMPI_CALL(win, win_fence(assert, win));
+    return OMPI_COMMUNICATE(win, win_fence(assert, win));
 }
 
 /* ---- Post, start, complete and wait ---- */
@@ -365,7 +352,7 @@ static int win_end_exposure(MPI_Win handle, int *flag)
     if (!exposure)
         return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no epoch that MPI_Win_post began is open");
     if (flag)
-        opal_progress_politely();
+        opal_progress();
     for (; exposure->count > 0; exposure->count--) {
         const struct pml_request *notice = &exposure->notices[exposure->count - 1];
         if (flag && notice->state != PML_DONE)
@@ -384,27 +371,27 @@ static int win_end_exposure(MPI_Win handle, int *flag)
 
 OMPI_API(Win_post, MPI_Group group, int assert, MPI_Win win)
 {
-    return OMPI_CALL(win, win_post(group, assert, win));
+    return OMPI_COMMUNICATE(win, win_post(group, assert, win));
 }
 
 OMPI_API(Win_start, MPI_Group group, int assert, MPI_Win win)
 {
-    return OMPI_CALL(win, win_start(group, assert, win));
+    return OMPI_COMMUNICATE(win, win_start(group, assert, win));
 }
 
 OMPI_API(Win_complete, MPI_Win win)
 {
-    return OMPI_CALL(win, win_complete(win));
+    return OMPI_COMMUNICATE(win, win_complete(win));
 }
 
 OMPI_API(Win_wait, MPI_Win win)
 {
-    return OMPI_CALL(win, win_end_exposure(win, NULL));
+    return OMPI_COMMUNICATE(win, win_end_exposure(win, NULL));
 }
 
 OMPI_API(Win_test, MPI_Win win, int *flag)
 {
-    return OMPI_CALL(win, ompi_check_pointer("flag", flag) ?: win_end_exposure(win, flag));
+    return OMPI_COMMUNICATE(win, ompi_check_pointer("flag", flag) ?: win_end_exposure(win, flag));
 }
 
 /* ---- Locks ---- */
@@ -449,7 +436,7 @@ static int win_unlock(int rank, MPI_Win handle)
     if (win->active.next == win->active.previous)
         win->epoch = OSC_NO_EPOCH;
     close_gate(target);
-    opal_progress_politely();
+    opal_progress();
     return error;
 }
 
@@ -473,26 +460,26 @@ static int win_unlock_all(MPI_Win handle)
     OPAL_TRY(parent_get(handle, &win));
     OPAL_TRY(check_epoch(win, OSC_LOCK_ALL));
     int error = close_epoch(win);
-    opal_progress_politely();
+    opal_progress();
     return error;
 }
 
 OMPI_API(Win_lock, int lock_type, int rank, int assert, MPI_Win win)
 {
-    return OMPI_CALL(win, win_lock(lock_type, rank, assert, win));
+    return OMPI_COMMUNICATE(win, win_lock(lock_type, rank, assert, win));
 }
 
 OMPI_API(Win_unlock, int rank, MPI_Win win)
 {
-    return OMPI_CALL(win, win_unlock(rank, win));
+    return OMPI_COMMUNICATE(win, win_unlock(rank, win));
 }
 
 OMPI_API(Win_lock_all, int assert, MPI_Win win)
 {
-    return OMPI_CALL(win, win_lock_all(assert, win));
+    return OMPI_COMMUNICATE(win, win_lock_all(assert, win));
 }
 
 OMPI_API(Win_unlock_all, MPI_Win win)
 {
-    return OMPI_CALL(win, win_unlock_all(win));
+    return OMPI_COMMUNICATE(win, win_unlock_all(win));
 }

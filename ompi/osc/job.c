@@ -69,6 +69,5 @@ void osc_job_part_done(struct osc_job *job)
 
 void osc_jobs_await(const struct osc_target *target, size_t allowed)
 {
-    for (struct opal_wait wait = {0}; target->pending > allowed;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(target->pending <= allowed, NULL, NULL);
 }

@@ -55,8 +55,7 @@ OPAL_INLINE uint64_t add(struct way way, size_t words_offset, uint64_t addend)
     size_t offset = words_offset + way.domain * sizeof addend;
     if (way.mapped)
         return atomic_fetch_add((_Atomic uint64_t *)((char *)way.mapped + offset), addend);
-    osc_rdma_now(way.target, OSC_RDMA_ADD, &way.target->control, offset, &addend, sizeof addend);
-    return addend;
+    return osc_rdma_add_now(&way.target->control, offset, addend);
 }
 
 OPAL_INLINE void add_users(struct way way, uint64_t addend)
@@ -74,8 +73,8 @@ static uint32_t read_turn(struct way way)
     if (way.mapped)
         return (uint32_t)atomic_load(&way.mapped->queue[way.domain]);
     uint64_t queue;
-    osc_peek(way.target, &way.target->control,
-             offsetof(struct osc_control, queue) + way.domain * sizeof queue, &queue, sizeof queue);
+    osc_peek(&way.target->control, offsetof(struct osc_control, queue) + way.domain * sizeof queue, &queue,
+             sizeof queue);
     return (uint32_t)queue;
 }
 
@@ -83,7 +82,7 @@ static uint32_t read_turn(struct way way)
 OPAL_INLINE uint64_t read_users(struct way way, uint64_t own, uint64_t users[OSC_LOCK_DOMAINS])
 {
     if (!way.mapped)
-        osc_peek(way.target, &way.target->control, offsetof(struct osc_control, users), users,
+        osc_peek(&way.target->control, offsetof(struct osc_control, users), users,
                  OSC_LOCK_DOMAINS * sizeof *users);
     uint64_t any = 0;
     for (unsigned domain = 0; domain < OSC_LOCK_DOMAINS; domain++) {
@@ -239,7 +238,7 @@ void osc_lock_drop(struct osc_control *control, int lock_type)
 
 static bool has_atomics(const struct osc_target *target)
 {
-    return osc_view_is_direct(target, &target->control) && target->btl->rdma->fetch_add;
+    return osc_view_is_direct(&target->control) && target->btl->rdma->fetch_add;
 }
 
 static struct way through_adapter(struct osc_target *target)
@@ -268,8 +267,7 @@ static OPAL_NOINLINE void contend(struct way way, const struct osc_target *targe
         /* Sleeps grow with the wait, and all those behind would wait for a head that sleeps long. */
         if (contender->turn != turn)
             wait = (struct opal_wait){0};
-        opal_wait_step_for(&wait, way.mapped ? describe_lock : NULL,
-                           &(struct awaited_lock){target, contender});
+        opal_wait_step(&wait, way.mapped ? describe_lock : NULL, &(struct awaited_lock){target, contender});
     }
 }
 
@@ -284,8 +282,7 @@ void osc_lock_acquire(struct osc_target *target)
         contend(through_adapter(target), target, &contender);
     } else {
         osc_command_ask(target, OSC_ASK_LOCK, target->lock_type);
-        for (struct opal_wait wait = {0}; target->pending;)
-            opal_wait_step_for(&wait, describe_lock, &(struct awaited_lock){target, NULL});
+        OPAL_WAIT_UNTIL(!target->pending, describe_lock, (&(struct awaited_lock){target, NULL}));
     }
 }
 

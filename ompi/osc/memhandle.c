@@ -6,7 +6,7 @@
 
 struct memhandle {
     uint64_t mark;
-    struct osc_span span;
+    struct remote_key key;
     uint64_t serial;  /* of the region's node */
     int32_t rank, id; /* of the owner, and of the window there */
 };
@@ -21,14 +21,14 @@ static int memhandle_create(MPI_Win handle, void *base, MPI_Aint size, MPIX_Memh
     OPAL_TRY(osc_check_memory(base, size));
     OPAL_TRY(ompi_check_pointer("memhandle", result));
     struct osc_node *node = osc_directory_find(win, (uintptr_t)base);
-    if (!node || (uint64_t)size > node->span.address + node->span.size - (uintptr_t)base)
+    if (!node || (uint64_t)size > node->key.address + node->key.size - (uintptr_t)base)
         return OPAL_ERROR(MPI_ERR_RMA_RANGE,
                           "the %" PRIdPTR " bytes at %p are not within one attached region", size, base);
     node->handles++;
-    struct memhandle memhandle = {live_mark, node->span, node->serial, win->owner.comm->rank, win->own.id};
-    memhandle.span.offset += (uintptr_t)base - node->span.address;
-    memhandle.span.address = (uintptr_t)base;
-    memhandle.span.size = (uint64_t)size;
+    struct memhandle memhandle = {live_mark, node->key, node->serial, win->owner.comm->rank, win->own.id};
+    memhandle.key.offset += (uintptr_t)base - node->key.address;
+    memhandle.key.address = (uintptr_t)base;
+    memhandle.key.size = (uint64_t)size;
     *result = (MPIX_Memhandle){{0}};
     memcpy(result, &memhandle, sizeof memhandle);
     return MPI_SUCCESS;
@@ -54,7 +54,7 @@ static int memhandle_release(MPIX_Memhandle *argument, MPI_Win handle)
     if (memhandle.rank != win->owner.comm->rank)
         return OPAL_ERROR(MPI_ERR_ARG, "memhandle was made by rank %d, which alone can release it",
                           memhandle.rank);
-    struct osc_node *node = osc_directory_find(win, memhandle.span.address);
+    struct osc_node *node = osc_directory_find(win, memhandle.key.address);
     if (!node || node->serial != memhandle.serial || node->handles == 0)
         return OPAL_ERROR(MPI_ERR_ARG, "memhandle has been released");
     node->handles--;
@@ -80,7 +80,7 @@ static int win_from_memhandle(const MPIX_Memhandle *argument, MPI_Aint unit, MPI
     parent->children++;
     struct osc_target *target = osc_target(parent, memhandle.rank);
     win->handle_view = opal_alloc(sizeof *win->handle_view);
-    *win->handle_view = osc_view_of(target, &memhandle.span);
+    *win->handle_view = osc_view_of(target, &memhandle.key);
     win->ports[0] = opal_alloc(sizeof(struct osc_port));
     osc_port_init(win->ports[0], target, unit, win->handle_view);
     *handle = (MPI_Win)win;

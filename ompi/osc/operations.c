@@ -118,95 +118,95 @@ OPAL_INLINE int update(struct osc_buffer origin, bool fetches, struct osc_buffer
 OMPI_API(Put, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Win win)
 {
-    return OMPI_CALL(win, put(ORIGIN, TARGET, NULL));
+    return OMPI_COMMUNICATE(win, put(ORIGIN, TARGET, NULL));
 }
 
 OMPI_API(Put_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
          int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype,
          MPI_Win win)
 {
-    return OMPI_CALL(win, put(ORIGIN, TARGET, NULL));
+    return OMPI_COMMUNICATE(win, put(ORIGIN, TARGET, NULL));
 }
 
 OMPI_API(Get, void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Win win)
 {
-    return OMPI_CALL(win, get(ORIGIN, TARGET, NULL));
+    return OMPI_COMMUNICATE(win, get(ORIGIN, TARGET, NULL));
 }
 
 OMPI_API(Get_c, void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, MPI_Win win)
 {
-    return OMPI_CALL(win, get(ORIGIN, TARGET, NULL));
+    return OMPI_COMMUNICATE(win, get(ORIGIN, TARGET, NULL));
 }
 
 OMPI_API(Accumulate, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Op op, MPI_Win win)
 {
-    return OMPI_CALL(win, update(ORIGIN, NO_RESULT, TARGET, op, NULL));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, NO_RESULT, TARGET, op, NULL));
 }
 
 OMPI_API(Accumulate_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
          int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype,
          MPI_Op op, MPI_Win win)
 {
-    return OMPI_CALL(win, update(ORIGIN, NO_RESULT, TARGET, op, NULL));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, NO_RESULT, TARGET, op, NULL));
 }
 
 OMPI_API(Get_accumulate, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype,
          void *result_addr, int result_count, MPI_Datatype result_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Op op, MPI_Win win)
 {
-    return OMPI_CALL(win, update(ORIGIN, RESULT, TARGET, op, NULL));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, RESULT, TARGET, op, NULL));
 }
 
 OMPI_API(Get_accumulate_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
          void *result_addr, MPI_Count result_count, MPI_Datatype result_datatype, int target_rank,
          MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, MPI_Op op, MPI_Win win)
 {
-    return OMPI_CALL(win, update(ORIGIN, RESULT, TARGET, op, NULL));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, RESULT, TARGET, op, NULL));
 }
 
 OMPI_API(Rput, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Win win,
          MPI_Request *request)
 {
-    return OMPI_CALL(win, put(ORIGIN, TARGET, &request));
+    return OMPI_COMMUNICATE(win, put(ORIGIN, TARGET, &request));
 }
 
 OMPI_API(Rput_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
          int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype,
          MPI_Win win, MPI_Request *request)
 {
-    return OMPI_CALL(win, put(ORIGIN, TARGET, &request));
+    return OMPI_COMMUNICATE(win, put(ORIGIN, TARGET, &request));
 }
 
 OMPI_API(Rget, void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Win win,
          MPI_Request *request)
 {
-    return OMPI_CALL(win, get(ORIGIN, TARGET, &request));
+    return OMPI_COMMUNICATE(win, get(ORIGIN, TARGET, &request));
 }
 
 OMPI_API(Rget_c, void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype, int target_rank,
          MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, MPI_Win win,
          MPI_Request *request)
 {
-    return OMPI_CALL(win, get(ORIGIN, TARGET, &request));
+    return OMPI_COMMUNICATE(win, get(ORIGIN, TARGET, &request));
 }
 
 OMPI_API(Raccumulate, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype,
          int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Op op,
          MPI_Win win, MPI_Request *request)
 {
-    return OMPI_CALL(win, update(ORIGIN, NO_RESULT, TARGET, op, &request));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, NO_RESULT, TARGET, op, &request));
 }
 
 OMPI_API(Raccumulate_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
          int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype,
          MPI_Op op, MPI_Win win, MPI_Request *request)
 {
-    return OMPI_CALL(win, update(ORIGIN, NO_RESULT, TARGET, op, &request));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, NO_RESULT, TARGET, op, &request));
 }
 
 OMPI_API(Rget_accumulate, const void *origin_addr, int origin_count, MPI_Datatype origin_datatype,
@@ -214,7 +214,7 @@ OMPI_API(Rget_accumulate, const void *origin_addr, int origin_count, MPI_Datatyp
          MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Op op, MPI_Win win,
          MPI_Request *request)
 {
-    return OMPI_CALL(win, update(ORIGIN, RESULT, TARGET, op, &request));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, RESULT, TARGET, op, &request));
 }
 
 OMPI_API(Rget_accumulate_c, const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype,
@@ -222,7 +222,7 @@ OMPI_API(Rget_accumulate_c, const void *origin_addr, MPI_Count origin_count, MPI
          MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, MPI_Op op, MPI_Win win,
          MPI_Request *request)
 {
-    return OMPI_CALL(win, update(ORIGIN, RESULT, TARGET, op, &request));
+    return OMPI_COMMUNICATE(win, update(ORIGIN, RESULT, TARGET, op, &request));
 }
 
 OMPI_API(Fetch_and_op, const void *origin_addr, void *result_addr, MPI_Datatype datatype, int target_rank,
@@ -230,7 +230,7 @@ OMPI_API(Fetch_and_op, const void *origin_addr, void *result_addr, MPI_Datatype 
 {
     struct osc_buffer origin = {origin_addr, 1, datatype}, result = {result_addr, 1, datatype};
     struct osc_place place = {win, target_rank, target_disp, 1, datatype};
-    return OMPI_CALL(win, update(origin, true, result, place, op, NULL));
+    return OMPI_COMMUNICATE(win, update(origin, true, result, place, op, NULL));
 }
 
 OMPI_API(Compare_and_swap, const void *origin_addr, const void *compare_addr, void *result_addr,
@@ -242,5 +242,5 @@ OMPI_API(Compare_and_swap, const void *origin_addr, const void *compare_addr, vo
                             {result_addr, 1, datatype},
                             .fetches = true,
                             .compare = compare_addr};
-    return OMPI_CALL(win, osc_call(&call));
+    return OMPI_COMMUNICATE(win, osc_call(&call));
 }

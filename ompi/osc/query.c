@@ -139,7 +139,7 @@ static int win_shared_query(MPI_Win handle, int rank, MPI_Aint *size, int *unit,
     const struct osc_target *target = osc_target(win, rank);
     win->loads_and_stores = true;
     memcpy(baseptr, &target->data.mapped, sizeof target->data.mapped);
-    *size = target->data.mapped ? (MPI_Aint)target->data.span.size : 0;
+    *size = target->data.mapped ? (MPI_Aint)target->data.key.size : 0;
     if (unit)
         *unit = target->port.unit <= INT_MAX ? (int)target->port.unit : MPI_UNDEFINED;
     else

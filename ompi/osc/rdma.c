@@ -1,180 +1,117 @@
-/* Puts and gets by RDMA: an operation for each block of the target, from or into packed local bytes. */
+/* Operations that an adapter carries out, and that therefore outlast their calls. */
 #include "ompi/osc/access.h"
 #include "opal/pool.h"
 
-/* One part of a job. */
-struct transfer {
+/* A put or a get, as one part of a job. */
+struct copy {
+    struct remote_access access;
     struct osc_job *job;
-    size_t operations; /* running, and one while they are being started */
-    enum osc_rdma_verb verb;
-    struct btl_key key;
-    char *packed;
-    struct btl_region *region; /* of `packed`, or NULL */
-    char *temporary;           /* `packed`, if that is not the user's buffer */
-    struct convertor result;
-    struct opal_list link;
 };
 
-struct operation {
-    struct btl_operation base;
-    struct transfer *transfer;
+struct flush {
+    struct btl_operation operation;
+    struct osc_job *job;
 };
 
-static struct opal_pool transfers = OPAL_POOL_INIT(struct transfer),
-                        operations = OPAL_POOL_INIT(struct operation);
+static struct opal_pool copies = OPAL_POOL_INIT(struct copy), flushes = OPAL_POOL_INIT(struct flush);
 
-/* A region cannot be released from inside the transport, so a poller ends the transfers. */
-static struct opal_list finished = OPAL_LIST_INIT(finished);
-static bool end_transfers(void);
-static struct opal_poller ender = {.poll = end_transfers};
-
-static bool end_transfers(void)
+static enum btl_answer start_copy(const struct remote_view *view, enum osc_verb verb,
+                                  struct remote_access *access)
 {
-    while (!opal_list_empty(&finished)) {
-        struct transfer *transfer = OPAL_CONTAINER_OF(finished.next, struct transfer, link);
-        struct osc_job *job = transfer->job;
-        opal_list_remove(&transfer->link);
-        osc_span_withdraw(job->target->win, transfer->region);
-        if (transfer->temporary)
-            osc_job_fail(job, osc_failure_of_fault(convertor_unpack(
-                                  &transfer->result, 0, transfer->result.size, transfer->temporary)));
-        free(transfer->temporary);
-        opal_pool_give(&transfers, transfer);
-        osc_job_part_done(job);
-    }
-    opal_poller_disable(&ender);
-    return true;
+    enum btl_answer answer;
+    OPAL_WAIT_UNTIL((answer = (verb == OSC_PUT ? remote_write : remote_read)(view, access)) != BTL_RETRY,
+                    NULL, NULL);
+    return answer;
 }
 
-static void count_down(struct transfer *transfer)
+static void on_copied(struct remote_access *access)
 {
-    if (--transfer->operations > 0)
-        return;
-    opal_list_append(&finished, &transfer->link);
-    opal_poller_enable(&ender);
-    opal_wake_threads();
+    struct osc_job *job = ((struct copy *)access)->job;
+    osc_job_fail(job, osc_failure_of_fault(access->fault));
+    opal_pool_give(&copies, access);
+    osc_job_part_done(job);
 }
 
-static void operation_done(struct btl_operation *base)
+bool osc_rdma_start(struct osc_job *job, const struct remote_view *view, const struct osc_access *access)
 {
-    struct transfer *transfer = ((struct operation *)base)->transfer;
-    opal_pool_give(&operations, base);
-    count_down(transfer);
-}
-
-/* False if the transport has no room. */
-static bool try_start(const struct osc_target *target, enum osc_rdma_verb verb,
-                      struct btl_operation *operation)
-{
-    const struct btl_rdma *rdma = target->btl->rdma;
-    switch (verb) {
-    case OSC_RDMA_WRITE:
-        return rdma->write(target->endpoint, operation);
-    case OSC_RDMA_READ:
-        return rdma->read(target->endpoint, operation);
-    case OSC_RDMA_FLUSH:
-        return rdma->flush(target->endpoint, operation);
-    default:
-        return rdma->fetch_add(target->endpoint, operation, *(uint64_t *)operation->local);
-    }
-}
-
-static void start(const struct osc_target *target, enum osc_rdma_verb verb, struct btl_operation *operation)
-{
-    for (struct opal_wait wait = {0}; !try_start(target, verb, operation);)
-        opal_wait_step(&wait);
-}
-
-static void add_operation(struct transfer *transfer, char *local, uint64_t remote, size_t size)
-{
-    struct operation *operation = opal_pool_take(&operations);
-    operation->base = (struct btl_operation){.done = operation_done,
-                                             .local = local,
-                                             .region = transfer->region,
-                                             .remote = remote,
-                                             .key = &transfer->key,
-                                             .size = size};
-    operation->transfer = transfer;
-    transfer->operations++;
-    start(transfer->job->target, transfer->verb, &operation->base);
-    transfer->job->target->wrote_by_rdma |= transfer->verb == OSC_RDMA_WRITE;
-}
-
-static void start_piece(const struct convertor_piece *piece, void *context)
-{
-    struct transfer *transfer = context;
-    size_t step = transfer->region ? piece->length : transfer->job->target->btl->rdma->bounce_limit;
-    for (size_t i = 0; i < piece->count; i++)
-        for (size_t done = 0; done < piece->length; done += step)
-            add_operation(transfer, transfer->packed + piece->position + i * piece->pitch + done,
-                          (uintptr_t)piece->address + i * (uintptr_t)piece->stride + done,
-                          OPAL_MIN(step, piece->length - done));
-}
-
-static struct transfer *transfer_new(struct osc_job *job, enum osc_rdma_verb verb)
-{
-    struct transfer *transfer = opal_pool_take(&transfers);
-    *transfer = (struct transfer){.job = job, .operations = 1, .verb = verb};
+    struct copy *copy = opal_pool_take(&copies);
+    *copy = (struct copy){{.done = on_copied,
+                           .local = access->verb == OSC_PUT ? access->origin : access->result,
+                           .remote = access->remote},
+                          job};
     job->parts++;
-    return transfer;
+    enum btl_answer answer = start_copy(view, access->verb, &copy->access);
+    if (answer == BTL_POSTED)
+        job->target->wrote_by_rdma |= access->verb == OSC_PUT;
+    else
+        on_copied(&copy->access);
+    return answer != BTL_REFUSED;
 }
 
-int osc_rdma_start(struct osc_job *job, const struct osc_view *view, const struct osc_access *access)
+static void on_flushed(struct btl_operation *operation)
 {
-    const struct btl_rdma *rdma = job->target->btl->rdma;
-    bool writing = access->verb == OSC_PUT;
-    const struct convertor *local = writing ? &access->origin : &access->result;
-    char *temporary = NULL;
-    if (!convertor_is_direct(local)) {
-        if (!(temporary = malloc(local->size)))
-            return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to pack %zu bytes", local->size);
-        opal_cuda_fault fault = convertor_pack(&access->origin, 0, access->origin.size, temporary);
-        if (fault) {
-            free(temporary);
-            return opal_cuda_describe(fault);
-        }
-    }
-    struct transfer *transfer = transfer_new(job, writing ? OSC_RDMA_WRITE : OSC_RDMA_READ);
-    transfer->key = view->span.key;
-    transfer->temporary = temporary;
-    transfer->packed = temporary ?: local->base;
-    transfer->result = access->result;
-    if (local->size > rdma->bounce_limit &&
-        rdma->acquire(transfer->packed, local->size, writing ? BTL_SOURCE : BTL_TARGET, false,
-                      &transfer->region, &(struct btl_key){0}) != MPI_SUCCESS)
-        transfer->region = NULL;
-    convertor_walk(&access->remote, 0, access->remote.size, CONVERTOR_IN_ORDER, start_piece, transfer);
-    count_down(transfer);
-    return MPI_SUCCESS;
+    struct osc_job *job = ((struct flush *)operation)->job;
+    opal_pool_give(&flushes, operation);
+    osc_job_part_done(job);
 }
 
 void osc_rdma_flush(struct osc_job *job)
 {
-    struct transfer *transfer = transfer_new(job, OSC_RDMA_FLUSH);
-    add_operation(transfer, NULL, 0, 0);
-    count_down(transfer);
+    const struct osc_target *target = job->target;
+    struct flush *flush = opal_pool_take(&flushes);
+    *flush = (struct flush){{.done = on_flushed}, job};
+    job->parts++;
+    OPAL_WAIT_UNTIL(target->btl->rdma->flush(target->endpoint, &flush->operation), NULL, NULL);
 }
 
+/* ---- Small operations that are waited for ---- */
+
 struct awaited {
-    struct btl_operation base;
+    union {
+        struct remote_access access;
+        struct btl_operation operation;
+    };
     bool done;
 };
 
-static void awaited_done(struct btl_operation *base)
+static void on_awaited_copy(struct remote_access *access)
 {
-    ((struct awaited *)base)->done = true;
+    ((struct awaited *)access)->done = true;
     opal_wake_threads();
 }
 
-void osc_rdma_now(struct osc_target *target, enum osc_rdma_verb verb, const struct osc_view *view,
-                  size_t offset, void *bytes, size_t size)
+static void on_awaited_operation(struct btl_operation *operation)
 {
-    struct awaited operation = {.base = {.done = awaited_done,
-                                         .local = bytes,
-                                         .remote = view->span.address + offset,
-                                         .key = &view->span.key,
-                                         .size = size}};
-    start(target, verb, &operation.base);
-    for (struct opal_wait wait = {0}; !operation.done;)
-        opal_wait_step(&wait);
+    ((struct awaited *)operation)->done = true;
+    opal_wake_threads();
+}
+
+void osc_copy_now(const struct remote_view *view, enum osc_verb verb, size_t offset, void *bytes, size_t size)
+{
+    struct awaited copy = {
+        .access = {.done = on_awaited_copy,
+                   .local = convertor_of_bytes(bytes, size),
+                   .remote = convertor_of_bytes((void *)(view->key.address + offset), size)}};
+    if (start_copy(view, verb, &copy.access) == BTL_POSTED)
+        OPAL_WAIT_UNTIL(copy.done, NULL, NULL);
+}
+
+void osc_rdma_flush_now(const struct remote_view *view)
+{
+    struct awaited flush = {.operation.done = on_awaited_operation};
+    OPAL_WAIT_UNTIL(view->btl->rdma->flush(view->endpoint, &flush.operation), NULL, NULL);
+    OPAL_WAIT_UNTIL(flush.done, NULL, NULL);
+}
+
+uint64_t osc_rdma_add_now(const struct remote_view *view, size_t offset, uint64_t addend)
+{
+    uint64_t old;
+    struct awaited add = {.operation = {.done = on_awaited_operation,
+                                        .local = &old,
+                                        .remote = view->key.address + offset,
+                                        .key = &view->key.rdma,
+                                        .size = sizeof old}};
+    OPAL_WAIT_UNTIL(view->btl->rdma->fetch_add(view->endpoint, &add.operation, addend), NULL, NULL);
+    OPAL_WAIT_UNTIL(add.done, NULL, NULL);
+    return old;
 }

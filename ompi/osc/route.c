@@ -1,59 +1,36 @@
 /* How memory is offered to other members, and how an origin comes to reach it. */
 #include "ompi/osc/access.h"
 
-void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct osc_span *span,
-                     struct btl_region **region)
+void osc_expose(const struct ompi_win *win, void *base, size_t size, struct remote_key *key,
+                struct btl_region **region)
 {
-    *span = (struct osc_span){.address = (uintptr_t)base, .size = size};
-    *region = NULL;
-    if (size == 0)
-        return;
-    span->device = !convertor_only_host() && opal_cuda_classify(base);
+    struct convertor block = convertor_of_bytes(base, size);
+    if (size > 0 && !convertor_only_host())
+        convertor_set_place(&block, opal_cuda_classify(base));
     /* What an adapter writes into a device is not visible there until its owner flushes it. */
-    if (span->device)
-        return;
-    opal_mark_written(base, size);
-    opal_mappable_locate(base, size, &span->segment, &span->offset);
-    if (!win->rdma)
-        return;
-    if (win->rdma->rdma->acquire(base, size, BTL_TARGET, false, region, &span->key) == MPI_SUCCESS)
-        span->keyed_by = win->rdma->component.priority;
-    else
-        *region = NULL;
+    unsigned kinds = block.needs_staging ? 0 : REMOTE_MAPPED | REMOTE_PROCESS | (win->rdma ? REMOTE_RDMA : 0);
+    if (kinds)
+        opal_mark_written(base, size);
+    *region = remote_expose(&block, &(struct remote_terms){kinds, BTL_TARGET, win->rdma, -1}, key);
 }
 
-void osc_span_withdraw(const struct ompi_win *win, struct btl_region *region)
+struct remote_view osc_view_of(const struct osc_target *target, const struct remote_key *key)
 {
-    if (region)
-        win->rdma->rdma->release(region);
-}
-
-struct osc_view osc_view_of(const struct osc_target *target, const struct osc_span *span)
-{
-    struct osc_view view = {.span = *span};
-    if (target->proc == opal_job.rank) {
-        view.mapped = span->device ? NULL : (char *)span->address;
-    } else if (target->shares_memory && span->segment.size) {
-        view.mapping = opal_mapping_acquire(&span->segment, span->offset, span->size,
-                                            !opal_proc_is_outsider(target->proc), &view.mapped);
-    }
+    struct remote_view view = {
+        .key = *key, .owner = target->proc, .btl = target->btl, .endpoint = target->endpoint};
+    remote_view_open(&view, target->kinds);
     return view;
 }
 
-void osc_view_release(const struct osc_view *view)
-{
-    opal_mapping_release(view->mapping);
-}
-
-void osc_port_aim(struct osc_port *port, const struct osc_view *view, uint64_t first)
+void osc_port_aim(struct osc_port *port, const struct remote_view *view, uint64_t first)
 {
     port->mapped = view->mapped;
     port->first = first;
-    port->size = view->mapped && port->target->control.mapped ? view->span.size : 0;
+    port->size = view->mapped && port->target->control.mapped ? view->key.size : 0;
 }
 
 void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
-                   const struct osc_view *view)
+                   const struct remote_view *view)
 {
     static const _Atomic uint8_t never;
     *port = (struct osc_port){.target = target, .unit = unit, .stale = &never};
@@ -64,16 +41,23 @@ struct osc_target *osc_target(struct ompi_win *win, int rank)
 {
     if (win->ports[rank])
         return win->ports[rank]->target;
+    struct btl_endpoint *endpoint;
+    opal_proc proc = osc_proc(win, rank);
+    const struct btl *btl = pml_await_route(proc, &endpoint);
+    if (win->ports[rank]) /* another thread has been faster */
+        return win->ports[rank]->target;
     const struct osc_member *member = &win->members[rank];
     struct osc_target *target = opal_alloc(sizeof *target);
-    *target = (struct osc_target){.win = win, .rank = rank, .proc = osc_proc(win, rank)};
-    target->btl = pml_route(target->proc, &target->endpoint);
-    target->shares_memory = target->endpoint->doorbell || win->flavor == MPI_WIN_FLAVOR_SHARED;
-    target->cross_copies = target->btl->get && target->btl->put;
+    *target = (struct osc_target){.win = win, .rank = rank, .proc = proc, .btl = btl, .endpoint = endpoint};
+    target->kinds = remote_kinds_of_route(proc, btl, endpoint) | (win->shared ? REMOTE_MAPPED : 0);
+    if (btl != win->rdma)
+        target->kinds &= ~REMOTE_RDMA;
     target->control = osc_view_of(target, &member->control);
-    target->data = win->shared && member->data.address
-                       ? (struct osc_view){.span = member->data, .mapped = win->shared + member->data.offset}
-                       : osc_view_of(target, &member->data);
+    target->data = osc_view_of(target, &member->data);
+    if (win->shared && member->data.address) {
+        target->data.mapped = win->shared + member->data.offset;
+        target->data.kinds = REMOTE_MAPPED;
+    }
     osc_port_init(&target->port, target, member->unit, &target->data);
     win->ports[rank] = &target->port;
     return target;
@@ -82,39 +66,27 @@ struct osc_target *osc_target(struct ompi_win *win, int rank)
 void osc_target_destroy(struct osc_target *target)
 {
     osc_cache_destroy(target);
-    osc_view_release(&target->data);
-    osc_view_release(&target->control);
+    remote_view_close(&target->data);
+    remote_view_close(&target->control);
     free(target);
 }
 
-bool osc_view_has_key(const struct osc_target *target, const struct osc_view *view)
+bool osc_view_is_direct(const struct remote_view *view)
 {
-    return target->btl == target->win->rdma && view->span.keyed_by == target->btl->component.priority;
+    return view->mapped || (remote_view_kind(view) == REMOTE_RDMA && view->btl->rdma->autonomous);
 }
 
-bool osc_view_is_direct(const struct osc_target *target, const struct osc_view *view)
+void osc_peek(const struct remote_view *view, size_t offset, void *bytes, size_t size)
 {
-    return view->mapped || (osc_view_has_key(target, view) && target->btl->rdma->autonomous);
-}
-
-void osc_peek(struct osc_target *target, const struct osc_view *view, size_t offset, void *bytes, size_t size)
-{
-    if (view->mapped)
-        memcpy(bytes, view->mapped + offset, size);
-    else
-        osc_rdma_now(target, OSC_RDMA_READ, view, offset, bytes, size);
+    osc_copy_now(view, OSC_GET, offset, bytes, size);
     osc_order_memory();
 }
 
-void osc_poke(struct osc_target *target, const struct osc_view *view, size_t offset, const void *bytes,
-              size_t size)
+void osc_poke(const struct remote_view *view, size_t offset, const void *bytes, size_t size)
 {
     osc_order_memory();
-    if (view->mapped) {
-        memcpy(view->mapped + offset, bytes, size);
-    } else {
-        osc_rdma_now(target, OSC_RDMA_WRITE, view, offset, (void *)bytes, size);
-        osc_rdma_now(target, OSC_RDMA_FLUSH, view, 0, NULL, 0);
-    }
+    osc_copy_now(view, OSC_PUT, offset, (void *)bytes, size);
+    if (!view->mapped)
+        osc_rdma_flush_now(view);
     osc_order_memory();
 }

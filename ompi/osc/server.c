@@ -37,7 +37,7 @@ struct command {
 static void *windows; /* a search tree of their ids */
 static struct opal_list origins_with_queues = OPAL_LIST_INIT(origins_with_queues);
 
-static bool serve(void);
+static opal_poll_fn serve;
 static bool only_awaits_locks(struct opal_tally *tally);
 /* It stays enabled only while a lock is awaited, whose release nobody announces. */
 static struct opal_poller poller = {.poll = serve, .at_rest = only_awaits_locks, .silent = true};
@@ -96,7 +96,7 @@ static void reply_and_end(struct command *command, struct convertor data)
 
 static bool covers(const struct ompi_win *win, uint64_t address, uint64_t size)
 {
-    const struct osc_span *data = &win->own.data;
+    const struct remote_key *data = &win->own.data;
     return win->directory
                ? osc_directory_covers(win, address, size)
                : address - data->address <= data->size && size <= data->size - (address - data->address);
@@ -105,11 +105,11 @@ static bool covers(const struct ompi_win *win, uint64_t address, uint64_t size)
 static bool covers_piece(const struct ompi_win *win, const struct osc_piece *piece)
 {
     int64_t last;
-    uint64_t span;
+    uint64_t key;
     if (__builtin_mul_overflow(piece->count - 1, piece->stride, &last) ||
-        __builtin_add_overflow(last < 0 ? -(uint64_t)last : (uint64_t)last, piece->length, &span))
+        __builtin_add_overflow(last < 0 ? -(uint64_t)last : (uint64_t)last, piece->length, &key))
         return false;
-    if (covers(win, piece->address + (uint64_t)OPAL_MIN(last, 0), span))
+    if (covers(win, piece->address + (uint64_t)OPAL_MIN(last, 0), key))
         return true;
     for (uint64_t i = 0; i < piece->count; i++)
         if (!covers(win, piece->address + i * (uint64_t)piece->stride, piece->length))
@@ -269,7 +269,7 @@ static struct ompi_win *window_at(const void *node)
     return node ? OPAL_CONTAINER_OF(*(int32_t *const *)node, struct ompi_win, own.id) : NULL;
 }
 
-static struct osc_origin *origin_of(struct pml_key envelope)
+static struct osc_origin *origin_of(struct pml_envelope envelope)
 {
     struct ompi_win *win = window_at(tfind(&envelope.tag, &windows, compare_ids));
     if (!win || envelope.source >= win->rank_count)
@@ -287,7 +287,7 @@ static bool take_arrival(void)
 {
     struct pml_probe found;
     struct pml_message *message =
-        pml_claim((struct pml_key){PML_SERVICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG}, &found);
+        pml_claim((struct pml_envelope){PML_SERVICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG}, &found);
     if (!message)
         return false;
     struct osc_origin *origin = origin_of(found.envelope);
@@ -311,7 +311,7 @@ static bool asks_for_lock(const struct command *command)
     return command->transfer.state == PML_DONE && command->header->verb == OSC_ASK_LOCK;
 }
 
-static bool serve(void)
+static bool serve(OPAL_UNUSED struct opal_poller *self)
 {
     bool worked = false, awaits_lock = false;
     while (take_arrival())
@@ -379,8 +379,7 @@ void osc_server_add(struct ompi_win *win)
 void osc_server_remove(struct ompi_win *win)
 {
     for (int rank = 0; rank < win->rank_count; rank++) {
-        for (struct opal_wait wait = {0}; win->origins[rank] && win->origins[rank]->commands;)
-            opal_wait_step(&wait);
+        OPAL_WAIT_UNTIL(!(win->origins[rank] && win->origins[rank]->commands), NULL, NULL);
         free(win->origins[rank]);
     }
     free(win->origins);

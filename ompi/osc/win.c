@@ -37,8 +37,8 @@ static void destroy_parent(struct ompi_win *win)
             osc_target_destroy(win->ports[rank]->target);
     if (win->directory)
         osc_directory_destroy(win);
-    osc_span_withdraw(win, win->data_region);
-    osc_span_withdraw(win, win->control_region);
+    remote_withdraw(win->rdma, win->data_region);
+    remote_withdraw(win->rdma, win->control_region);
     opal_mappable_free(win->control);
     opal_mappable_free(win->allocation);
     if (win->shared)
@@ -53,7 +53,7 @@ static void destroy(struct ompi_win *win)
     } else {
         win->parent->children--;
         free(win->ports[0]);
-        osc_view_release(win->handle_view);
+        remote_view_close(win->handle_view);
         free(win->handle_view);
     }
     free(win->ports);
@@ -117,14 +117,14 @@ static int make_own_part(struct ompi_win *win, const struct osc_recipe *recipe)
             if (recipe->for_counter)
                 memset(win->base, 0, (size_t)recipe->size);
         }
-        osc_span_expose(win, win->base, (size_t)recipe->size, &win->own.data, &win->data_region);
+        osc_expose(win, win->base, (size_t)recipe->size, &win->own.data, &win->data_region);
     }
     bool dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     size_t size = dynamic ? osc_directory_control_size(win->rank_count) : sizeof(struct osc_control);
     void *control;
     OPAL_TRY(opal_mappable_alloc(size, OPAL_CACHE_LINE, &control));
     win->control = memset(control, 0, size);
-    osc_span_expose(win, control, size, &win->own.control, &win->control_region);
+    osc_expose(win, control, size, &win->own.control, &win->control_region);
     if (dynamic)
         osc_directory_create(win);
     return MPI_SUCCESS;
@@ -210,8 +210,9 @@ static int build_shared(struct ompi_win *win, const struct osc_recipe *recipe)
 static const struct btl *rdma_in_use(const struct ompi_win *win)
 {
     const struct btl *transport = pml_rdma_transport();
+    struct btl_endpoint *endpoint;
     for (int rank = 0; transport && rank < win->rank_count; rank++)
-        if (pml_route(osc_proc(win, rank), &(struct btl_endpoint *){NULL}) == transport)
+        if (pml_await_route(osc_proc(win, rank), &endpoint) == transport)
             return transport;
     return NULL;
 }
@@ -221,8 +222,8 @@ static bool routes_are_ready(const struct ompi_win *win)
     bool ready = true;
     for (int rank = 0; win->rdma && win->rdma->rdma->prepare && rank < win->rank_count; rank++) {
         struct btl_endpoint *endpoint;
-        if (pml_route(osc_proc(win, rank), &endpoint) == win->rdma)
-            ready &= win->rdma->rdma->prepare(endpoint);
+        const struct btl *route = pml_route(osc_proc(win, rank), &endpoint);
+        ready &= route && (route != win->rdma || win->rdma->rdma->prepare(endpoint));
     }
     return ready;
 }
@@ -230,8 +231,7 @@ static bool routes_are_ready(const struct ompi_win *win)
 /* Connects now, while the members are in MPI, so that they need not be later. */
 static int prepare_routes(const struct ompi_win *win)
 {
-    for (struct opal_wait wait = {0}; !routes_are_ready(win);)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(routes_are_ready(win), NULL, NULL);
     return exchange(win, NULL, 0);
 }
 

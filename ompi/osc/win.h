@@ -6,29 +6,10 @@
  * because adapters and CPUs do not exclude one another. */
 #pragma once
 
-#include "mca/btl/btl.h"
+#include "mca/btl/remote.h"
 #include "ompi/datatype/type.h"
 #include "ompi/request/request.h"
 #include "opal/mappable.h"
-#include "opal/mapping.h"
-
-/* Memory, as its owner describes it to others. It travels as bytes. */
-struct osc_span {
-    uint64_t address, size;
-    struct opal_segment_name segment; /* of size 0 if the memory cannot be mapped */
-    uint64_t offset;                  /* in the segment */
-    struct btl_key key;
-    int32_t keyed_by; /* the priority of the transport whose key that is, or 0 */
-    uint32_t device;
-};
-static_assert(sizeof(struct osc_span) == 104, "the wire format is fixed");
-
-/* A span in the hands of one origin. */
-struct osc_view {
-    struct osc_span span;
-    char *mapped;                 /* or NULL */
-    struct opal_mapping *mapping; /* that `mapped` lies in, if it is of a peer's heap */
-};
 
 enum { OSC_LOCK_DOMAINS = 1 + BTL_MAX_RAILS };
 
@@ -40,7 +21,7 @@ struct osc_control {
 
 /* What each member tells the others when a window is made. */
 struct osc_member {
-    struct osc_span data, control;
+    struct remote_key data, control;
     int64_t unit;
     int32_t id; /* of the window, in that member */
     int16_t error;
@@ -81,8 +62,8 @@ struct osc_target {
     opal_proc proc;
     const struct btl *btl;
     struct btl_endpoint *endpoint;
-    bool shares_memory, cross_copies;
-    struct osc_view data, control;
+    unsigned kinds; /* of remote memory that may be used */
+    struct remote_view data, control;
     struct osc_cache *cache; /* of a dynamic window's regions, or NULL */
 };
 
@@ -99,7 +80,7 @@ struct ompi_win {
     /* The window that has the epochs and the targets: this one, unless it was made from a memory handle.
      * In such a window the fields after `base` stay empty. */
     struct ompi_win *parent;
-    struct osc_view *handle_view;
+    struct remote_view *handle_view;
     int flavor, attribute_unit;
     MPI_Aint attribute_size;
     void *base;
@@ -167,27 +148,22 @@ const void *ompi_win_attribute(const struct ompi_win *win, int keyval);
 /* ---- route.c ---- */
 
 /* Describes this process's memory, and registers it if the window uses RDMA. */
-void osc_span_expose(const struct ompi_win *win, void *base, size_t size, struct osc_span *span,
-                     struct btl_region **region);
-void osc_span_withdraw(const struct ompi_win *win, struct btl_region *region);
-/* Maps the span if it can. The view, or one of its copies, must be released. */
-struct osc_view osc_view_of(const struct osc_target *target, const struct osc_span *span);
-void osc_view_release(const struct osc_view *view);
+void osc_expose(const struct ompi_win *win, void *base, size_t size, struct remote_key *key,
+                struct btl_region **region);
+/* Maps the memory if it can. The view, or one of its copies, must be closed. */
+struct remote_view osc_view_of(const struct osc_target *target, const struct remote_key *key);
 void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
-                   const struct osc_view *view);
+                   const struct remote_view *view);
 /* Points the port at a view whose first byte has the displacement `first`. */
-void osc_port_aim(struct osc_port *port, const struct osc_view *view, uint64_t first);
+void osc_port_aim(struct osc_port *port, const struct remote_view *view, uint64_t first);
 /* `win` is a parent. */
 struct osc_target *osc_target(struct ompi_win *win, int rank);
 void osc_target_destroy(struct osc_target *target);
-/* Whether RDMA reaches the view; and whether anything does that needs no help from the target. */
-bool osc_view_has_key(const struct osc_target *target, const struct osc_view *view);
-bool osc_view_is_direct(const struct osc_target *target, const struct osc_view *view);
+/* Whether loads and stores or RDMA reach the view with no help from the target. */
+bool osc_view_is_direct(const struct remote_view *view);
 /* Move up to 256 bytes at an offset of a direct view, and wait until that is visible. */
-void osc_peek(struct osc_target *target, const struct osc_view *view, size_t offset, void *bytes,
-              size_t size);
-void osc_poke(struct osc_target *target, const struct osc_view *view, size_t offset, const void *bytes,
-              size_t size);
+void osc_peek(const struct remote_view *view, size_t offset, void *bytes, size_t size);
+void osc_poke(const struct remote_view *view, size_t offset, const void *bytes, size_t size);
 
 /* ---- lock.c ---- */
 
@@ -216,7 +192,7 @@ enum osc_lookup { OSC_FOUND, OSC_NOT_ATTACHED, OSC_ASK_TARGET };
 
 /* Finds the attached region that holds `address`. It may wait. The view is the cache's, and its mapping lasts
  * until the lock is next dropped. */
-enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct osc_view *view);
+enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, struct remote_view *view);
 void osc_cache_destroy(struct osc_target *target);
 
 /* ---- server.c ---- */

@@ -100,7 +100,7 @@ int p2p_send_buffered(const struct p2p_operation *send, const struct convertor *
     message->transfer.on_done = on_message_done;
     opal_list_append(&buffer->queue, &message->queued.link);
     buffer->used += data->size + ompi_foreign.bsend_overhead;
-    p2p_send_start(&message->transfer, send, 0);
+    p2p_send_start(&message->transfer, send, PML_NONBLOCKING);
     return opal_cuda_error(fault);
 }
 

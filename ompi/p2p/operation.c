@@ -8,7 +8,7 @@ struct opal_pool p2p_request_pool = OPAL_POOL_INIT(struct p2p_request);
 void p2p_on_transfer_done(struct pml_request *transfer)
 {
     struct ompi_request *request = &OPAL_CONTAINER_OF(transfer, struct p2p_request, transfer)->request;
-    request->succeeded = transfer->message_size <= transfer->data.size && !transfer->fault;
+    request->succeeded = !transfer->error;
     ompi_request_complete(request);
 }
 
@@ -21,9 +21,7 @@ static struct p2p_operation addressing_of(const struct p2p_request *p2p)
 void p2p_send_start(struct pml_request *transfer, const struct p2p_operation *send, unsigned flags)
 {
     opal_proc to = p2p_destination(send);
-    /* A rank that only sends never waits, so credit may have come unseen. One poll may stop short of it. */
-    for (int polls = 0; polls < 3 && OPAL_UNLIKELY(pml_lacks_credit(to, transfer->data.size)); polls++)
-        opal_progress();
+    pml_prepare_send(to, transfer->data.size);
     pml_send_start(transfer, to, p2p_envelope(send), flags);
 }
 
@@ -31,7 +29,7 @@ void p2p_send_launch(struct p2p_request *p2p)
 {
     struct p2p_operation send = addressing_of(p2p);
     p2p_send_start(&p2p->transfer, &send,
-                   PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
+                   PML_NONBLOCKING | PML_CANCELLABLE | (p2p->mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0));
 }
 
 static int p2p_start(struct ompi_request *request)
@@ -44,7 +42,7 @@ static int p2p_start(struct ompi_request *request)
     struct p2p_operation send = addressing_of(p2p);
     OPAL_TRY(p2p_send_buffered(&send, &p2p->transfer.data));
     p2p->transfer.cancelled = false;
-    p2p->transfer.fault = 0;
+    p2p->transfer.error = MPI_SUCCESS;
     return ompi_request_complete(request);
 }
 
@@ -58,7 +56,7 @@ static int p2p_outcome(struct ompi_request *request, MPI_Status *status)
     if (p2p->mode == P2P_RECEIVE)
         return p2p_receive_outcome(&p2p->transfer, status);
     ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, p2p->transfer.cancelled);
-    return opal_cuda_error(p2p->transfer.fault);
+    return pml_error(&p2p->transfer);
 }
 
 static int p2p_cancel(struct ompi_request *request)

@@ -69,9 +69,9 @@ OPAL_INLINE void p2p_data(const struct p2p_operation *operation, struct converto
     convertor_init(data, operation->buffer, operation->count, &operation->type->layout);
 }
 
-OPAL_INLINE struct pml_key p2p_pattern(const struct ompi_comm *comm, int source, int tag)
+OPAL_INLINE struct pml_envelope p2p_pattern(const struct ompi_comm *comm, int source, int tag)
 {
-    return (struct pml_key){ompi_comm_context(comm, OMPI_CHANNEL_USER), source, tag};
+    return (struct pml_envelope){ompi_comm_context(comm, OMPI_CHANNEL_USER), source, tag};
 }
 
 /* The next three are for sends whose peer is not MPI_PROC_NULL. */
@@ -81,10 +81,10 @@ OPAL_INLINE opal_proc p2p_destination(const struct p2p_operation *send)
     return ompi_group_proc(send->comm->remote.group, send->peer);
 }
 
-OPAL_INLINE struct pml_key p2p_envelope(const struct p2p_operation *send)
+OPAL_INLINE struct pml_envelope p2p_envelope(const struct p2p_operation *send)
 {
-    return (struct pml_key){ompi_side_context(&send->comm->remote, send->peer, OMPI_CHANNEL_USER),
-                            send->comm->rank, send->tag};
+    return (struct pml_envelope){ompi_side_context(&send->comm->remote, send->peer, OMPI_CHANNEL_USER),
+                                 send->comm->rank, send->tag};
 }
 
 /* Tries a standard send with neither a request nor a convertor. */
@@ -103,15 +103,10 @@ void p2p_send_start(struct pml_request *transfer, const struct p2p_operation *se
 /* The status and the error of a receive that is done. */
 OPAL_INLINE int p2p_receive_outcome(const struct pml_request *receive, MPI_Status *status)
 {
-    struct pml_key envelope = receive->entry.key;
+    struct pml_envelope envelope = receive->entry.envelope;
     ompi_status_set(status, envelope.source, envelope.tag,
                     OPAL_MIN(receive->message_size, receive->data.size), receive->cancelled);
-    OPAL_TRY(opal_cuda_error(receive->fault));
-    if (OPAL_UNLIKELY(receive->message_size > receive->data.size))
-        return OPAL_ERROR(MPI_ERR_TRUNCATE,
-                          "the message from rank %d with tag %d has %zu bytes, but the buffer holds %zu",
-                          envelope.source, envelope.tag, receive->message_size, receive->data.size);
-    return MPI_SUCCESS;
+    return pml_error(receive);
 }
 
 /* A nonblocking or persistent send or receive. */

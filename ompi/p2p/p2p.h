@@ -10,7 +10,7 @@ enum { OMPI_TAG_UB = INT_MAX };
 
 /* As pml_recv_start, but an MTL can match it. The pattern's source is a rank of `sources`. */
 OPAL_INLINE void p2p_recv_start(struct pml_request *receive, const struct ompi_group *sources,
-                                struct pml_key pattern)
+                                struct pml_envelope pattern)
 {
     if (OPAL_UNLIKELY(pml_mtl))
         pml_recv_start_beside_mtl(receive,

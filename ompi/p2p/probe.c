@@ -13,7 +13,7 @@ static struct opal_pool pool = OPAL_POOL_INIT(struct claimed);
 
 enum probe_form { POLLING = 0, WAITING = 1, CLAIMING = 2 };
 
-static bool look(struct ompi_comm *comm, struct pml_key pattern, unsigned form, MPI_Message *handle,
+static bool look(struct ompi_comm *comm, struct pml_envelope pattern, unsigned form, MPI_Message *handle,
                  struct pml_probe *found)
 {
     if (!(form & CLAIMING))
@@ -43,16 +43,15 @@ static int probe(unsigned form, int source, int tag, MPI_Comm comm_handle, int *
         ompi_status_set_proc_null(status);
         return MPI_SUCCESS;
     }
-    struct pml_key pattern = p2p_pattern(ompi_comm_retain(comm), source, tag);
+    struct pml_envelope pattern = p2p_pattern(ompi_comm_retain(comm), source, tag);
     struct pml_probe found;
     bool seen = look(comm, pattern, form, message, &found);
     if (!seen && !(form & WAITING)) {
-        opal_progress_politely();
+        opal_progress();
         seen = look(comm, pattern, form, message, &found);
     }
-    for (struct opal_wait wait = {0}; !seen && form & WAITING;
-         seen = look(comm, pattern, form, message, &found))
-        opal_wait_step_for(&wait, hang_awaits_message, &pattern);
+    if (!seen && form & WAITING)
+        OPAL_WAIT_UNTIL((seen = look(comm, pattern, form, message, &found)), hang_awaits_message, &pattern);
     ompi_comm_release(comm);
     *flag = seen;
     if (seen)
@@ -103,12 +102,12 @@ static int receive_claimed(void *buffer, MPI_Count count, MPI_Datatype type, MPI
 
 OMPI_API(Probe, int source, int tag, MPI_Comm comm, MPI_Status *status)
 {
-    return OMPI_CALL(comm, probe(WAITING, source, tag, comm, &(int){0}, NULL, status));
+    return OMPI_COMMUNICATE(comm, probe(WAITING, source, tag, comm, &(int){0}, NULL, status));
 }
 
 OMPI_API(Iprobe, int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
 {
-    return OMPI_CALL(comm, probe(POLLING, source, tag, comm, flag, NULL, status));
+    return OMPI_COMMUNICATE(comm, probe(POLLING, source, tag, comm, flag, NULL, status));
 }
 
 OMPI_API(Mprobe, int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
@@ -118,7 +117,7 @@ OMPI_API(Mprobe, int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_S
 
 OMPI_API(Improbe, int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status)
 {
-    return OMPI_CALL(comm, probe(POLLING | CLAIMING, source, tag, comm, flag, message, status));
+    return OMPI_COMMUNICATE(comm, probe(POLLING | CLAIMING, source, tag, comm, flag, message, status));
 }
 
 OMPI_API(Mrecv, void *buf, int count, MPI_Datatype datatype, MPI_Message *message, MPI_Status *status)

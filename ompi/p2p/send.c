@@ -16,7 +16,7 @@ static OPAL_NOINLINE int send_and_wait(struct ompi_comm *comm, struct ompi_type 
     p2p_send_start(&transfer, &send, mode == P2P_SYNCHRONOUS ? PML_SYNCHRONOUS : 0);
     pml_wait(&transfer);
     ompi_type_release(send.type);
-    return opal_cuda_error(transfer.fault);
+    return pml_error(&transfer);
 }
 
 OPAL_INLINE int send_blocking(enum p2p_mode mode, const void *buffer, MPI_Count count, MPI_Datatype type,
@@ -71,136 +71,152 @@ static int send_persistent(enum p2p_mode mode, const void *buffer, MPI_Count cou
 
 OMPI_API(Send, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Send_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Rsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Rsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Ssend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Ssend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Bsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Bsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
+    return OMPI_COMMUNICATE(comm, send_blocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm));
 }
 
 OMPI_API(Isend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Isend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Irsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Irsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Issend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(
+        comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Issend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(
+        comm, send_nonblocking(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Ibsend, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Ibsend_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_nonblocking(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Send_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Send_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
          MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Rsend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Rsend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
          MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_STANDARD, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Ssend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Ssend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
          MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Bsend_init, const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }
 
 OMPI_API(Bsend_init_c, const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
          MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return OMPI_COMMUNICATE(comm,
+                            send_persistent(P2P_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }

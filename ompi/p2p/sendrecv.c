@@ -48,7 +48,7 @@ static int exchange_outcome(struct ompi_request *request, MPI_Status *status)
         OPAL_TRY(p2p_receive_outcome(&exchange->receive.transfer, status));
     else
         ompi_status_set_proc_null(status);
-    return opal_cuda_error(exchange->send.transfer.fault);
+    return pml_error(&exchange->send.transfer);
 }
 
 static int exchange_destroy(struct ompi_request *request)
@@ -100,11 +100,11 @@ static int exchange_start(const struct p2p_operation *send, const struct p2p_ope
     exchange->send_type = ompi_type_retain(send->type);
     exchange->recv_type = ompi_type_retain(receive->type);
     exchange->copy = copy;
-    exchange->send.transfer.fault = 0;
+    exchange->send.transfer.error = MPI_SUCCESS;
     exchange->receives = receives;
     exchange->unfinished = 1; /* until both halves have started */
     if (sends)
-        p2p_send_start(half_prepare(exchange, &exchange->send), send, 0);
+        p2p_send_start(half_prepare(exchange, &exchange->send), send, PML_NONBLOCKING);
     if (receives)
         p2p_recv_start(half_prepare(exchange, &exchange->receive), receive->comm->remote.group,
                        p2p_pattern(receive->comm, receive->peer, receive->tag));
@@ -139,58 +139,58 @@ OMPI_API(Sendrecv, const void *sendbuf, int sendcount, MPI_Datatype sendtype, in
          void *recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
          MPI_Status *status)
 {
-    return OMPI_CALL(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount,
-                                    recvtype, source, recvtag, comm, status, NULL));
+    return OMPI_COMMUNICATE(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                           recvcount, recvtype, source, recvtag, comm, status, NULL));
 }
 
 OMPI_API(Sendrecv_c, const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
          void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
          MPI_Status *status)
 {
-    return OMPI_CALL(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf, recvcount,
-                                    recvtype, source, recvtag, comm, status, NULL));
+    return OMPI_COMMUNICATE(comm, sendrecv(BLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                           recvcount, recvtype, source, recvtag, comm, status, NULL));
 }
 
 OMPI_API(Isendrecv, const void *sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
          void *recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
-                                    recvcount, recvtype, source, recvtag, comm, NULL, request));
+    return OMPI_COMMUNICATE(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                           recvcount, recvtype, source, recvtag, comm, NULL, request));
 }
 
 OMPI_API(Isendrecv_c, const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
          void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
          MPI_Request *request)
 {
-    return OMPI_CALL(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
-                                    recvcount, recvtype, source, recvtag, comm, NULL, request));
+    return OMPI_COMMUNICATE(comm, sendrecv(NONBLOCKING, sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
+                                           recvcount, recvtype, source, recvtag, comm, NULL, request));
 }
 
 OMPI_API(Sendrecv_replace, void *buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source,
          int recvtag, MPI_Comm comm, MPI_Status *status)
 {
-    return OMPI_CALL(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
-                                    datatype, source, recvtag, comm, status, NULL));
+    return OMPI_COMMUNICATE(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf,
+                                           count, datatype, source, recvtag, comm, status, NULL));
 }
 
 OMPI_API(Sendrecv_replace_c, void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
          int source, int recvtag, MPI_Comm comm, MPI_Status *status)
 {
-    return OMPI_CALL(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
-                                    datatype, source, recvtag, comm, status, NULL));
+    return OMPI_COMMUNICATE(comm, sendrecv(BLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf,
+                                           count, datatype, source, recvtag, comm, status, NULL));
 }
 
 OMPI_API(Isendrecv_replace, void *buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source,
          int recvtag, MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
-                                    datatype, source, recvtag, comm, NULL, request));
+    return OMPI_COMMUNICATE(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf,
+                                           count, datatype, source, recvtag, comm, NULL, request));
 }
 
 OMPI_API(Isendrecv_replace_c, void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag,
          int source, int recvtag, MPI_Comm comm, MPI_Request *request)
 {
-    return OMPI_CALL(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf, count,
-                                    datatype, source, recvtag, comm, NULL, request));
+    return OMPI_COMMUNICATE(comm, sendrecv(NONBLOCKING | REPLACE, buf, count, datatype, dest, sendtag, buf,
+                                           count, datatype, source, recvtag, comm, NULL, request));
 }

@@ -22,7 +22,7 @@ static int outcome(struct ompi_request *request, MPI_Status *status)
 {
     const struct pml_request *send = &send_of(request)->transfer.send;
     ompi_status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, send->cancelled);
-    return opal_cuda_error(send->fault);
+    return pml_error(send);
 }
 
 static int cancel(struct ompi_request *request)
@@ -90,12 +90,13 @@ static int isend_staged(const void *buffer, int count, MPI_Datatype type, int de
     staged->transfer.on_arrived = on_arrived;
     p2p_data(&send, &staged->transfer.send.data);
     pml_track(&staged->transfer, p2p_destination(&send), p2p_envelope(&send), level == MPIX_COMPLETE_MATCHED);
-    p2p_send_start(&staged->transfer.send, &send, PML_CANCELLABLE | PML_TRACKED);
+    p2p_send_start(&staged->transfer.send, &send, PML_NONBLOCKING | PML_CANCELLABLE | PML_TRACKED);
     return MPI_SUCCESS;
 }
 
 OMPI_EXTENSION(Isend_staged, const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
                MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
 {
-    return OMPI_CALL(comm, isend_staged(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
+    return OMPI_COMMUNICATE(comm,
+                            isend_staged(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
 }

@@ -57,7 +57,7 @@ static const struct ompi_request_kind part_kind;
 
 /* Requests that were started before their greeting came. The PML's callback may not launch their pieces. */
 static struct opal_list newly_greeted = OPAL_LIST_INIT(newly_greeted);
-static bool newly_greeted_poll(void);
+static opal_poll_fn newly_greeted_poll;
 static struct opal_poller poller = {.poll = newly_greeted_poll};
 
 /* ---- Pieces ---- */
@@ -122,10 +122,11 @@ static void launch_if_due(struct part *part, uint32_t index)
     } else if (part->sends) {
         part_messages_sent.value++;
         pml_send_start(&piece->transfer, ompi_group_proc(comm->remote.group, part->peer),
-                       (struct pml_key){data_context(&part->other), comm->rank, (int)index}, 0);
+                       (struct pml_envelope){data_context(&part->other), comm->rank, (int)index},
+                       PML_NONBLOCKING);
     } else {
         p2p_recv_start(&piece->transfer, comm->remote.group,
-                       (struct pml_key){data_context(&part->own), part->peer, (int)index});
+                       (struct pml_envelope){data_context(&part->own), part->peer, (int)index});
     }
 }
 
@@ -151,7 +152,7 @@ static void launch_all_due(struct part *part)
         launch_if_due(part, i);
 }
 
-static bool newly_greeted_poll(void)
+static bool newly_greeted_poll(OPAL_UNUSED struct opal_poller *self)
 {
     while (!opal_list_empty(&newly_greeted)) {
         struct part *part = OPAL_CONTAINER_OF(opal_list_take_first(&newly_greeted), struct part, link);
@@ -198,10 +199,11 @@ static void greet(struct part *part)
     const struct ompi_comm *comm = part->request.comm;
     enum ompi_channel in = part->sends ? OMPI_CHANNEL_PRECV : OMPI_CHANNEL_PSEND;
     enum ompi_channel out = part->sends ? OMPI_CHANNEL_PSEND : OMPI_CHANNEL_PRECV;
-    pml_recv_start(&part->greeting_in, (struct pml_key){ompi_comm_context(comm, in), part->peer, part->tag});
-    pml_send_start(&part->greeting_out, ompi_group_proc(comm->remote.group, part->peer),
-                   (struct pml_key){ompi_side_context(&comm->remote, part->peer, out), comm->rank, part->tag},
-                   0);
+    pml_recv_start(&part->greeting_in,
+                   (struct pml_envelope){ompi_comm_context(comm, in), part->peer, part->tag});
+    pml_send_start(
+        &part->greeting_out, ompi_group_proc(comm->remote.group, part->peer),
+        (struct pml_envelope){ompi_side_context(&comm->remote, part->peer, out), comm->rank, part->tag}, 0);
 }
 
 static int part_start(struct ompi_request *request)
@@ -375,14 +377,14 @@ static int mark_ready(struct part *part, struct selection selection)
         part->ready[partition] = true;
     }
     /* The program may not call again for a long time, so a greeting that has come must be seen now. */
-    if (!part->greeted && opal_progress())
+    if (!part->greeted)
         opal_progress();
     for (int i = 0; i < selection.count; i++) {
         uint32_t index = selected(selection, i) / part->partitions_per_piece;
         part->pieces[index].unready--;
         launch_if_due(part, index);
     }
-    opal_progress_briefly(); /* moves earlier pieces along */
+    opal_progress(); /* moves earlier pieces along */
     return MPI_SUCCESS;
 }
 
@@ -440,7 +442,7 @@ static int test_partition(struct part *part, int partition, int *flag)
 {
     OPAL_TRY(check_partition(part, "partition", partition));
     if (!has_arrived(part, partition))
-        opal_progress_politely();
+        opal_progress();
     *flag = has_arrived(part, partition);
     return *flag && part->request.state != OMPI_REQUEST_INACTIVE ? opal_cuda_error(part->fault) : MPI_SUCCESS;
 }
@@ -477,20 +479,21 @@ INIT_API(Precv_init_c, void *, false)
 
 OMPI_API(Pready, int partition, MPI_Request request)
 {
-    return OMPI_CALL(MPI_COMM_SELF, pready_range("partition", partition, partition, request));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, pready_range("partition", partition, partition, request));
 }
 
 OMPI_API(Pready_range, int partition_low, int partition_high, MPI_Request request)
 {
-    return OMPI_CALL(MPI_COMM_SELF, pready_range("partition_low", partition_low, partition_high, request));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF,
+                            pready_range("partition_low", partition_low, partition_high, request));
 }
 
 OMPI_API(Pready_list, int length, const int array_of_partitions[], MPI_Request request)
 {
-    return OMPI_CALL(MPI_COMM_SELF, pready_list(length, array_of_partitions, request));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, pready_list(length, array_of_partitions, request));
 }
 
 OMPI_API(Parrived, MPI_Request request, int partition, int *flag)
 {
-    return OMPI_CALL(MPI_COMM_SELF, parrived(request, partition, flag));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, parrived(request, partition, flag));
 }

@@ -116,12 +116,12 @@ static int request_free(MPI_Request *handle)
 
 OMPI_API(Start, MPI_Request *request)
 {
-    return OMPI_CALL(MPI_COMM_SELF, start(request));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, start(request));
 }
 
 OMPI_API(Startall, int count, MPI_Request array_of_requests[])
 {
-    return OMPI_CALL(MPI_COMM_SELF, start_all(count, array_of_requests));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, start_all(count, array_of_requests));
 }
 
 OMPI_API(Cancel, MPI_Request *request)

@@ -126,8 +126,7 @@ static void describe_several(const void *subject)
 
 OPAL_INLINE void await(MPI_Request handle)
 {
-    for (struct opal_wait wait = {0}; state_of(handle) == OMPI_REQUEST_RUNNING;)
-        opal_wait_step_for(&wait, describe_one, handle);
+    OPAL_WAIT_UNTIL(state_of(handle) != OMPI_REQUEST_RUNNING, describe_one, handle);
 }
 
 int ompi_request_wait(MPI_Request handle, MPI_Status *status)
@@ -149,7 +148,7 @@ static bool test_all(int count, const MPI_Request *handles)
 {
     if (none_running(count, handles))
         return true;
-    opal_progress_politely();
+    opal_progress();
     return none_running(count, handles);
 }
 
@@ -174,8 +173,8 @@ OPAL_INLINE int complete_all(int count, MPI_Request *handles, enum how how, int 
     *flag = how == WAIT || test_all(count, handles);
     struct batch batch = {.statuses = statuses};
     for (int i = 0; *flag && i < count; i++) {
-        for (struct opal_wait wait = {0}; state_of(handles[i]) == OMPI_REQUEST_RUNNING;)
-            opal_wait_step_for(&wait, describe_several, &(struct several){count, handles});
+        OPAL_WAIT_UNTIL(state_of(handles[i]) != OMPI_REQUEST_RUNNING, describe_several,
+                        (&(struct several){count, handles}));
         batch_collect(&batch, handles, i, how);
     }
     return batch_end(&batch);
@@ -201,11 +200,12 @@ static int seek_complete(int count, const MPI_Request *handles, enum how how)
 {
     int found = first_complete(count, handles);
     if (how != WAIT && found == ALL_RUNNING) {
-        opal_progress_politely();
+        opal_progress();
         return first_complete(count, handles);
     }
-    for (struct opal_wait wait = {0}; found == ALL_RUNNING; found = first_complete(count, handles))
-        opal_wait_step_for(&wait, describe_several, &(struct several){count, handles});
+    if (found == ALL_RUNNING)
+        OPAL_WAIT_UNTIL((found = first_complete(count, handles)) != ALL_RUNNING, describe_several,
+                        (&(struct several){count, handles}));
     return found;
 }
 
@@ -246,71 +246,73 @@ static int complete_some(int count, MPI_Request *handles, enum how how, int *out
 
 OMPI_API(Wait, MPI_Request *request, MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_one(request, WAIT, &(int){0}, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_one(request, WAIT, &(int){0}, status));
 }
 
 OMPI_API(Test, MPI_Request *request, int *flag, MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_one(request, TEST, flag, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_one(request, TEST, flag, status));
 }
 
 OMPI_API(Request_get_status, MPI_Request request, int *flag, MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_one(&request, PEEK, flag, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_one(&request, PEEK, flag, status));
 }
 
 OMPI_API(Waitall, int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF,
-                     complete_all(count, array_of_requests, WAIT, &(int){0}, array_of_statuses));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF,
+                            complete_all(count, array_of_requests, WAIT, &(int){0}, array_of_statuses));
 }
 
 OMPI_API(Testall, int count, MPI_Request array_of_requests[], int *flag, MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_all(count, array_of_requests, TEST, flag, array_of_statuses));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF,
+                            complete_all(count, array_of_requests, TEST, flag, array_of_statuses));
 }
 
 OMPI_API(Request_get_status_all, int count, const MPI_Request array_of_requests[], int *flag,
          MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF,
-                     complete_all(count, (MPI_Request *)array_of_requests, PEEK, flag, array_of_statuses));
+    return OMPI_COMMUNICATE(
+        MPI_COMM_SELF, complete_all(count, (MPI_Request *)array_of_requests, PEEK, flag, array_of_statuses));
 }
 
 OMPI_API(Waitany, int count, MPI_Request array_of_requests[], int *indx, MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_any(count, array_of_requests, WAIT, indx, &(int){0}, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF,
+                            complete_any(count, array_of_requests, WAIT, indx, &(int){0}, status));
 }
 
 OMPI_API(Testany, int count, MPI_Request array_of_requests[], int *indx, int *flag, MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_any(count, array_of_requests, TEST, indx, flag, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_any(count, array_of_requests, TEST, indx, flag, status));
 }
 
 OMPI_API(Request_get_status_any, int count, const MPI_Request array_of_requests[], int *indx, int *flag,
          MPI_Status *status)
 {
-    return OMPI_CALL(MPI_COMM_SELF,
-                     complete_any(count, (MPI_Request *)array_of_requests, PEEK, indx, flag, status));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF,
+                            complete_any(count, (MPI_Request *)array_of_requests, PEEK, indx, flag, status));
 }
 
 OMPI_API(Waitsome, int incount, MPI_Request array_of_requests[], int *outcount, int array_of_indices[],
          MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, array_of_requests, WAIT, outcount,
-                                                  array_of_indices, array_of_statuses));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_some(incount, array_of_requests, WAIT, outcount,
+                                                         array_of_indices, array_of_statuses));
 }
 
 OMPI_API(Testsome, int incount, MPI_Request array_of_requests[], int *outcount, int array_of_indices[],
          MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, array_of_requests, TEST, outcount,
-                                                  array_of_indices, array_of_statuses));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_some(incount, array_of_requests, TEST, outcount,
+                                                         array_of_indices, array_of_statuses));
 }
 
 OMPI_API(Request_get_status_some, int incount, const MPI_Request array_of_requests[], int *outcount,
          int array_of_indices[], MPI_Status *array_of_statuses)
 {
-    return OMPI_CALL(MPI_COMM_SELF, complete_some(incount, (MPI_Request *)array_of_requests, PEEK, outcount,
-                                                  array_of_indices, array_of_statuses));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, complete_some(incount, (MPI_Request *)array_of_requests, PEEK,
+                                                         outcount, array_of_indices, array_of_statuses));
 }

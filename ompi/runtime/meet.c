@@ -9,14 +9,14 @@ enum { MEETING_TAG = 0x3ee7 };
 static void send_to(int rank)
 {
     struct pml_request request = {.data = convertor_of_bytes(NULL, 0)};
-    pml_send_start(&request, rank, (struct pml_key){PML_OWN_CONTEXT, opal_job.rank, MEETING_TAG}, 0);
+    pml_send_start(&request, rank, (struct pml_envelope){PML_OWN_CONTEXT, opal_job.rank, MEETING_TAG}, 0);
     pml_wait(&request);
 }
 
 static void receive_from(int rank)
 {
     struct pml_request request = {.data = convertor_of_bytes(NULL, 0)};
-    pml_recv_start(&request, (struct pml_key){PML_OWN_CONTEXT, rank, MEETING_TAG});
+    pml_recv_start(&request, (struct pml_envelope){PML_OWN_CONTEXT, rank, MEETING_TAG});
     pml_wait(&request);
 }
 

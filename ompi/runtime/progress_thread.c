@@ -12,13 +12,9 @@ static bool running, stopping;
 
 static void *run(void *unused)
 {
-    static const struct opal_wait fresh = {.background = true};
     opal_lock();
-    for (struct opal_wait wait = fresh; !stopping;)
-        if (opal_progress_briefly())
-            wait = fresh;
-        else
-            opal_wait_idle(&wait, NULL, NULL);
+    for (struct opal_wait wait = {.background = true}; !stopping;)
+        opal_wait_step(&wait, NULL, NULL);
     opal_unlock();
     return unused;
 }

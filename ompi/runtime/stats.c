@@ -137,7 +137,7 @@ static void gather(struct table *table)
     struct pml_request request = {0};
     for (int step = 1; !(rank & step) && step < opal_job.size - rank; step *= 2) {
         request.data = convertor_of_bytes(child, sizeof *child);
-        pml_recv_start(&request, (struct pml_key){PML_OWN_CONTEXT, rank + step, STATS_TAG});
+        pml_recv_start(&request, (struct pml_envelope){PML_OWN_CONTEXT, rank + step, STATS_TAG});
         pml_wait(&request);
         for (size_t i = 0; i < child->count; i++)
             merge(table, &child->rows[i]);
@@ -146,7 +146,7 @@ static void gather(struct table *table)
     if (rank == 0)
         return;
     request.data = convertor_of_bytes(table, offsetof(struct table, rows[table->count]));
-    pml_send_start(&request, rank & (rank - 1), (struct pml_key){PML_OWN_CONTEXT, rank, STATS_TAG}, 0);
+    pml_send_start(&request, rank & (rank - 1), (struct pml_envelope){PML_OWN_CONTEXT, rank, STATS_TAG}, 0);
     pml_wait(&request);
 }
 

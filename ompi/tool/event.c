@@ -41,7 +41,7 @@ struct registration {
 static struct opal_pool pool = OPAL_POOL_INIT(struct registration);
 static struct opal_list registrations = OPAL_LIST_INIT(registrations);
 
-static bool deliver_poll(void);
+static opal_poll_fn deliver_poll;
 static struct opal_poller poller = {.poll = deliver_poll};
 
 static struct registration *registration_at(struct opal_list *link)
@@ -184,7 +184,7 @@ static MPI_T_cb_safety current_safety(void)
     return opal_threaded ? MPI_T_CB_REQUIRE_THREAD_SAFE : MPI_T_CB_REQUIRE_NONE;
 }
 
-static bool deliver_poll(void)
+static bool deliver_poll(OPAL_UNUSED struct opal_poller *self)
 {
     opal_poller_disable(&poller);
     opal_unlock();

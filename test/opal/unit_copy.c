@@ -9,13 +9,11 @@ START_TEST(copies_move_exactly_their_bytes)
     for (int i = 0; i < ROOM; i++)
         from[i] = (char)(1 + i % 100);
     for (size_t size = 0; size < 300; size++) {
-        _Alignas(OPAL_CACHE_LINE) char small[ROOM] = {0}, streamed[ROOM] = {0};
+        _Alignas(OPAL_CACHE_LINE) char small[ROOM] = {0};
         char expected[ROOM] = {0};
         memcpy(expected, from + size % 7, size);
         opal_copy(small, from + size % 7, size);
-        opal_copy_past_cache(streamed, from + size % 7, size);
         ck_assert_mem_eq(small, expected, ROOM);
-        ck_assert_mem_eq(streamed, expected, ROOM);
     }
 }
 END_TEST
@@ -30,8 +28,6 @@ START_TEST(so_do_long_ones_at_every_shift_in_a_page)
         for (size_t size = 2040; size < 2300; size++) {
             memcpy((char *)memset(expected, 0, ROOM) + shift, from, size);
             opal_copy((char *)memset(to, 0, ROOM) + shift, from, size);
-            ck_assert(memcmp(to, expected, ROOM) == 0);
-            opal_copy_past_cache((char *)memset(to, 0, ROOM) + shift, from, size);
             ck_assert(memcmp(to, expected, ROOM) == 0);
         }
     }

@@ -15,24 +15,24 @@ static void note(char letter)
     trace[strlen(trace)] = letter;
 }
 
-static bool poll_first(void);
+static opal_poll_fn poll_first;
 static struct opal_poller first = {.poll = poll_first};
 
 /* Runs once each time it is enabled. */
-static bool poll_first(void)
+static bool poll_first(OPAL_UNUSED struct opal_poller *self)
 {
     note('1');
     opal_poller_disable(&first);
     return false;
 }
 
-static bool poll_second(void)
+static bool poll_second(OPAL_UNUSED struct opal_poller *self)
 {
     note('2');
     return second_has_work;
 }
 
-static bool poll_third(void)
+static bool poll_third(OPAL_UNUSED struct opal_poller *self)
 {
     note('3');
     return false;
@@ -55,11 +55,11 @@ START_TEST(enabled_pollers_run_once_each)
     opal_poller_enable(&second);
     check_progress("23", false);
     second_has_work = true;
-    check_progress("23", true);
+    check_progress("2323", true); /* a poller that has found work may have left some */
     opal_poller_disable(&second);
     opal_poller_disable(&second);
     check_progress("3", false);
-    opal_progress_politely();
+    opal_progress();
     ck_assert_str_eq(trace, "33");
 }
 END_TEST
@@ -77,13 +77,13 @@ END_TEST
 
 static unsigned costly_polls, sleeps;
 
-static bool poll_costly(void)
+static bool poll_costly(OPAL_UNUSED struct opal_poller *self)
 {
     costly_polls++;
     return second_has_work;
 }
 
-static void count_sleep(void)
+static void count_sleep(OPAL_UNUSED struct opal_poller *self)
 {
     sleeps++;
 }
@@ -102,11 +102,11 @@ START_TEST(waits_poll_a_costly_poller_rarely_while_it_is_quiet)
 {
     opal_poller_enable(&costly);
     ck_assert_uint_eq(costly_polls_in(5000, opal_progress), 5000);
-    unsigned while_quiet = costly_polls_in(100000, opal_progress_briefly);
+    unsigned while_quiet = costly_polls_in(100000, opal_wait_look);
     ck_assert(while_quiet > 10 && while_quiet < 100);
     second_has_work = true;
     ck_assert(opal_progress());
-    ck_assert_uint_eq(costly_polls_in(100, opal_progress_briefly), 100);
+    ck_assert_uint_eq(costly_polls_in(100, opal_wait_look), 100);
     opal_poller_disable(&costly);
     ck_assert_uint_eq(costly_polls_in(100, opal_progress), 0);
 }
@@ -117,10 +117,10 @@ START_TEST(costly_polls_shorten_the_spin_and_are_told_of_sleep)
     opal_poller_enable(&costly);
     struct opal_wait wait = {0};
     while (!wait.idle_since)
-        opal_wait_step(&wait);
+        opal_wait_step(&wait, NULL, NULL);
     ck_assert(costly_polls > 0 && costly_polls < 100 && sleeps == 0);
     while (!sleeps)
-        opal_wait_step(&wait);
+        opal_wait_step(&wait, NULL, NULL);
     ck_assert(wait.armed);
 }
 END_TEST
@@ -132,11 +132,10 @@ START_TEST(a_wait_stays_awake_once_for_as_long_as_it_was_asked)
     opal_stay_awake(AWAKE_NS);
     opal_stay_awake(1);
     uint64_t start = opal_now();
-    for (struct opal_wait wait = {0}; !sleeps;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(sleeps, NULL, NULL);
     ck_assert_uint_ge(opal_now() - start, AWAKE_NS);
     struct opal_wait later = {.idle_polls = UINT_MAX, .idle_since = opal_now() - AWAKE_NS / 10};
-    opal_wait_step(&later);
+    opal_wait_step(&later, NULL, NULL);
     ck_assert(later.armed);
 }
 END_TEST
@@ -150,7 +149,7 @@ START_TEST(sleeps_for_a_silent_poller_grow_with_the_wait)
     opal_poller_enable(&silent);
     uint64_t start = opal_now();
     for (struct opal_wait wait = {.idle_polls = UINT_MAX, .idle_since = start - waited}; sleeps < STEPS;)
-        opal_wait_step(&wait);
+        opal_wait_step(&wait, NULL, NULL);
     ck_assert_uint_ge(opal_now() - start, STEPS * (waited / 256));
     opal_poller_disable(&silent);
 }
@@ -171,8 +170,7 @@ START_TEST(a_long_wait_arms_the_doorbell_where_it_lies)
 {
     opal_doorbell *usual = opal_own_doorbell, moved = 0;
     opal_doorbell_move(&moved);
-    for (struct opal_wait wait = {0}; !(atomic_load(&moved) & 1);)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL((atomic_load(&moved) & 1), NULL, NULL);
     ck_assert_uint_eq(*usual, 0);
     opal_doorbell_move(NULL);
     ck_assert_ptr_eq(opal_own_doorbell, usual);
@@ -184,8 +182,7 @@ START_TEST(a_long_wait_sleeps_and_ends_without_a_ring)
     enum { WAIT_NS = 300000000 };
     clock_t cpu_before = clock();
     uint64_t end = opal_now() + WAIT_NS;
-    for (struct opal_wait wait = {0}; opal_now() < end;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(opal_now() >= end, NULL, NULL);
     double cpu_ns = (double)(clock() - cpu_before) * 1e9 / CLOCKS_PER_SEC;
     ck_assert_double_lt(cpu_ns, WAIT_NS / 10.0);
 }
@@ -198,8 +195,7 @@ static void *take_turns(void *first_turn)
 {
     opal_lock();
     for (int mine = *(int *)first_turn; mine < TURNS; mine += THREADS) {
-        for (struct opal_wait wait = {0}; turn != mine;)
-            opal_wait_step(&wait);
+        OPAL_WAIT_UNTIL(turn == mine, NULL, NULL);
         if (mine % 50 == 0) { /* lets the others fall asleep */
             opal_unlock();
             usleep(5000);

@@ -25,7 +25,7 @@ int getrusage(__rusage_who_t who, struct rusage *usage)
     return 0;
 }
 
-static bool poll_in_vain(void)
+static bool poll_in_vain(OPAL_UNUSED struct opal_poller *self)
 {
     return false;
 }
@@ -37,7 +37,7 @@ static unsigned yields_in_steps(void)
 {
     yields = 0;
     for (int step = 0; step < STEPS; step++)
-        opal_wait_step(&(struct opal_wait){.idle_polls = UINT_MAX});
+        opal_wait_step(&(struct opal_wait){.idle_polls = UINT_MAX}, NULL, NULL);
     return yields;
 }
 

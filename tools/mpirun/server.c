@@ -32,23 +32,24 @@ static pmix_status_t reach_stage(struct rank *rank, enum stage stage)
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-static pmix_status_t on_init(UNUSED const pmix_proc_t *proc, void *rank, UNUSED pmix_op_cbfunc_t done,
-                             UNUSED void *context)
+static pmix_status_t on_init(OPAL_UNUSED const pmix_proc_t *proc, void *rank,
+                             OPAL_UNUSED pmix_op_cbfunc_t done, OPAL_UNUSED void *context)
 {
     return reach_stage(rank, STAGE_INITIALIZED);
 }
 
-static pmix_status_t on_finalize(UNUSED const pmix_proc_t *proc, void *rank, UNUSED pmix_op_cbfunc_t done,
-                                 UNUSED void *context)
+static pmix_status_t on_finalize(OPAL_UNUSED const pmix_proc_t *proc, void *rank,
+                                 OPAL_UNUSED pmix_op_cbfunc_t done, OPAL_UNUSED void *context)
 {
     return reach_stage(rank, STAGE_FINALIZED);
 }
 
 /* PMIx completes a fence among local ranks by itself, but may call this, whether it exists or not,
  * when one of them dies meanwhile. There is nothing to gather, since all keys are here. */
-static pmix_status_t on_fence(UNUSED const pmix_proc_t *procs, UNUSED size_t proc_count,
-                              UNUSED const pmix_info_t *info, UNUSED size_t info_count, UNUSED char *data,
-                              UNUSED size_t size, pmix_modex_cbfunc_t done, void *context)
+static pmix_status_t on_fence(OPAL_UNUSED const pmix_proc_t *procs, OPAL_UNUSED size_t proc_count,
+                              OPAL_UNUSED const pmix_info_t *info, OPAL_UNUSED size_t info_count,
+                              OPAL_UNUSED char *data, OPAL_UNUSED size_t size, pmix_modex_cbfunc_t done,
+                              void *context)
 {
     done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
     return PMIX_SUCCESS;
@@ -63,9 +64,9 @@ static void mark_dying_ranks(void)
             rank->stage = STAGE_LOST;
 }
 
-static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int status, const char *reason,
-                              UNUSED pmix_proc_t *victims, UNUSED size_t victim_count, pmix_op_cbfunc_t done,
-                              void *context)
+static pmix_status_t on_abort(const pmix_proc_t *proc, OPAL_UNUSED void *rank, int status, const char *reason,
+                              OPAL_UNUSED pmix_proc_t *victims, OPAL_UNUSED size_t victim_count,
+                              pmix_op_cbfunc_t done, void *context)
 {
     if (!gate_is_job_name(proc->nspace))
         return PMIX_ERR_NO_PERMISSIONS;
@@ -82,10 +83,11 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, UNUSED void *rank, int st
 
 /* The only sign of an MPI program's death when a wrapper script outlives it. It also puts a death
  * before the aborts that it causes; after an abort, deaths are to be expected. */
-static void on_lost_connection(UNUSED size_t handler, UNUSED pmix_status_t event, const pmix_proc_t *source,
-                               UNUSED pmix_info_t *info, UNUSED size_t info_count,
-                               UNUSED pmix_info_t *results, UNUSED size_t result_count,
-                               pmix_event_notification_cbfunc_fn_t done, void *context)
+static void on_lost_connection(OPAL_UNUSED size_t handler, OPAL_UNUSED pmix_status_t event,
+                               const pmix_proc_t *source, OPAL_UNUSED pmix_info_t *info,
+                               OPAL_UNUSED size_t info_count, OPAL_UNUSED pmix_info_t *results,
+                               OPAL_UNUSED size_t result_count, pmix_event_notification_cbfunc_fn_t done,
+                               void *context)
 {
     if (PMIX_CHECK_NSPACE(source->nspace, job_name) && source->rank < (pmix_rank_t)served->size &&
         served->ranks[source->rank].stage == STAGE_INITIALIZED && !served->first_abort)

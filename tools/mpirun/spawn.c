@@ -37,8 +37,8 @@ static int start_child(const struct opal_spawn *spawn, pid_t *pid)
 }
 
 /* All programs get the first one's environment. */
-static pmix_status_t on_spawn(const pmix_proc_t *proc, UNUSED const pmix_info_t *info,
-                              UNUSED size_t info_count, const pmix_app_t *apps, size_t count,
+static pmix_status_t on_spawn(const pmix_proc_t *proc, OPAL_UNUSED const pmix_info_t *info,
+                              OPAL_UNUSED size_t info_count, const pmix_app_t *apps, size_t count,
                               pmix_spawn_cbfunc_t done, void *context)
 {
     if (!gate_is_job_name(proc->nspace))
@@ -121,7 +121,7 @@ static pmix_status_t status_of(int error)
 
 /* PMIx's own entries follow the rank's. */
 static pmix_status_t on_publish(const pmix_proc_t *proc, const pmix_info_t *info, size_t count,
-                                UNUSED pmix_op_cbfunc_t done, UNUSED void *context)
+                                OPAL_UNUSED pmix_op_cbfunc_t done, OPAL_UNUSED void *context)
 {
     if (!gate_is_job_name(proc->nspace))
         return PMIX_ERR_NO_PERMISSIONS;
@@ -130,8 +130,8 @@ static pmix_status_t on_publish(const pmix_proc_t *proc, const pmix_info_t *info
     return status_of(opal_names_publish(info->key, info->value.data.string));
 }
 
-static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, UNUSED const pmix_info_t *info,
-                               UNUSED size_t count, pmix_lookup_cbfunc_t done, void *context)
+static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, OPAL_UNUSED const pmix_info_t *info,
+                               OPAL_UNUSED size_t count, pmix_lookup_cbfunc_t done, void *context)
 {
     if (!gate_is_job_name(proc->nspace))
         return PMIX_ERR_NO_PERMISSIONS;
@@ -145,8 +145,9 @@ static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, UNUSED cons
     return PMIX_SUCCESS;
 }
 
-static pmix_status_t on_unpublish(const pmix_proc_t *proc, char **keys, UNUSED const pmix_info_t *info,
-                                  UNUSED size_t count, UNUSED pmix_op_cbfunc_t done, UNUSED void *context)
+static pmix_status_t on_unpublish(const pmix_proc_t *proc, char **keys, OPAL_UNUSED const pmix_info_t *info,
+                                  OPAL_UNUSED size_t count, OPAL_UNUSED pmix_op_cbfunc_t done,
+                                  OPAL_UNUSED void *context)
 {
     if (!gate_is_job_name(proc->nspace))
         return PMIX_ERR_NO_PERMISSIONS;

@@ -7,8 +7,6 @@
 #include <pmix_server.h>
 
 /* For the many parameters of PMIx's callbacks. */
-#define UNUSED __attribute__((unused))
-
 /* Adds the callbacks for spawning and for service names. */
 void spawn_serve(const struct job *job, pmix_server_module_t *callbacks);
 /* Collects those that have ended. Returns the exit status of one that failed, or 0. */

@@ -14,12 +14,12 @@ struct packet {
     char payload[];
 };
 
-static btl_deliver_fn *deliver;
+static struct btl_host *host;
 static struct btl_endpoint only_endpoint;
 static struct opal_list queue = OPAL_LIST_INIT(queue);
 static size_t queued_bytes;
 
-static bool self_poll(void);
+static opal_poll_fn self_poll;
 static struct opal_poller poller = {.poll = self_poll};
 
 static void discard(struct packet *packet)
@@ -29,21 +29,22 @@ static void discard(struct packet *packet)
     free(packet);
 }
 
-static bool self_poll(void)
+static bool self_poll(struct opal_poller *own)
 {
     OPAL_LIST_EACH (link, &queue) {
         struct packet *packet = OPAL_CONTAINER_OF(link, struct packet, link);
-        deliver(opal_job.rank, packet->header, packet->header_size, packet->payload, packet->payload_size);
+        host->deliver(host, opal_job.rank, packet->header, packet->header_size, packet->payload,
+                      packet->payload_size);
         discard(packet);
     }
     if (opal_list_empty(&queue))
-        opal_poller_disable(&poller);
+        opal_poller_disable(own);
     return true;
 }
 
-static int self_open(const struct btl_host *host)
+static int self_open(struct btl_host *calls)
 {
-    deliver = host->deliver;
+    host = calls;
     return MPI_SUCCESS;
 }
 
@@ -84,16 +85,6 @@ static void self_commit(struct btl_endpoint *endpoint)
     opal_wake_threads();
 }
 
-static bool self_get(struct btl_endpoint *endpoint, void *local, struct iovec *remote, size_t count)
-{
-    (void)endpoint;
-    for (char *next = local; count > 0; next += remote->iov_len, remote++, count--) {
-        memmove(next, remote->iov_base, remote->iov_len);
-        btl_self_bytes.value += remote->iov_len;
-    }
-    return true;
-}
-
 static struct btl self = {
     .component = {.framework = "btl",
                   .name = "self",
@@ -106,6 +97,6 @@ static struct btl self = {
     .connect = self_connect,
     .reserve = self_reserve,
     .commit = self_commit,
-    .get = self_get,
+    .bytes = &btl_self_bytes,
 };
 OPAL_COMPONENT(self.component);

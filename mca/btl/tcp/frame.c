@@ -6,7 +6,7 @@ static void deliver(struct tcp_parser *parser, const void *payload)
 {
     struct tcp_prefix prefix = parser->start.prefix;
     parser->start_size = 0;
-    parser->host->deliver(parser->from, parser->start.header, prefix.header_size, payload,
+    parser->host->deliver(parser->host, parser->from, parser->start.header, prefix.header_size, payload,
                           prefix.payload_size);
 }
 
@@ -69,8 +69,8 @@ int tcp_parser_feed(struct tcp_parser *parser, const char *bytes, size_t size)
         if (!gather(parser, sizeof prefix + prefix.header_size, &next, end))
             break;
         if (prefix.kind == TCP_FRAME_IN_PLACE && payload_size) {
-            parser->payload =
-                parser->host->place(parser->from, parser->start.header, prefix.header_size, payload_size);
+            parser->payload = parser->host->place(parser->host, parser->from, parser->start.header,
+                                                  prefix.header_size, payload_size);
             parser->missing = payload_size;
         } else if (payload_size > (size_t)(end - next)) {
             parser->payload = opal_alloc(payload_size);

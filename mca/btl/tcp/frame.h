@@ -24,7 +24,7 @@ static_assert(sizeof(struct tcp_frame_start) == 8 + BTL_MAX_HEADER, "the wire fo
 
 /* Starts as zero, apart from `host` and `from`. */
 struct tcp_parser {
-    const struct btl_host *host;
+    struct btl_host *host;
     opal_proc from;
     struct tcp_frame_start start;
     size_t start_size; /* how much of `start` has arrived */

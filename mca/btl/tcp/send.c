@@ -151,7 +151,7 @@ void tcp_send_resume(struct tcp_peer *peer)
     for (struct in_place *large;
          !peer->tail && (large = first_in_place(peer)) && write_in_place(peer, large);) {
         opal_list_take_first(&peer->in_place);
-        tcp.host->sent(large->token);
+        tcp.host->sent(tcp.host, large->token);
         free(large);
         if (peer->refused) /* packets get a turn between two large frames */
             break;

@@ -29,7 +29,7 @@ void tcp_service_wake(void)
     eventfd_write(wakeup, 1);
 }
 
-void tcp_service_watch(void)
+void tcp_service_watch(OPAL_UNUSED struct opal_poller *self)
 {
     if (!atomic_exchange(&watching, true))
         tcp_service_wake();

@@ -106,7 +106,7 @@ static size_t read_once(struct tcp_peer *peer)
     return size == gap + ahead ? size : 0;
 }
 
-static bool tcp_poll(void)
+static bool tcp_poll(OPAL_UNUSED struct opal_poller *self)
 {
     if (OPAL_UNLIKELY(tcp.failure))
         fail(tcp.failed_proc, tcp.failure);
@@ -158,8 +158,11 @@ static const char card_key[] = "tern.btl.tcp";
 static int prepare_dial(struct tcp_peer *peer)
 {
     struct tcp_card card;
-    if (opal_rte_fetch(peer->proc, card_key, sizeof card, &card) != MPI_SUCCESS)
-        return OPAL_ERROR(MPI_ERR_OTHER, "the peer offers no address (%s)", opal_error_text());
+    int error = opal_rte_fetch(peer->proc, card_key, sizeof card, &card);
+    if (error)
+        return error == OPAL_RETRY
+                   ? error
+                   : OPAL_ERROR(MPI_ERR_OTHER, "the peer offers no address (%s)", opal_error_text());
     if (card.version != TCP_WIRE_VERSION)
         return OPAL_ERROR(MPI_ERR_OTHER, "the peer has wire version %u, and this process %d", card.version,
                           TCP_WIRE_VERSION);
@@ -208,7 +211,7 @@ static void allow_sockets_to_all(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPAL_MIN(needed, files.rlim_max), files.rlim_max});
 }
 
-static int tcp_open(const struct btl_host *host)
+static int tcp_open(struct btl_host *host)
 {
     tcp.host = host;
     tcp.timeout = btl_tcp_timeout;

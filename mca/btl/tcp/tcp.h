@@ -59,7 +59,7 @@ struct tcp_peer {
 
 struct tcp_transport {
     /* Constant while the service thread runs. */
-    const struct btl_host *host;
+    struct btl_host *host;
     struct tcp_card card;
     struct tcp_listener listeners[TCP_MAX_ADDRESSES]; /* one for each address of the card */
     int epoll;                                        /* of the established connections */
@@ -119,7 +119,7 @@ void tcp_handshakes_drop(void);
 int tcp_service_start(void);
 void tcp_service_stop(void);
 /* Has the thread ring the doorbell when a connection next has work. */
-void tcp_service_watch(void);
+void tcp_service_watch(struct opal_poller *);
 /* The rest need tcp.mutex. These two tell the thread that a dial has been queued, or a tail left. */
 void tcp_service_wake(void);
 void tcp_service_guard_tails(void);

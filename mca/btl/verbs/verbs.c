@@ -117,8 +117,11 @@ static int verbs_connect(opal_proc proc, struct btl_endpoint **endpoint)
     if (proc == opal_job.rank)
         return OPAL_ERROR(MPI_ERR_OTHER, "reaches only other processes");
     struct verbs_card card;
-    if (opal_rte_fetch(proc, card_key, sizeof card, &card) != MPI_SUCCESS)
-        return OPAL_ERROR(MPI_ERR_OTHER, "the peer offers no port (%s)", opal_error_text());
+    int error = opal_rte_fetch(proc, card_key, sizeof card, &card);
+    if (error)
+        return error == OPAL_RETRY
+                   ? error
+                   : OPAL_ERROR(MPI_ERR_OTHER, "the peer offers no port (%s)", opal_error_text());
     if (card.version != VERBS_WIRE_VERSION || card.count > BTL_MAX_RAILS)
         return OPAL_ERROR(MPI_ERR_OTHER, "the peer has wire version %u, and this process %d", card.version,
                           VERBS_WIRE_VERSION);
@@ -253,7 +256,7 @@ static void deliver(const struct verbs_device *device, const struct ibv_wc *comp
         link->departed = true;
     } else if (OPAL_LIKELY(!closing)) {
         packets_received++;
-        verbs.host->deliver(link->proc, bytes, header_size, bytes + header_size,
+        verbs.host->deliver(verbs.host, link->proc, bytes, header_size, bytes + header_size,
                             completion->byte_len - header_size);
     }
 }
@@ -292,7 +295,7 @@ static int poll_batch(struct verbs_device *device, bool *busy)
     return count;
 }
 
-static bool verbs_poll(void)
+static bool verbs_poll(OPAL_UNUSED struct opal_poller *self)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(&verbs.chores, memory_order_relaxed)))
         do_chores();
@@ -307,7 +310,7 @@ static bool verbs_poll(void)
 }
 
 /* What completed before the arming gives no event, so this sleep is cut short, for one more poll. */
-static void arm(void)
+static void arm(OPAL_UNUSED struct opal_poller *self)
 {
     for (struct verbs_device *device = verbs.devices; device < verbs.devices + verbs.device_count; device++)
         if (!atomic_exchange(&device->armed, true)) {
@@ -337,7 +340,7 @@ static void open_reception(void)
         verbs.card.reception = card.addresses;
 }
 
-static int verbs_open(const struct btl_host *host)
+static int verbs_open(struct btl_host *host)
 {
     verbs.host = host;
     verbs.timeout = btl_verbs_timeout;
@@ -357,7 +360,7 @@ static int verbs_open(const struct btl_host *host)
 
 static void poll_at_leisure(void)
 {
-    if (!verbs_poll())
+    if (!verbs_poll(&poller))
         usleep(LINGER_STEP_US);
 }
 

@@ -140,7 +140,7 @@ struct verbs_peer {
 
 struct verbs_transport {
     /* Constant while the service thread runs. */
-    const struct btl_host *host;
+    struct btl_host *host;
     struct verbs_card card;
     struct verbs_rail rails[BTL_MAX_RAILS]; /* as on the card */
     struct verbs_device devices[BTL_MAX_RAILS];

@@ -191,7 +191,7 @@ static void deliver(struct ofi_peer *peer, const struct frame *frame, size_t siz
     if (frame->lane == NUDGE)
         answer_nudge(peer, header);
     else
-        ofi.host->deliver(peer->proc, header, frame->header_size, header + frame->header_size,
+        ofi.host->deliver(ofi.host, peer->proc, header, frame->header_size, header + frame->header_size,
                           size - sizeof *frame - frame->header_size);
 }
 

@@ -15,7 +15,13 @@ static unsigned all_slots[OFI_SHARES];
 static struct opal_list stalled = OPAL_LIST_INIT(stalled);
 static bool at_rest(struct opal_tally *tally);
 /* EFA has no wait object in most versions, and a software provider polls by a system call. */
-static struct opal_poller poller = {.poll = ofi_poll, .at_rest = at_rest, .costly = true, .silent = true};
+static bool poll_provider(OPAL_UNUSED struct opal_poller *self)
+{
+    return ofi_poll();
+}
+
+static struct opal_poller poller = {
+    .poll = poll_provider, .at_rest = at_rest, .costly = true, .silent = true};
 
 /* What a process publishes. Peers must agree on all but the name. */
 struct card {
@@ -247,7 +253,7 @@ static int open_endpoint(void)
     return MPI_SUCCESS;
 }
 
-static int ofi_open(const struct btl_host *host)
+static int ofi_open(struct btl_host *host)
 {
     ofi = (struct ofi_state){.host = host, .round = 1};
     OPAL_TRY(ofi_provider_choose());

@@ -73,7 +73,7 @@ struct ofi_work {
 };
 
 struct ofi_state {
-    const struct btl_host *host;
+    struct btl_host *host;
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -159,13 +159,13 @@ void ofi_tagged_open(void);
 void ofi_tagged_close(void);
 bool ofi_inject(struct btl_endpoint *endpoint, const struct mtl_envelope *envelope, uint32_t ticket,
                 const void *bytes, size_t size);
-enum mtl_answer ofi_send(struct btl_endpoint *endpoint, struct mtl_operation *operation);
-enum mtl_answer ofi_receive(struct mtl_operation *operation);
+enum btl_answer ofi_send(struct btl_endpoint *endpoint, struct mtl_operation *operation);
+enum btl_answer ofi_receive(struct mtl_operation *operation);
 void ofi_cancel(struct mtl_operation *operation);
 bool ofi_claim(struct mtl_operation *operation, bool *busy);
-enum mtl_answer ofi_fetch(struct mtl_operation *operation);
-enum mtl_answer ofi_receive_bulk(struct mtl_operation *operation);
-enum mtl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operation *operation);
+enum btl_answer ofi_fetch(struct mtl_operation *operation);
+enum btl_answer ofi_receive_bulk(struct mtl_operation *operation);
+enum btl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operation *operation);
 
 /* ---- channel.c ---- */
 

@@ -123,12 +123,12 @@ static void finish(struct ofi_work *work, const struct fi_cq_err_entry *entry)
 }
 
 /* Leaves the context alone, which a claimed message needs. */
-OPAL_INLINE enum mtl_answer start(struct mtl_operation *operation, const struct ofi_kind *kind,
+OPAL_INLINE enum btl_answer start(struct mtl_operation *operation, const struct ofi_kind *kind,
                                   struct ofi_peer *peer, bool may_stall)
 {
     struct transfer *transfer = transfer_of(operation);
     if (!may_stall && !ofi.slots[kind->share])
-        return MTL_RETRY;
+        return BTL_RETRY;
     transfer->work.kind = kind;
     transfer->work.peer = peer;
     transfer->moved = 0;
@@ -137,16 +137,16 @@ OPAL_INLINE enum mtl_answer start(struct mtl_operation *operation, const struct 
         ofi_region_acquire(operation->base, operation->size, peer ? BTL_SOURCE : BTL_TARGET,
                            operation->on_device ? operation->device : OFI_HOST,
                            &transfer->region) != MPI_SUCCESS)
-        return MTL_REFUSED;
+        return BTL_REFUSED;
     if (may_stall) {
         ofi_post_or_stall(&transfer->work);
     } else if (!ofi_post(&transfer->work)) {
         ofi_region_release(transfer->region);
-        return MTL_RETRY;
+        return BTL_RETRY;
     }
     ofi_bytes->value += peer ? operation->size : 0;
     ofi_expect_transfer(piece_size(operation));
-    return MTL_POSTED;
+    return BTL_POSTED;
 }
 
 /* ---- Sends ---- */
@@ -175,12 +175,12 @@ static ssize_t post_send(struct ofi_work *work)
     return post_piece(work, tag_of(&operation_of(work)->envelope), 0, FI_REMOTE_CQ_DATA);
 }
 
-enum mtl_answer ofi_send(struct btl_endpoint *endpoint, struct mtl_operation *operation)
+enum btl_answer ofi_send(struct btl_endpoint *endpoint, struct mtl_operation *operation)
 {
     static const struct ofi_kind kind = {"a send to", OFI_MESSAGES_OUT, post_send, finish, {0}};
     struct ofi_peer *peer = ofi_peer_of(endpoint);
-    enum mtl_answer answer = may_send(peer) ? start(operation, &kind, peer, false) : MTL_RETRY;
-    ofi.tally.sent += answer == MTL_POSTED;
+    enum btl_answer answer = may_send(peer) ? start(operation, &kind, peer, false) : BTL_RETRY;
+    ofi.tally.sent += answer == BTL_POSTED;
     return answer;
 }
 
@@ -212,7 +212,7 @@ static void complete_receive(struct ofi_work *work, const struct fi_cq_err_entry
     finish(work, entry);
 }
 
-enum mtl_answer ofi_receive(struct mtl_operation *operation)
+enum btl_answer ofi_receive(struct mtl_operation *operation)
 {
     static const struct ofi_kind kind = {
         "a receive", OFI_MESSAGES_IN, post_receive, complete_receive, {FI_ECANCELED, FI_ETRUNC}};
@@ -262,7 +262,7 @@ static ssize_t post_fetch(struct ofi_work *work)
     return post_piece(work, tag_of(&operation_of(work)->envelope), 0, FI_CLAIM);
 }
 
-enum mtl_answer ofi_fetch(struct mtl_operation *operation)
+enum btl_answer ofi_fetch(struct mtl_operation *operation)
 {
     static const struct ofi_kind kind = {"a receive", OFI_FETCHES, post_fetch, finish, {0}};
     return start(operation, &kind, NULL, true);
@@ -286,13 +286,13 @@ static void complete_bulk(struct ofi_work *work, const struct fi_cq_err_entry *e
         finish(work, entry);
 }
 
-enum mtl_answer ofi_receive_bulk(struct mtl_operation *operation)
+enum btl_answer ofi_receive_bulk(struct mtl_operation *operation)
 {
     static const struct ofi_kind kind = {"a receive", OFI_BULK_IN, post_bulk, complete_bulk, {0}};
     return start(operation, &kind, NULL, false);
 }
 
-enum mtl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operation *operation)
+enum btl_answer ofi_send_bulk(struct btl_endpoint *endpoint, struct mtl_operation *operation)
 {
     static const struct ofi_kind kind = {"a send to", OFI_BULK_OUT, post_bulk, complete_bulk, {0}};
     return start(operation, &kind, ofi_peer_of(endpoint), true);

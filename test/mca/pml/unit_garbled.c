@@ -22,10 +22,10 @@ static struct {
     char payload[FRAGMENT];
 } outgoing;
 static size_t outgoing_size;
-static const struct btl_host *host;
+static struct btl_host *host;
 static char *outcome; /* shared with the parent */
 
-static int mock_open(const struct btl_host *calls)
+static int mock_open(struct btl_host *calls)
 {
     host = calls;
     return MPI_SUCCESS;
@@ -59,7 +59,7 @@ static void mock_send_in_place(struct btl_endpoint *endpoint, const void *header
 {
     (void)endpoint, (void)header, (void)header_size;
     ck_assert(!memchr(payload, SECRET, payload_size));
-    host->sent(token);
+    host->sent(host, token);
 }
 
 static int regions;
@@ -159,8 +159,8 @@ static void receive_random_packet(void)
                                               : sizeof(struct wire_region);
     char buffer[FRAGMENT], *payload = buffer;
     if (below(type == WIRE_DATA ? 2 : 100) == 0)
-        payload = host->place(PEER, &header, header_size, size = number(CAPACITY));
-    host->deliver(PEER, &header, header_size, memset(payload, FILLER, size), size);
+        payload = host->place(host, PEER, &header, header_size, size = number(CAPACITY));
+    host->deliver(host, PEER, &header, header_size, memset(payload, FILLER, size), size);
 }
 
 static void use_request(void)
@@ -176,9 +176,10 @@ static void use_request(void)
     size_t size = below(CAPACITY + 1);
     request->data = convertor_of_bytes(slot->data + CAPACITY - size, size);
     if (below(2))
-        pml_recv_start(request, (struct pml_key){0, MPI_ANY_SOURCE, below(2) ? MPI_ANY_TAG : 0});
+        pml_recv_start(request, (struct pml_envelope){0, MPI_ANY_SOURCE, below(2) ? MPI_ANY_TAG : 0});
     else
-        pml_send_start(request, PEER, (struct pml_key){0}, below(4) ? PML_SYNCHRONOUS | PML_CANCELLABLE : 0);
+        pml_send_start(request, PEER, (struct pml_envelope){0},
+                       below(4) ? PML_SYNCHRONOUS | PML_CANCELLABLE : 0);
 }
 
 static _Noreturn void run_episode(unsigned episode)

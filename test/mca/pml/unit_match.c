@@ -6,15 +6,15 @@ enum { STEPS = 20000 };
 
 static unsigned seed = 3;
 
-static struct pml_key random_key(bool wildcards)
+static struct pml_envelope random_key(bool wildcards)
 {
-    struct pml_key key = {.context = (uint32_t)rand_r(&seed) % 2};
+    struct pml_envelope key = {.context = (uint32_t)rand_r(&seed) % 2};
     key.source = wildcards && rand_r(&seed) % 20 == 0 ? MPI_ANY_SOURCE : rand_r(&seed) % 6;
     key.tag = wildcards && rand_r(&seed) % 20 == 0 ? MPI_ANY_TAG : rand_r(&seed) % 40;
     return key;
 }
 
-static bool accepts(struct pml_key pattern, struct pml_key envelope)
+static bool accepts(struct pml_envelope pattern, struct pml_envelope envelope)
 {
     return pattern.context == envelope.context && (pattern.source < 0 || pattern.source == envelope.source) &&
            (pattern.tag < 0 || pattern.tag == envelope.tag);
@@ -30,50 +30,54 @@ START_TEST(an_arrival_finds_the_oldest_receive)
 {
     static struct pml_request requests[STEPS];
     static bool posted[STEPS];
+    static struct match match;
+    match_init(&match);
     int matches = 0;
     for (int step = 0; step < STEPS; step++) {
         if (adds(step)) {
-            requests[step].entry.key = random_key(true);
-            match_post(&requests[step]);
+            requests[step].entry.envelope = random_key(true);
+            match_post(&match, &requests[step]);
             posted[step] = true;
             continue;
         }
-        struct pml_key envelope = random_key(false);
+        struct pml_envelope envelope = random_key(false);
         int oldest = 0;
-        while (oldest < step && !(posted[oldest] && accepts(requests[oldest].entry.key, envelope)))
+        while (oldest < step && !(posted[oldest] && accepts(requests[oldest].entry.envelope, envelope)))
             oldest++;
-        struct pml_request *found = match_find_posted(&envelope);
+        struct pml_request *found = match_find_posted(&match, &envelope);
         ck_assert_ptr_eq(found, oldest < step ? &requests[oldest] : NULL);
         if (found) {
-            match_remove_posted(found);
+            match_remove_posted(&match, found);
             posted[oldest] = false;
             matches++;
         }
     }
     ck_assert_int_gt(matches, STEPS / 10);
-    match_reset();
+    match_reset(&match);
 }
 END_TEST
 
 START_TEST(a_receive_finds_the_oldest_message)
 {
     static struct pml_message *messages[STEPS];
+    static struct match match;
+    match_init(&match);
     int matches = 0;
     for (int step = 0; step < STEPS; step++) {
         if (adds(step)) {
             messages[step] = opal_alloc(sizeof(struct pml_message));
-            messages[step]->header.envelope = random_key(false);
-            match_add_unexpected(messages[step]);
+            messages[step]->arrival.envelope = random_key(false);
+            match_add_unexpected(&match, messages[step]);
             continue;
         }
-        struct pml_key pattern = random_key(true);
+        struct pml_envelope pattern = random_key(true);
         int oldest = 0;
-        while (oldest < step && !(messages[oldest] && accepts(pattern, messages[oldest]->header.envelope)))
+        while (oldest < step && !(messages[oldest] && accepts(pattern, messages[oldest]->arrival.envelope)))
             oldest++;
-        struct pml_message *found = match_find_unexpected(&pattern);
+        struct pml_message *found = match_find_unexpected(&match, &pattern);
         ck_assert_ptr_eq(found, messages[oldest]);
         if (found) {
-            match_remove_unexpected(found);
+            match_remove_unexpected(&match, found);
             free(found);
             messages[oldest] = NULL;
             matches++;

@@ -1,6 +1,5 @@
 /* Two ranks talk in seeded bursts: in turn, at once, and one way. On shared memory that mixes packets
- * in the baton with packets in the rings, over many laps, and writes payloads both through and past
- * the cache. Every message must arrive whole and in order. */
+ * in the baton with packets in the rings, over many laps. Every message must arrive whole and in order. */
 // run: -n 2
 #include "test/support/check_mpi.h"
 
@@ -54,24 +53,6 @@ static void start_burst(const struct burst *burst, int peer, MPI_Request *reques
     }
 }
 
-/* Cells could carry all of this, but each sender must go on trying the way past its cache. */
-static void check_trials_recur(int rank)
-{
-    static const struct burst one = {1, {16 << 10}};
-    for (int turn = 0, half = 0; half < 2; half++) {
-        uint64_t before = test_counter("pml_streamed_bytes");
-        for (int end = turn + 600; turn < end; turn++) {
-            MPI_Request request = MPI_REQUEST_NULL;
-            if (turn % 2 == rank)
-                start_burst(&one, !rank, &request);
-            else
-                receive_burst(&one, !rank);
-            MPI_Wait(&request, MPI_STATUS_IGNORE);
-        }
-        CHECK(test_counter("pml_streamed_bytes") > before);
-    }
-}
-
 int main(void)
 {
     int rank;
@@ -91,10 +72,6 @@ int main(void)
             receive_burst(&bursts[!rank], !rank);
         MPI_Waitall(bursts[rank].count, requests, MPI_STATUSES_IGNORE);
     }
-    if (test_counter("btl_sm_bytes") > 0) {
-        CHECK(test_counter("btl_sm_baton_packets") > 0);
-        CHECK(test_counter("pml_streamed_bytes") > 0);
-        check_trials_recur(rank);
-    }
+    CHECK(test_counter("btl_sm_bytes") == 0 || test_counter("btl_sm_baton_packets") > 0);
     return MPI_Finalize();
 }

@@ -1,5 +1,5 @@
 /* Neighbours in a ring send to each other at once, with seeded sizes and alignments, while one or the other
- * is late or silent. On shared memory the pair's cells go back and forth, and run out on either side. */
+ * is late or silent. On shared memory pushes turn into reads, and the inbox fills on either side. */
 // run: -n 2
 // run: -n 8
 // run: -n 2 -- one_ring
@@ -43,13 +43,5 @@ int main(int argc, char **argv)
         if (memcmp(place, noise + round, sizes[!side]) != 0 || place[sizes[!side]] != GUARD)
             FAIL("round %d, of %d bytes, is wrong", round, sizes[!side]);
     }
-    if (one_ring) { /* rank 0 cannot pass cells back, so nobody should wait for them */
-        CHECK_EQUAL(test_counter("pml_pauses"), 0);
-        return MPI_Finalize();
-    }
-    /* A rank starts with at most 16 cells in all, so more than that were passed back. */
-    uint64_t totals[] = {test_counter("btl_sm_bytes"), test_counter("btl_sm_cell_packets")};
-    MPI_Allreduce(MPI_IN_PLACE, totals, 2, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    CHECK(totals[0] == 0 || totals[1] > 16U * ranks);
     return MPI_Finalize();
 }

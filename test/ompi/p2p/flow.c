@@ -140,12 +140,14 @@ static void streams_keep_their_order(int rings)
     }
     free(next_tags);
 
+    MPI_Barrier(control); /* until then rings pass from those who have finished to the others */
     int used = receiving ? 0 : (int)test_counter("btl_sm_rings_used");
     MPI_Allreduce(MPI_IN_PLACE, &used, 1, MPI_INT, MPI_SUM, control);
     /* In a job on several hosts, only the receiver's neighbours use sm. */
     int neighbours = test_node_size() - 1;
     MPI_Bcast(&neighbours, 1, MPI_INT, receiver, control);
-    CHECK_EQUAL(used, over_shared_memory() || neighbours < senders ? OPAL_MIN(rings, neighbours) : 0);
+    int most = over_shared_memory() || neighbours < senders ? OPAL_MIN(rings, neighbours) : 0;
+    CHECK(neighbours <= rings ? used == most : used <= most);
 }
 
 /* Everybody's transport is full in both directions before anybody receives. */

@@ -56,51 +56,6 @@ static int64_t exchange_quietly(void)
     return (int64_t)(test_counter("pml_direct_bytes") - direct_before);
 }
 
-/* Both halves of an exchange are matched, and then one rank leaves MPI. The other's data fits the inbox. */
-static void a_send_outlasts_the_pacing_of_an_exchange(void)
-{
-    enum { BYTES = 700 << 10 };
-    struct buffer in = incoming(BYTES);
-    MPI_Request send, receive;
-    for (int i = 0; i < 100; i++) /* until the pair has cells */
-        meet();
-    if (receiving)
-        meet();
-    send = start_send(BYTES, peer, 1, WORLD);
-    MPI_Irecv(BUFFER(in), peer, 1, WORLD, &receive);
-    if (sending) {
-        uint64_t pauses = test_counter("pml_pauses");
-        meet();
-        MPI_Wait(&send, MPI_STATUS_IGNORE);
-        CHECK_EQUAL(test_counter("pml_pauses") - pauses, 1);
-    }
-    hold_receiver_outside();
-    MPI_Wait(&send, MPI_STATUS_IGNORE);
-    MPI_Wait(&receive, MPI_STATUS_IGNORE);
-    CHECK_RECEIVED(in, BYTES, 1);
-}
-
-/* Each rank's offers all arrive before its answers. */
-static void long_exchanges_are_copied(void)
-{
-    enum { WINDOW = 6, ROUNDS = 8 };
-    uint64_t direct_before = test_counter("pml_direct_bytes");
-    for (int round = 0; round < ROUNDS; round++) {
-        MPI_Request requests[2 * WINDOW];
-        struct buffer in[WINDOW];
-        for (int i = 0; i < WINDOW; i++)
-            requests[i] = start_send(LARGE, peer, i, WORLD);
-        for (int i = 0; i < WINDOW; i++) {
-            in[i] = incoming(LARGE);
-            MPI_Irecv(BUFFER(in[i]), peer, i, WORLD, &requests[WINDOW + i]);
-        }
-        MPI_Waitall(2 * WINDOW, requests, MPI_STATUSES_IGNORE);
-        for (int i = 0; i < WINDOW; i++)
-            CHECK_RECEIVED(in[i], LARGE, i);
-    }
-    CHECK_EQUAL(test_counter("pml_direct_bytes") - direct_before, 0);
-}
-
 static bool protocol_is(const char *name)
 {
     const char *protocol = getenv("TERN_MCA_pml_large_protocol");
@@ -119,15 +74,11 @@ int main(int argc, char **argv)
     suite_begin();
     CHECK(!*capture_end(original));
 
-    if (!before && !protocol_is("direct") && over_shared_memory())
-        long_exchanges_are_copied();
     if (!before) {
         int64_t direct_bytes = exchange_quietly();
         direct_bytes += trade(direct_bytes);
         if (protocol_is("copy"))
             CHECK_EQUAL(direct_bytes, 0);
-        if (protocol_is("copy") && over_shared_memory())
-            a_send_outlasts_the_pacing_of_an_exchange();
         if (protocol_is("direct") && over_shared_memory()) {
             if (!can_read_peer())
                 test_skip("this kernel does not let one rank read another's memory");

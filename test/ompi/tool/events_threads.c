@@ -147,7 +147,7 @@ static void delivery(void)
     OK(MPI_T_event_handle_free(first, NULL, NULL));
 }
 
-/* Nothing polls between these sends. */
+/* Nothing polls between the sends that one call starts. */
 static void overflow_is_counted(void)
 {
     enum { SENDS = 1500 };
@@ -155,12 +155,15 @@ static void overflow_is_counted(void)
     struct log log = {0};
     MPI_T_event_registration registration = listen_to("pml_offered", needed, &log);
     for (int i = 0; i < SENDS; i++)
-        MPI_Issend(NULL, 0, MPI_BYTE, 0, i, MPI_COMM_SELF, &requests[i]);
+        MPI_Ssend_init(NULL, 0, MPI_BYTE, 0, i, MPI_COMM_SELF, &requests[i]);
+    MPI_Startall(SENDS, requests);
     OK(MPI_T_event_handle_free(registration, &log, on_free));
     CHECK(log.calls == 1024 && log.dropped == SENDS - 1024 && log.ends == 1 && log.elements[1] == 1023);
     for (int i = 0; i < SENDS; i++)
         MPI_Recv(NULL, 0, MPI_BYTE, 0, i, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     MPI_Waitall(SENDS, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < SENDS; i++)
+        MPI_Request_free(&requests[i]);
 }
 
 static atomic_bool sampling, finished;

@@ -11,7 +11,8 @@ static size_t consumed, delivered; /* by the packets so far */
 static char *placed;
 static bool too_large;
 
-static void *place(opal_proc from, const void *header, size_t header_size, size_t payload_size)
+static void *place(OPAL_UNUSED struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                   size_t payload_size)
 {
     ck_assert(from == FROM && !placed);
     ck_assert(memcmp(header, stream + consumed + sizeof(struct tcp_prefix), header_size) == 0);
@@ -20,7 +21,8 @@ static void *place(opal_proc from, const void *header, size_t header_size, size_
 }
 
 /* Garbled or not, a packet is exactly the next bytes of the stream. */
-static void deliver(opal_proc from, const void *header, size_t header_size, const void *payload, size_t size)
+static void deliver(OPAL_UNUSED struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                    const void *payload, size_t size)
 {
     ck_assert(from == FROM && (uintptr_t)header % 8 == 0 && !too_large);
     ck_assert(header_size >= 8 && header_size <= BTL_MAX_HEADER && header_size % 8 == 0);
@@ -57,7 +59,7 @@ static void make_stream(void)
 /* Each piece has memory of its own, so that a sanitizer sees a read beyond it. */
 static int parse_in_pieces(void)
 {
-    static const struct btl_host host = {deliver, place, NULL};
+    static struct btl_host host = {deliver, place, NULL};
     struct tcp_parser parser = {.host = &host, .from = FROM};
     int error = MPI_SUCCESS;
     consumed = delivered = too_large = 0;

@@ -19,7 +19,8 @@ static const struct btl *module;
 static uint64_t last_header;
 static char expected_failure[512];
 
-static void deliver(opal_proc from, const void *header, size_t header_size, const void *payload, size_t size)
+static void deliver(OPAL_UNUSED struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                    const void *payload, size_t size)
 {
     (void)from, (void)payload;
     ck_assert(header_size == sizeof last_header && size == 0);
@@ -37,7 +38,7 @@ static void on_fatal(int status, const char *message)
 
 static void start(void)
 {
-    static const struct btl_host host = {.deliver = deliver};
+    static struct btl_host host = {.deliver = deliver};
     opal_job = (struct opal_job){.rank = SELF, .size = 3, .local_size = 3};
     opal_fatal_hook = on_fatal;
     setenv("TERN_MCA_btl_tcp_timeout", "1", true);
@@ -51,8 +52,7 @@ static void start(void)
 static void progress_for(uint64_t milliseconds)
 {
     uint64_t end = opal_now() + milliseconds * OPAL_MILLISECOND;
-    for (struct opal_wait wait = {0}; opal_now() < end;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(opal_now() >= end, NULL, NULL);
 }
 
 #define EXPECT_FAILURE(...) \
@@ -173,9 +173,7 @@ static void dial(opal_proc proc, const struct tcp_addresses *candidates)
 static void send_packet(opal_proc proc, uint64_t header, size_t size)
 {
     struct btl_space space;
-    for (struct opal_wait wait = {0};
-         !(space = module->reserve(endpoint_of(proc), BTL_ORDERED, 8, size)).header;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL((space = module->reserve(endpoint_of(proc), BTL_ORDERED, 8, size)).header, NULL, NULL);
     *(uint64_t *)space.header = header;
     memset(space.payload, (int)header, size);
     module->commit(endpoint_of(proc));
@@ -196,8 +194,7 @@ static void check_connection(int socket, opal_proc proc)
     check_packet(socket, 41, 3);
     last_header = 0;
     put(socket, &(struct tcp_frame_start){{TCP_FRAME_PACKET, 8, 0}, {42}}, 16);
-    for (struct opal_wait wait = {0}; last_header != 42;)
-        opal_wait_step(&wait);
+    OPAL_WAIT_UNTIL(last_header == 42, NULL, NULL);
 }
 
 /* ---- Cases ---- */

@@ -1,16 +1,12 @@
 /* Cross copies, and the permission that they need. */
-#include "mca/btl/sm/cross_copy.h"
+#include "opal/cross_copy.h"
 
-#include "opal/param.h"
 #include "opal/process.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>
-
-OPAL_PARAM_BOOL(btl_sm_direct, true,
-                "Use process_vm_readv and process_vm_writev where the system allows them");
 
 /* Wrapper scripts may stand between a launcher and its rank. */
 enum { MOST_ANCESTORS = 64 };
@@ -34,21 +30,21 @@ static pid_t find_launcher(void)
     return 0;
 }
 
-int sm_cross_copy_offer(struct sm_process *process)
+int opal_cross_copy_offer(struct opal_cross_identity *process, bool allowed)
 {
     static uint64_t token;
     if (getentropy(&token, sizeof token) != 0)
         return OPAL_ERROR(MPI_ERR_OTHER, "cannot make a token: %s", strerror(errno));
-    *process = (struct sm_process){token, (uintptr_t)&token, getpid()};
+    *process = (struct opal_cross_identity){token, (uintptr_t)&token, getpid()};
     /* Yama lets only ancestors reach a process, and ranks are siblings. This adds the launcher's descendants,
      * which are the job. Without Yama it fails harmlessly. */
-    pid_t launcher = btl_sm_direct ? find_launcher() : 0;
+    pid_t launcher = allowed ? find_launcher() : 0;
     if (launcher)
         prctl(PR_SET_PTRACER, (unsigned long)launcher, 0, 0, 0);
     return MPI_SUCCESS;
 }
 
-static bool verify(struct sm_cross_copier *copier)
+static bool verify(struct opal_cross_copier *copier)
 {
     uint64_t token;
     struct iovec local = {&token, sizeof token},
@@ -59,16 +55,20 @@ static bool verify(struct sm_cross_copier *copier)
     return copier->verified;
 }
 
-bool sm_cross_copy(struct sm_cross_copier *copier, bool writing, char *local, size_t size,
+bool opal_cross_copy(struct opal_cross_copier *copier, bool writing, char *local, size_t size,
                    struct iovec *remote, size_t count)
 {
-    if (!btl_sm_direct || (!copier->verified && !verify(copier)))
+    if (copier->refused || (!copier->verified && !verify(copier))) {
+        copier->refused = true;
         return false;
+    }
     for (size_t done = 0; done < size;) {
         ssize_t moved = (writing ? process_vm_writev : process_vm_readv)(
             (pid_t)copier->process.pid, &(struct iovec){local + done, size - done}, 1, remote, count, 0);
-        if (moved <= 0)
+        if (moved <= 0) {
+            copier->refused = true;
             return false;
+        }
         done += (size_t)moved;
         for (; count > 1 && (size_t)moved >= remote->iov_len; remote++, count--)
             moved -= (ssize_t)remote->iov_len;

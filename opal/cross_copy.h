@@ -7,20 +7,21 @@
 
 /* How a process makes itself known. In another PID namespace its PID is some other process's, so a peer
  * first checks that it finds `token` at `token_address`. */
-struct sm_process {
+struct opal_cross_identity {
     uint64_t token, token_address;
     int64_t pid;
 };
 
-/* Describes this process, and lets the other processes of its job reach it. */
-int sm_cross_copy_offer(struct sm_process *process);
+/* Describes this process. Unless `allowed` is false, it also lets the other processes of its job reach it. */
+int opal_cross_copy_offer(struct opal_cross_identity *process, bool allowed);
 
-struct sm_cross_copier {
-    struct sm_process process;
+struct opal_cross_copier {
+    struct opal_cross_identity process;
     bool verified;
+    bool refused; /* a copy has failed, so no other will be tried */
 };
 
 /* Copies between `size` local bytes and as many in `remote`, which it may change. False if the system
  * refuses, perhaps after a part. */
-bool sm_cross_copy(struct sm_cross_copier *copier, bool writing, char *local, size_t size,
+bool opal_cross_copy(struct opal_cross_copier *copier, bool writing, char *local, size_t size,
                    struct iovec *remote, size_t count);

@@ -13,14 +13,10 @@ OPAL_PARAM_BOOL(explain, false,
                 "Print the routes between the ranks at start-up; set it for all ranks or none");
 OPAL_PARAM_SIZE(pml_eager_limit, 64 << 10, 0, PML_LARGEST_EAGER,
                 "Largest message that is sent before it is matched");
-OPAL_PARAM_SIZE(pml_unexpected_budget, 64 << 20, 0, INT64_C(1) << 40,
-                "Memory that a process may spend on the data of messages that arrive before their receives");
 OPAL_EVENT(pml_connected, "The route to a process was chosen, at its first use", "process");
 
 bool pml_explaining;
-struct pml_peer **pml_peers;
-static int peer_count;
-size_t pml_eager_max, pml_warm_max;
+size_t pml_eager_max;
 
 /* Every BTL, and every MTL's channel, best first. */
 static struct transport {
@@ -85,13 +81,12 @@ static int open_transport(const struct opal_component *component, struct transpo
         return pass_over(transport, mtl_displaced());
     if (matcher)
         matcher->takes_devices = opal_cuda_loaded;
-    static const struct btl_host host = {pml_deliver, pml_transfer_place, pml_transfer_sent};
-    int error = module->open(&host);
+    int error = module->open(&pml_shard.host);
     if (error == MPI_SUCCESS) {
         transport->btl = module;
         pml_traffic_of(component->name);
         if (matcher)
-            pml_tagged_open(matcher);
+            pml_tagged_open(&pml_shard, matcher);
         return MPI_SUCCESS;
     }
     pass_over(transport, opal_error_text());
@@ -112,9 +107,7 @@ static bool needs_network(void)
 int pml_init(void)
 {
     pml_eager_max = pml_eager_limit;
-    pml_warm_max = (size_t)OPAL_MAX(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 256 << 10);
-    peer_count = opal_proc_count();
-    pml_peers = opal_alloc_zeroed((size_t)peer_count, sizeof(struct pml_peer *));
+    pml_shard_open(&pml_shard);
     pml_explaining = explain;
     some_rank_is_unshared = false;
     OPAL_TRY(opal_plugins_load("btl", BTL_VERSION, btl, needs_network()));
@@ -165,34 +158,17 @@ int pml_admit_outsiders(void)
     return MPI_SUCCESS;
 }
 
-void pml_add_peers(void)
-{
-    pml_peers = opal_resize(pml_peers, (size_t)opal_proc_count(), sizeof(struct pml_peer *));
-    while (peer_count < opal_proc_count())
-        pml_peers[peer_count++] = NULL;
-}
-
 void pml_finalize(void)
 {
-    pml_transfers_drop();
-    for (opal_proc proc = 0; proc < peer_count; proc++) {
-        if (!pml_peers[proc])
-            continue;
-        pml_send_drop_backlog(pml_peers[proc]);
-        free(pml_peers[proc]->route_text);
-        free(pml_peers[proc]);
-    }
+    pml_shard_stop(&pml_shard);
     /* Backwards, because a transport's thread may ring a doorbell that lies in an earlier one's memory. */
     for (size_t i = transport_count; i-- > 0;) {
         if (transports[i].btl)
             transports[i].btl->close();
         free(transports[i].unused_because);
     }
-    pml_recv_drop_unexpected(); /* only now, because an MTL may have been writing to one */
-    pml_tagged_close();
-    free(pml_peers);
+    pml_shard_close(&pml_shard); /* only now, because an MTL may have been writing to a message */
     free(transports);
-    pml_peers = NULL;
     transports = NULL;
     transport_count = 0;
     opal_job.meets_outsiders = false;
@@ -205,72 +181,73 @@ static int reach(const struct btl *module, struct pml_peer *peer)
     return module->connect(peer->proc, &peer->endpoint);
 }
 
-/* Takes the best transport that reaches the peer. */
-static void choose_route(struct pml_peer *peer)
+static void note_refusal(struct pml_peer *peer, const struct transport *transport, const char *reason)
 {
-    char refusals[PML_ROUTE_TEXT] = "";
-    for (size_t i = 0; i < transport_count; i++) {
-        const struct btl *module = transports[i].btl;
-        const char *reason = transports[i].unused_because;
-        if (module && module->reach == BTL_REACHES_SELF && peer->proc != opal_job.rank)
-            continue;
-        if (module && !peer->btl && reach(module, peer) == MPI_SUCCESS) {
-            peer->btl = module;
-            if (!pml_explaining || peer->proc == opal_job.rank)
-                break;
-            continue;
-        }
-        if (module)
-            reason = peer->btl ? "lower priority" : opal_error_text();
-        size_t used = strlen(refusals);
-        snprintf(refusals + used, sizeof refusals - used, "%s%s: %s", used ? "; " : "",
-                 transports[i].component->name, reason);
-    }
-    if (!peer->btl)
-        opal_fatal("no transport of rank %d on %s reaches rank %d on %s (%s)", opal_job.rank,
-                   opal_proc_host(opal_job.rank), opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
-                   refusals);
-    if (pml_explaining)
-        peer->route_text = *refusals ? opal_format("%s (%s)", peer->btl->component.name, refusals)
-                                     : opal_strdup(peer->btl->component.name);
+    char *before = peer->refusals;
+    peer->refusals =
+        opal_format("%s%s%s: %s", before ?: "", before ? "; " : "", transport->component->name, reason);
+    free(before);
 }
 
-struct pml_peer *pml_peer_connect(opal_proc proc)
+static void take_route(struct pml_peer *peer, const struct btl *module)
 {
-    /* The two sides must come to the same window. */
-    size_t senders =
-        (size_t)opal_job.size + (opal_proc_is_outsider(proc) ? opal_proc_name(proc).job_size : 0);
-    struct pml_peer *peer = opal_alloc(sizeof *peer);
-    *peer = (struct pml_peer){
-        .proc = proc,
-        .credit = pml_unexpected_budget / senders,
-        .credit_window = pml_unexpected_budget / senders,
-        .sends = OPAL_LIST_INIT(peer->sends),
-        .controls = OPAL_LIST_INIT(peer->controls),
-        .streams = OPAL_LIST_INIT(peer->streams),
-        .backlog_link = OPAL_LIST_INIT(peer->backlog_link),
-    };
-    choose_route(peer);
-    OPAL_EVENT_RAISE(pml_connected, proc);
-    peer->traffic = pml_traffic_of(peer->btl->component.name);
-    size_t plain_limit =
-        peer->endpoint->doorbell ? PML_SMALLEST_STREAMED : peer->btl->fragment_size[BTL_ORDERED];
+    peer->btl = module;
+    OPAL_EVENT_RAISE(pml_connected, peer->proc);
+    peer->traffic = pml_traffic_of(module->component.name);
     /* The matcher knows a sender by its rank in the job. */
-    peer->tagged = pml_mtl && peer->btl == &pml_mtl->channel && !opal_proc_is_outsider(proc);
-    peer->immediate_bound = peer->tagged ? 0 : OPAL_MIN(pml_eager_max, plain_limit) + 1;
+    peer->tagged = pml_mtl && module == &pml_mtl->channel && !opal_proc_is_outsider(peer->proc);
+    peer->immediate_bound =
+        peer->tagged ? 0 : OPAL_MIN(pml_eager_max, module->fragment_size[BTL_ORDERED]) + 1;
     /* An MTL has a rendezvous of its own, and so a higher limit, unless the user has set one. */
     if (peer->tagged)
         peer->tagged_limit =
             OPAL_MIN(pml_mtl->largest_message, pml_eager_limit_param.given ? pml_eager_limit : SIZE_MAX);
-    pml_peers[proc] = peer;
-    return peer;
+}
+
+/* Takes the best transport that reaches the peer. */
+bool pml_route_choose(struct pml_peer *peer)
+{
+    for (; peer->next_transport < transport_count; peer->next_transport++) {
+        const struct transport *transport = &transports[peer->next_transport];
+        const struct btl *module = transport->btl;
+        if (module && module->reach == BTL_REACHES_SELF && peer->proc != opal_job.rank)
+            continue;
+        if (!module || peer->btl) {
+            note_refusal(peer, transport, module ? "lower priority" : transport->unused_because);
+            continue;
+        }
+        int error = reach(module, peer);
+        if (error == OPAL_RETRY)
+            return false;
+        if (error)
+            note_refusal(peer, transport, opal_error_text());
+        else
+            take_route(peer, module);
+        if (!error && (!pml_explaining || peer->proc == opal_job.rank))
+            break;
+    }
+    if (!peer->btl)
+        opal_fatal("no transport of rank %d on %s reaches rank %d on %s (%s)", opal_job.rank,
+                   opal_proc_host(opal_job.rank), opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
+                   peer->refusals ?: "none is open");
+    if (!pml_explaining) {
+        free(peer->refusals);
+        peer->refusals = NULL;
+    }
+    return true;
 }
 
 const struct btl *pml_route(opal_proc proc, struct btl_endpoint **endpoint)
 {
-    const struct pml_peer *peer = pml_peer(proc);
+    const struct pml_peer *peer = pml_peer(&pml_shard, proc);
     *endpoint = peer->endpoint;
     return peer->btl;
+}
+
+const struct btl *pml_await_route(opal_proc proc, struct btl_endpoint **endpoint)
+{
+    OPAL_WAIT_UNTIL(pml_route(proc, endpoint), NULL, NULL);
+    return pml_route(proc, endpoint);
 }
 
 const struct btl *pml_rdma_transport(void)
@@ -279,15 +256,4 @@ const struct btl *pml_rdma_transport(void)
         if (transports[i].btl && transports[i].btl->rdma)
             return transports[i].btl;
     return NULL;
-}
-
-opal_doorbell *pml_peer_doorbell(opal_proc proc)
-{
-    return pml_peer(proc)->endpoint->doorbell;
-}
-
-void pml_protocol_error(const struct pml_peer *peer, const char *what)
-{
-    opal_fatal("rank %d on %s sent %s over %s", opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
-               what, peer->btl->component.name);
 }

@@ -1,0 +1,305 @@
+/* The PML's state, and what its files share.
+ *
+ * A *shard* holds all that changes as messages pass: the queues of matching, the peers, the transfers and the
+ * budget. Every function reaches it through its arguments, and only the entry points choose one, by the
+ * receiver's context. There is one shard. */
+#pragma once
+
+#include "mca/pml/match.h"
+#include "opal/pool.h"
+
+/* A peer that has not been used costs one null pointer. */
+struct pml_peer {
+    struct pml_shard *shard;
+    const struct btl *btl; /* NULL until the route is chosen */
+    struct btl_endpoint *endpoint;
+    size_t immediate_bound;      /* pml_send_now writes a packet for messages below this */
+    struct pml_traffic *traffic; /* of its transport */
+
+    /* Flow control, as credit.c describes. */
+    size_t credit;                 /* what this process may still send eagerly */
+    size_t owed, owed_limit;       /* what it has to give back, and above which it does */
+    size_t granted;                /* what the peer has from the pool, on top of its floor */
+    bool recalled;                 /* a RELEASE is still to come */
+    uint64_t busy_at;              /* when credit last went to it */
+    struct opal_list grantee_link; /* among the shard's `grantees`, or alone */
+
+    /* What waits for the route or for room in the transport, each in order. While any of these is not empty,
+     * the peer is in the shard's backlog. */
+    struct opal_list sends;    /* requests whose envelope or eager data has not all left */
+    struct opal_list controls; /* packets with no payload */
+    struct opal_list pushes;   /* requests whose data the peer has asked for */
+    struct opal_list parked;   /* packets that came before the route was chosen */
+    struct opal_list backlog_link;
+
+    /* Where MORE packets go. At most one is set. */
+    struct pml_request *filling_request;
+    struct pml_message *filling_message;
+
+    /* Receives whose data the peer is to push, and which could read it instead. See rendezvous.c. */
+    struct opal_list readers, pusher_link;
+    bool heard, silent;
+
+    opal_proc proc;
+    unsigned next_transport; /* to try, while the route is being chosen */
+    char *refusals;          /* why others are not the route; kept only then, or if pml_explaining */
+
+    /* If the route is the MTL: see tagged.h. */
+    bool tagged;         /* its matcher is used */
+    size_t tagged_limit; /* the largest tagged message that is sent before it is matched */
+    size_t handed_sends; /* that the MTL has yet to finish */
+    /* RTSs that the peer's MTL may still hold, and the peer's that have left this one's unreported. */
+    uint32_t rts_in_matcher, rts_taken;
+    struct pml_tagged_op *refused_op; /* of the oldest queued send, if the MTL had no room for it */
+};
+
+struct pml_shard {
+    struct pml_peer **peers; /* by process */
+    struct match match;
+    struct btl_host host;
+    int peer_count;
+
+    /* Runs while any of the next four lists has work, or `pool_grew` is set. */
+    struct opal_poller poller;
+    struct opal_list backlog;  /* peers */
+    struct opal_list pushers;  /* peers that have readers */
+    struct opal_list retrying; /* readers that wait for room */
+    struct opal_list draining; /* receives that have all their data, and wait for their copies to a device */
+    uint64_t packets_sent;     /* lets the poller tell whether it got anywhere */
+    uint64_t next_look;        /* when the pushers are next looked at */
+
+    /* The requests that packets can name. A serial number tells an entry from earlier ones of its index. */
+    struct pml_transfer {
+        struct pml_request *request;
+        uint32_t serial, next_free;
+    } * transfers;
+    uint32_t transfer_capacity, first_free, last_serial;
+
+    size_t pool, granted;        /* what is left of the budget, and what peers have on top of their floors */
+    bool pool_grew;              /* while `unbuffered` was not empty */
+    struct opal_list grantees;   /* peers, the longest idle first */
+    struct opal_list unbuffered; /* bufferable RTSs for which the pool had no room */
+
+    /* For the MTL: see tagged_recv.c. */
+    struct opal_poller claimer;
+    struct opal_pool tagged_pool;
+    struct opal_list tagged_ops, announcements, undescribed_receives;
+    struct pml_tagged_op *undescribed_claim;
+    bool claims_wanted; /* the next poll claims all that the MTL holds */
+    unsigned polls_since_claim;
+    uint32_t last_ticket;
+};
+
+OPAL_INTERNAL extern struct pml_shard pml_shard;
+
+static inline struct pml_shard *pml_shard_of(uint32_t context)
+{
+    (void)context;
+    return &pml_shard;
+}
+
+/* The bits of a send's `flags` that follow enum pml_send_flags. */
+enum {
+    PML_BUFFERABLE = 16,  /* its RTS had WIRE_BUFFERABLE */
+    PML_HAS_WORD = 32,    /* and WIRE_HAS_WORD */
+    PML_EXPOSED = 64,     /* pml_expose has run, so the send is a rendezvous */
+    PML_AWAITS_FIN = 128, /* its CTS had `fin_follows` */
+};
+
+/* What an unexpected message costs in memory beside its data, and so in credit. */
+enum { PML_MESSAGE_OVERHEAD = 320 };
+enum { PML_LARGEST_EAGER = 1 << 30, PML_ROUTE_TEXT = 768 };
+
+OPAL_INTERNAL extern bool pml_explaining;
+OPAL_INTERNAL extern size_t pml_eager_max;
+
+/* Takes an arrow of the picture in pml.h. */
+static inline void pml_move(struct pml_request *request, enum pml_state from, enum pml_state to)
+{
+    assert(request->state == from);
+    request->state = to;
+}
+
+/* For a request whose `error` is right. */
+static inline void pml_request_end(struct pml_request *request)
+{
+    request->state = PML_DONE;
+    opal_wake_threads();
+    if (request->on_done)
+        request->on_done(request);
+}
+
+/* The part of a matched receive's message that fits its buffer. */
+static inline size_t pml_accepted_size(const struct pml_request *request)
+{
+    return OPAL_MIN(request->message_size, request->data.size);
+}
+
+/* ---- shard.c ---- */
+
+void pml_shard_open(struct pml_shard *shard);
+/* The transports are closed between these two. */
+void pml_shard_stop(struct pml_shard *shard);
+void pml_shard_close(struct pml_shard *shard);
+
+struct pml_peer *pml_peer_new(struct pml_shard *shard, opal_proc proc);
+
+/* Its route may still be unknown. */
+static inline struct pml_peer *pml_peer(struct pml_shard *shard, opal_proc proc)
+{
+    return OPAL_LIKELY(shard->peers[proc]) ? shard->peers[proc] : pml_peer_new(shard, proc);
+}
+
+/* Appends to one of the peer's queues, and puts the peer in the backlog. */
+void pml_defer(struct pml_peer *peer, struct opal_list *queue, struct opal_list *link);
+/* Sets the request's error, and ends it. */
+void pml_request_finish(struct pml_request *request);
+void pml_finish_cancelled(struct pml_request *request);
+/* Ends the job, for a packet that no correct peer would send. */
+_Noreturn OPAL_COLD void pml_protocol_error(const struct pml_peer *peer, const char *what);
+
+void pml_transfer_add(struct pml_request *request);
+/* Takes a request out of the table, and finishes it once its copies to a device have. */
+void pml_transfer_finish(struct pml_request *request);
+void pml_transfers_each(const struct pml_shard *shard, pml_visit_fn *visit, const void *argument);
+
+/* ---- route.c ---- */
+
+/* Goes on choosing the peer's route, and says whether it has one. */
+bool pml_route_choose(struct pml_peer *peer);
+
+/* ---- credit.c ---- */
+
+static inline bool pml_has_credit(const struct pml_peer *peer, size_t size)
+{
+    return size + PML_MESSAGE_OVERHEAD <= peer->credit;
+}
+
+void pml_credit_open(struct pml_shard *shard);
+void pml_credit_start(struct pml_peer *peer);
+void pml_credit_return(struct pml_peer *peer);
+/* For a peer that lacked the credit for a message of that size. */
+void pml_credit_grant(struct pml_peer *peer, size_t size);
+/* Handles CREDIT, RECALL and RELEASE. */
+void pml_credit_deliver(struct pml_peer *peer, const struct wire_credit *header);
+/* The most that the peer can have sent eagerly. */
+size_t pml_credit_limit(const struct pml_peer *peer);
+/* Memory for a message that is fetched before it is matched. */
+bool pml_pool_take(struct pml_shard *shard, size_t size);
+void pml_pool_give(struct pml_shard *shard, size_t size);
+
+/* An eager message of that size has been matched. */
+static inline void pml_owe_credit(struct pml_peer *peer, size_t size)
+{
+    peer->owed += size + PML_MESSAGE_OVERHEAD;
+    if (OPAL_UNLIKELY(peer->owed > peer->owed_limit))
+        pml_credit_return(peer);
+}
+
+/* ---- send.c ---- */
+
+void pml_spend_credit(struct pml_peer *peer, size_t size);
+/* Sends a packet with no payload, now or when there is room. */
+void pml_send_control(struct pml_peer *peer, const union wire_header *header);
+/* Sends the first `message_size` bytes of a request as DATA, and then calls pml_pushed. */
+void pml_send_data(struct pml_request *request);
+/* Sends what there is room for of the peer's queues. */
+void pml_send_queued(struct pml_peer *peer);
+void pml_send_drop_queued(struct pml_peer *peer);
+
+static inline void pml_send_end(struct pml_peer *peer, enum wire_type type, uint32_t send_id)
+{
+    pml_send_control(peer, &(union wire_header){.end = {type, send_id}});
+}
+
+/* ---- recv.c ---- */
+
+void pml_deliver(struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                 const void *payload, size_t payload_size);
+/* Delivers the packets that were parked. */
+void pml_deliver_parked(struct pml_peer *peer);
+/* Buffers the oldest of `unbuffered` that the pool has room for. */
+void pml_buffer_more(struct pml_shard *shard);
+void pml_recv_drop_unexpected(struct pml_shard *shard);
+
+/* The two halves of starting a receive whose pattern is set. The first is false if it finds no message. */
+bool pml_recv_unexpected(struct pml_shard *shard, struct pml_request *request);
+void pml_recv_post(struct pml_shard *shard, struct pml_request *request);
+/* Matches a message that has arrived, or holds it. `payload` is the start of eager data, or an RTS's key. */
+void pml_recv_arrival(struct pml_peer *peer, const struct pml_arrival *arrival, const void *payload,
+                      size_t size);
+/* Notes that a receive has been matched. */
+void pml_recv_bind(struct pml_request *request, struct pml_peer *peer, const struct pml_arrival *arrival);
+/* Matches or holds an eager message whose data the MTL is about to fetch into it. */
+struct pml_message *pml_message_fetching(struct pml_peer *peer, const struct pml_arrival *arrival);
+void pml_message_fetched(struct pml_message *message);
+void pml_message_free(struct pml_message *message);
+
+/* ---- rendezvous.c ---- */
+
+/* Decides what a send's RTS offers. False if it must try again later, or has a fault. */
+bool pml_expose(struct pml_request *request);
+/* The RTS's payload, which may be empty. */
+const void *pml_exposed_key(const struct pml_request *request, size_t *size);
+void pml_withdraw(struct pml_request *request);
+/* Enters a send in the table of transfers, and writes its RTS. */
+void pml_rts_make(struct pml_request *request, struct wire_rts *rts);
+void pml_rts_cancel(struct pml_request *request);
+/* Whether the sender has not cancelled the RTS; and the same, but making sure that it never will. */
+bool pml_rts_stands(const struct pml_peer *peer, const struct pml_arrival *rts);
+bool pml_rts_take(const struct pml_peer *peer, const struct pml_arrival *rts);
+/* Moves the data of a taken RTS into a matched receive. */
+void pml_rts_accept(struct pml_request *request, const struct pml_arrival *rts, const void *key,
+                    size_t key_size);
+/* All the data that a CTS asked for has left. */
+void pml_pushed(struct pml_request *request);
+/* Handles CTS, DATA, LOST, FIN and CANCELLED. */
+void pml_rendezvous_deliver(struct pml_peer *peer, const union wire_header *header, const void *payload,
+                            size_t payload_size);
+/* As `place` of struct btl_host. */
+void *pml_place(struct btl_host *host, opal_proc from, const void *header, size_t header_size,
+                size_t payload_size);
+/* Goes on with the reads that are due, and says whether there were any. */
+bool pml_read_more(struct pml_shard *shard);
+
+/* ---- staged.c, for requests that need staging ---- */
+
+/* An eager message cannot fail once it has begun to leave, so all of it must be staged at once. */
+bool pml_staged_may_be_eager(const struct pml_request *request);
+/* Gives the data from `moved` on. False if the send must try again later, or has a fault. */
+bool pml_staged_read(struct pml_request *request, struct convertor *bytes);
+/* Whether the program's earlier work on the buffer has finished. False too after a fault. */
+bool pml_staged_settled(struct pml_request *request);
+/* Frees the pipeline, if there is one. */
+void pml_staged_close(struct pml_request *request);
+void pml_staged_write(struct pml_request *request, size_t offset, size_t size, const void *bytes);
+/* Finishes a receive once its copies have. */
+void pml_staged_finish(struct pml_request *request);
+bool pml_staged_drain(struct pml_shard *shard);
+
+static inline void pml_store(struct pml_request *receive, size_t offset, size_t size, const void *bytes)
+{
+    if (OPAL_UNLIKELY(receive->data.needs_staging))
+        pml_staged_write(receive, offset, size, bytes);
+    else
+        convertor_unpack(&receive->data, offset, size, bytes);
+}
+
+/* Finishes a request whose data has all passed through the transport. */
+static inline void pml_data_finish(struct pml_request *request)
+{
+    if (OPAL_UNLIKELY(request->pipeline))
+        pml_staged_finish(request);
+    else
+        pml_request_finish(request);
+}
+
+/* ---- tracked.c ---- */
+
+static inline uint32_t pml_receipt_of(const struct pml_request *send)
+{
+    return OPAL_UNLIKELY(send->flags & PML_TRACKED) ? send->receipt : 0;
+}
+
+/* Sends the receipt when a matched receive is done. */
+void pml_receipt_owe(struct pml_request *receive, uint32_t receipt);
