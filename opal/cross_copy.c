@@ -56,7 +56,7 @@ static bool verify(struct opal_cross_copier *copier)
 }
 
 bool opal_cross_copy(struct opal_cross_copier *copier, bool writing, char *local, size_t size,
-                   struct iovec *remote, size_t count)
+                     struct iovec *remote, size_t count)
 {
     if (copier->refused || (!copier->verified && !verify(copier))) {
         copier->refused = true;

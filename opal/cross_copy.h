@@ -24,4 +24,4 @@ struct opal_cross_copier {
 /* Copies between `size` local bytes and as many in `remote`, which it may change. False if the system
  * refuses, perhaps after a part. */
 bool opal_cross_copy(struct opal_cross_copier *copier, bool writing, char *local, size_t size,
-                   struct iovec *remote, size_t count);
+                     struct iovec *remote, size_t count);

@@ -26,9 +26,9 @@ struct mtl_envelope {
 
 enum { MTL_LARGEST_TICKET = INT32_MAX };
 
-/* One transfer of one block of memory. It is the caller's, and stays in place until it is done. The calls that
- * start one never answer BTL_DONE, and answer BTL_REFUSED, with the reason as the error's text, if the buffer
- * cannot be registered. */
+/* One transfer of one block of memory. It is the caller's, and stays in place until it is done. The calls
+ * that start one never answer BTL_DONE, and answer BTL_REFUSED, with the reason as the error's text, if the
+ * buffer cannot be registered. */
 struct mtl_operation {
     /* It may free the operation, and call anything but `claim`. */
     void (*done)(struct mtl_operation *operation);

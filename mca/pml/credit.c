@@ -1,12 +1,13 @@
 /* Flow control, which bounds the memory of messages that arrive before their receives.
  *
- * A sender spends credit on each eager message, and gets it back once that message is matched. Without credit it
- * sends an RTS. The receiver's budget goes three ways:
+ * A sender spends credit on each eager message, and gets it back once that message is matched. Without credit
+ * it sends an RTS. The receiver's budget goes three ways:
  *
  *   - A quarter is divided evenly into *floors*, which every peer has from the start.
  *   - Up to a quarter is *granted* to peers that turn out to be busy, and recalled from idle ones for others.
- *   - The rest, and whatever is not granted, is the *pool*. It holds small messages that came as an RTS, which the
- *     receiver fetches without waiting for a match. So any one sender can fill it, and none can keep it.
+ *   - The rest, and whatever is not granted, is the *pool*. It holds small messages that came as an RTS,
+ * which the receiver fetches without waiting for a match. So any one sender can fill it, and none can keep
+ * it.
  *
  * For each peer, floor + granted = its credit + what is on the way + what is held + what is owed. */
 #include "mca/pml/shard.h"
@@ -27,7 +28,8 @@ enum {
 /* The two sides must come to the same figure. */
 static size_t floor_of(opal_proc proc)
 {
-    size_t senders = (size_t)opal_job.size + (opal_proc_is_outsider(proc) ? opal_proc_name(proc).job_size : 0);
+    size_t senders =
+        (size_t)opal_job.size + (opal_proc_is_outsider(proc) ? opal_proc_name(proc).job_size : 0);
     return pml_unexpected_budget / 4 / senders;
 }
 
@@ -109,8 +111,8 @@ static void recall(struct pml_shard *shard, size_t wanted)
     }
 }
 
-/* Raises the peer's limit towards `limit`, and returns by how much. A process of another job may end with what it
- * has been granted, so it gets nothing. */
+/* Raises the peer's limit towards `limit`, and returns by how much. A process of another job may end with
+ * what it has been granted, so it gets nothing. */
 static size_t raise_limit(struct pml_peer *peer, size_t limit)
 {
     struct pml_shard *shard = peer->shard;

@@ -177,8 +177,10 @@ void pml_prepare_send(opal_proc to, size_t size)
     const struct pml_peer *peer = pml_peer(&pml_shard, to);
     if (OPAL_UNLIKELY(!peer->btl) && opal_proc_is_local(to))
         pml_await_route(to, &(struct btl_endpoint *){NULL});
-    /* A process that only sends never waits, so credit may have come unseen. */
-    if (OPAL_UNLIKELY(size <= pml_eager_max && !pml_has_credit(peer, size)))
+    /* A process that only sends never waits, so credit may have come unseen. A network may need several
+     * polls to show it. */
+    for (int polls = 0; polls < 3 && OPAL_UNLIKELY(size <= pml_eager_max && !pml_has_credit(peer, size));
+         polls++)
         opal_progress();
 }
 
