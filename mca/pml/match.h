@@ -34,7 +34,7 @@ struct pml_message {
     struct pml_entry indexed[MATCH_CLASSES]; /* under the pattern of each class that matches it */
     struct pml_peer *peer;
     struct pml_arrival arrival;
-    uint32_t held;           /* bytes in `data`: of an eager message so far, or of an RTS's envelope */
+    uint32_t held;           /* bytes in `data`: of an eager message so far, or of an RTS's key */
     uint8_t indexed_classes; /* one bit for each */
     bool fetching;           /* its data is on the way, and not by MORE packets */
     union {

@@ -61,8 +61,11 @@ enum pml_send_flags {
  *                      9 READING ---- end_read -------------------------------> |
  *
  * I1. A request is in the shard's table of transfers from its RTS to its end, and only then can packets name
- * it. I2. Only states 1, 4 and 7 can be cancelled, and only 4 and 7 need a call by the peer's program. I3. A
- * send that has offered a key keeps its buffer unchanged until a FIN, or a CTS that promises none. */
+ *     it.
+ *
+ * I2. Only states 1, 4 and 7 can be cancelled, and only 4 and 7 need a call by the peer's program.
+ *
+ * I3. A send that has offered a key keeps its buffer unchanged until a FIN, or a CTS that promises none. */
 enum pml_state {
     PML_DONE,
     PML_QUEUED,    /* nothing of it has left */
@@ -172,8 +175,10 @@ OPAL_INLINE void pml_recv_start(struct pml_request *request, struct pml_envelope
 }
 
 void pml_send_start(struct pml_request *request, opal_proc to, struct pml_envelope envelope, unsigned flags);
-/* For a call that is about to start a send and return to the program. It polls if credit may have come, and
- * waits for the route to a process on this node, so that the message can leave without a further call. */
+/* These two are for a call that is about to start a send and return to the program. The first waits for the
+ * route to a process on this node, so that the message can leave without a further call. The second also
+ * polls if credit may have come. */
+void pml_await_neighbour(opal_proc to);
 void pml_prepare_send(opal_proc to, size_t size);
 /* Afterwards the request will be done without a matching call by the peer, cancelled or not. */
 void pml_cancel(struct pml_request *request);

@@ -124,7 +124,8 @@ void pml_rts_make(struct pml_request *request, struct wire_rts *rts)
     pml_move(request, PML_QUEUED, PML_OFFERED);
     pml_transfer_add(request);
     unsigned flags = peer->tagged && pml_tagged_can_use(&request->data) ? WIRE_BULK : 0;
-    if (!(request->flags & PML_SYNCHRONOUS) && size <= pml_eager_max) {
+    size_t eager_limit = pml_is_tagged(peer, &request->entry.envelope) ? peer->tagged_limit : pml_eager_max;
+    if (!(request->flags & PML_SYNCHRONOUS) && size <= eager_limit) {
         request->flags |= PML_BUFFERABLE;
         flags |= WIRE_BUFFERABLE | (pml_has_credit(peer, size) ? 0 : WIRE_WANTS_CREDIT);
     }

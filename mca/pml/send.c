@@ -172,11 +172,17 @@ static bool push_data(struct pml_request *request)
 
 /* ---- Starting, and queueing ---- */
 
+void pml_await_neighbour(opal_proc to)
+{
+    if (OPAL_UNLIKELY(!pml_peer(&pml_shard, to)->btl) && opal_proc_is_local(to))
+        pml_await_route(to, &(struct btl_endpoint *){NULL});
+}
+
 void pml_prepare_send(opal_proc to, size_t size)
 {
     const struct pml_peer *peer = pml_peer(&pml_shard, to);
-    if (OPAL_UNLIKELY(!peer->btl) && opal_proc_is_local(to))
-        pml_await_route(to, &(struct btl_endpoint *){NULL});
+    if (OPAL_UNLIKELY(!peer->btl))
+        pml_await_neighbour(to);
     /* A process that only sends never waits, so credit may have come unseen. A network may need several
      * polls to show it. */
     for (int polls = 0; polls < 3 && OPAL_UNLIKELY(size <= pml_eager_max && !pml_has_credit(peer, size));

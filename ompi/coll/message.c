@@ -118,6 +118,13 @@ OPAL_INLINE void post(struct sched_message *message, const struct sched_step *st
     p2p_recv_start(&message->transfer, side_of(sched, step)->group, pattern);
 }
 
+void sched_await_neighbours(const struct sched *sched)
+{
+    for (size_t i = 0; i < sched->step_count; i++)
+        if (sched->steps[i].kind == SCHED_SEND || sched->steps[i].kind == SCHED_SEND_HEADER)
+            pml_await_neighbour(destination_of(sched, &sched->steps[i]));
+}
+
 void sched_start_send(struct sched *sched, const struct sched_step *step)
 {
     const struct convertor *data = &step->message.data;

@@ -4,6 +4,9 @@
 
 #include "ompi/coll/sched.h"
 
+/* Before a recorded schedule starts, so that what it sends on this node leaves without a further call. */
+void sched_await_neighbours(const struct sched *sched);
+
 /* For a step that sends or receives data or a header. */
 void sched_start_send(struct sched *sched, const struct sched_step *step);
 void sched_start_recv(struct sched *sched, const struct sched_step *step);

@@ -491,6 +491,7 @@ static struct sched_request *request_new(const struct sched *sched)
 
 static OPAL_NOINLINE int end_recorded(struct sched *sched, MPI_Request *request)
 {
+    sched_await_neighbours(sched);
     struct sched_request *recorded = request_new(sched);
     *request = ompi_request_handle(&recorded->request);
     return sched->mode == SCHED_PERSISTENT ? MPI_SUCCESS : recorded_start(&recorded->request);

@@ -8,6 +8,8 @@ ofi=(mpirun -n 2 --mca mtl ofi --mca btl self)
 
 check_contains "$("${ofi[@]}" --mca mtl_ofi_provider tcp --explain ./paths 2>&1)" 'within the node: ofi (sm: excluded'
 "${ofi[@]}" --mca mtl_ofi_provider tcp --mca pml_eager_limit 64K ./paths
+build_program beyond_floor
+"${ofi[@]}" --mca mtl_ofi_provider tcp --mca pml_unexpected_budget 1M ./beyond_floor
 # A spawning process tells its children how to reach it by every transport.
 read -ra flags <<<"$TERN_CFLAGS"
 mpicc "${flags[@]}" -D_GNU_SOURCE -I"$TERN_SOURCE" "$TERN_SOURCE/test/ompi/dynamic/threads.c" -o threads
