@@ -4,7 +4,10 @@
  *     mpirun -n 2 --mca component_path "$PWD" --mca btl self,mailbox ./program
  *
  * Each process shares a file with a mailbox for every rank. A mailbox is a ring of whole packets, with
- * one writer and one reader, so both lanes are in order. */
+ * one writer and one reader, so both lanes are in order.
+ *
+ * Tern calls `open` when MPI starts, and `connect` on a peer's first use. It sends a packet by `reserve` and
+ * then `commit`, and receives by calling the poller. None of these waits. mca/btl/btl.h has the contract. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -45,7 +48,7 @@ struct address {
 };
 static const char address_key[] = "example.btl.mailbox";
 
-static struct btl_host *host;
+static struct btl_host *host; /* the calls upwards, each of which takes this pointer */
 static int own_file = -1;
 static struct mailbox *own;
 static struct endpoint *endpoints; /* by process */
@@ -64,6 +67,8 @@ static int map(int file, struct mailbox **mailboxes)
     return MPI_SUCCESS;
 }
 
+/* Delivers all that has arrived, and says whether there was anything. A packet's place is given back only
+ * after its delivery, which reads it where it lies. */
 static bool mailbox_poll(OPAL_UNUSED struct opal_poller *self)
 {
     bool busy = false;
@@ -82,6 +87,7 @@ static bool mailbox_poll(OPAL_UNUSED struct opal_poller *self)
 /* Senders ring no doorbell, so a waiting process must not sleep for long. */
 static struct opal_poller poller = {.poll = mailbox_poll, .silent = true};
 
+/* After a failure Tern calls `close`, which frees whatever has been made by then. */
 static int mailbox_open(struct btl_host *calls)
 {
     host = calls;
@@ -107,6 +113,10 @@ static void mailbox_close(void)
         munmap(own, file_size());
     if (own_file >= 0)
         close(own_file);
+    /* A session after MPI_Finalize opens the transport again. */
+    endpoints = NULL;
+    own = NULL;
+    own_file = -1;
 }
 
 static int mailbox_connect(opal_proc peer, struct btl_endpoint **endpoint)
@@ -114,6 +124,8 @@ static int mailbox_connect(opal_proc peer, struct btl_endpoint **endpoint)
     if (peer == opal_job.rank || !opal_proc_is_local(peer))
         return OPAL_ERROR(MPI_ERR_OTHER, "reaches only other processes on the same node");
     struct address address;
+    /* Until the launcher has answered, this returns OPAL_RETRY and Tern calls again. So it comes before
+     * anything that must be done only once. */
     OPAL_TRY(opal_rte_fetch(peer, address_key, sizeof address, &address));
     int file = open(address.path, O_RDWR | O_CLOEXEC);
     if (file < 0)
@@ -124,6 +136,7 @@ static int mailbox_connect(opal_proc peer, struct btl_endpoint **endpoint)
     return error;
 }
 
+/* The peer's mailbox for this process. */
 static struct mailbox *mailbox_at(struct btl_endpoint *endpoint)
 {
     return &((struct endpoint *)endpoint)->mailboxes[opal_job.rank];
@@ -135,7 +148,7 @@ static struct btl_space mailbox_reserve(struct btl_endpoint *endpoint, enum btl_
     (void)lane;
     struct mailbox *mailbox = mailbox_at(endpoint);
     if (mailbox->written - mailbox->read >= (uint64_t)btl_mailbox_depth)
-        return (struct btl_space){0};
+        return (struct btl_space){0}; /* Tern queues the packet, and asks again */
     struct packet *packet = &mailbox->packets[mailbox->written % SLOTS];
     packet->header_size = header_size;
     packet->payload_size = payload_size;
@@ -143,6 +156,7 @@ static struct btl_space mailbox_reserve(struct btl_endpoint *endpoint, enum btl_
     return (struct btl_space){packet->header, packet->payload};
 }
 
+/* Tern has written the header and the payload, and this publishes them. */
 static void mailbox_commit(struct btl_endpoint *endpoint)
 {
     mailbox_at(endpoint)->written++;
