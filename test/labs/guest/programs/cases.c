@@ -1,6 +1,7 @@
 /* cases CASE...: two ranks go through the cases that are named. */
 #include "test/labs/guest/programs/packets.h"
 #include "test/ompi/p2p/suite.h"
+#include "test/support/connect.h"
 #include "test/support/verbs/layer.h"
 
 #include "mca/btl/btl.h"
@@ -262,7 +263,7 @@ static struct btl_operation open_window(unsigned char *memory, size_t size)
         component = component->next;
     const struct btl *btl = OPAL_CONTAINER_OF(component, struct btl, component);
     rdma = btl->rdma;
-    CHECK_EQUAL(btl->connect(peer, &endpoint), MPI_SUCCESS);
+    endpoint = test_connect(btl, peer);
     struct btl_region *region;
     static struct btl_key key;
     CHECK_EQUAL(rdma->acquire(memory, size, BTL_TARGET, false, &region, &key), MPI_SUCCESS);

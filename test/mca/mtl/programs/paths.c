@@ -1,6 +1,7 @@
 /* Which way messages take over the libfabric MTL, and its remote access. Two ranks, with no sm. */
 #include "mca/mtl/mtl.h"
 #include "test/ompi/p2p/suite.h"
+#include "test/support/connect.h"
 
 static void plain_messages_are_matched_by_the_provider(int bytes)
 {
@@ -117,10 +118,9 @@ static void a_flush_covers_all_earlier_writes(void)
     while (strcmp(component->name, "ofi") != 0)
         component = component->next;
     const struct btl *channel = OPAL_CONTAINER_OF(component, struct btl, component);
-    struct btl_endpoint *endpoint;
+    struct btl_endpoint *endpoint = test_connect(channel, peer);
     struct btl_region *region;
     struct btl_key key;
-    CHECK_EQUAL(channel->connect(peer, &endpoint), MPI_SUCCESS);
     CHECK_EQUAL(channel->rdma->acquire(window, sizeof window, BTL_TARGET, false, &region, &key), MPI_SUCCESS);
     MPI_Sendrecv_replace(&key, sizeof key, MPI_BYTE, peer, 0, peer, 0, control, MPI_STATUS_IGNORE);
     uint64_t remote = trade((intptr_t)window);
