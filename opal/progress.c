@@ -56,8 +56,8 @@ static struct pollers {
 } cheap, costly;
 
 /* The costly pollers stand behind one cheap one, so that a job without them pays nothing. */
-static opal_poll_fn gate_poll;
-static struct opal_poller gate = {.poll = gate_poll, .at_rest = opal_always_at_rest};
+static opal_poll_fn poll_costly;
+static struct opal_poller all_costly = {.poll = poll_costly, .at_rest = opal_always_at_rest};
 static unsigned costly_gap, polls_until_costly;
 static bool costly_was_polled; /* since a spin last counted its polls */
 
@@ -109,14 +109,14 @@ void opal_poller_enable(struct opal_poller *poller)
 {
     add(poller->costly ? &costly : &cheap, poller);
     if (poller->costly)
-        add(&cheap, &gate);
+        add(&cheap, &all_costly);
 }
 
 void opal_poller_disable(struct opal_poller *poller)
 {
     take_out(poller->costly ? &costly : &cheap, poller);
     if (costly.count == 0)
-        take_out(&cheap, &gate);
+        take_out(&cheap, &all_costly);
 }
 
 bool opal_always_at_rest(struct opal_tally *tally)
@@ -150,7 +150,7 @@ OPAL_INLINE bool poll_each(const struct pollers *pollers)
 }
 
 /* The gap grows by one for each quiet poll, so it reaches its limit after some 10 ms. */
-static bool gate_poll(OPAL_UNUSED struct opal_poller *self)
+static bool poll_costly(OPAL_UNUSED struct opal_poller *self)
 {
     if (polls_until_costly) {
         polls_until_costly--;
