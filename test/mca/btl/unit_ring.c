@@ -2,47 +2,55 @@
 #include "mca/btl/sm/ring.h"
 #include "test/support/check_unit.h"
 
-enum { DATA = 4096, HEADER = 16, LARGEST = DATA / SM_PAYLOAD_FRACTION };
+enum { HEADER = 16, LARGEST = SM_RING_PAYLOAD };
 
-static struct sm_slot slots[SM_MIN_SLOTS];
-static _Alignas(OPAL_CACHE_LINE) char data[DATA];
-static _Atomic struct sm_position consumed;
-static struct sm_ring sender, receiver;
+static struct sm_ring ring;
+static struct sm_cursor sender, receiver;
 
 /* Makes an empty ring that looks as if it had reached `start`. */
 static void start_at(struct sm_position start)
 {
-    for (uint32_t back = 1; start.slot && back <= SM_MIN_SLOTS; back++)
-        slots[(start.slot - back) % SM_MIN_SLOTS].descriptor =
-            sm_descriptor(sm_lap(start.slot - back), HEADER, 0, 0);
-    consumed = start;
-    sender = receiver = (struct sm_ring){slots, data, SM_MIN_SLOTS, DATA, &consumed, start, start};
+    for (uint32_t back = 1; start.slot && back <= SM_RING_SLOTS; back++)
+        ring.slots[(start.slot - back) % SM_RING_SLOTS].descriptor =
+            sm_descriptor_of((struct sm_packet){.mark = sm_lap(start.slot - back), .header_size = HEADER});
+    ring.consumed = start;
+    sender = receiver = sm_cursor_of(&ring);
+}
+
+/* Where the next packet's payload lies. `end` is set to the position after the packet. */
+static char *payload_at(const struct sm_cursor *cursor, size_t size, struct sm_position *end)
+{
+    *end = (struct sm_position){cursor->next.slot + 1, cursor->next.byte};
+    if (sm_fits_slot(HEADER, size))
+        return sm_ring_slot(cursor, cursor->next.slot)->bytes + HEADER;
+    char *payload = sm_ring_payload(cursor, end, size);
+    if (payload < ring.data || payload + size > ring.data + SM_RING_DATA)
+        ck_abort_msg("a payload of %zu bytes lies outside the data area", size);
+    return payload;
 }
 
 static bool try_send(size_t size, uint32_t serial)
 {
-    struct sm_slot *slot = sm_ring_slot(&sender, sender.next);
-    struct sm_position end = {sender.next.slot + 1, sender.next.byte};
-    char *payload = sm_ring_payload(&sender, slot, &end, HEADER, size);
+    struct sm_position end;
+    char *payload = payload_at(&sender, size, &end);
     if (!sm_ring_has_room(&sender, end))
         return false;
     memset(payload, (char)serial, size);
-    slot->descriptor = sm_descriptor(sm_lap(sender.next.slot), HEADER, size, serial);
+    struct sm_packet packet = {sm_lap(sender.next.slot), HEADER, (uint16_t)size, 0, serial};
+    sm_slot_publish(sm_ring_slot(&sender, sender.next.slot), sm_descriptor_of(packet));
     sender.next = end;
     return true;
 }
 
 static bool try_receive(uint32_t serial)
 {
-    uint64_t descriptor = sm_ring_peek(&receiver);
-    if (!descriptor)
+    struct sm_packet packet;
+    if (!sm_ring_peek(&receiver, &packet))
         return false;
-    size_t size = (uint16_t)(descriptor >> 16);
-    struct sm_position end = {receiver.next.slot + 1, receiver.next.byte};
-    const char *payload =
-        sm_ring_payload(&receiver, sm_ring_slot(&receiver, receiver.next), &end, HEADER, size);
-    bool intact = descriptor >> 32 == serial;
-    for (size_t i = 0; i < size; i++)
+    struct sm_position end;
+    const char *payload = payload_at(&receiver, packet.payload_size, &end);
+    bool intact = packet.number == serial && packet.header_size == HEADER && packet.unit == 0;
+    for (size_t i = 0; i < packet.payload_size; i++)
         intact &= payload[i] == (char)serial;
     if (!intact)
         ck_abort_msg("packet %u is damaged or out of order", serial);
@@ -67,6 +75,10 @@ static void run_traffic(void)
             if (try_receive(received) != (received < sent))
                 ck_abort_msg("packet %u is lost, or appeared before it was sent", received);
             received += received < sent;
+        }
+        if (received == sent && rand_r(&seed) % 4 == 0) { /* the ring changes hands */
+            sm_ring_return(&receiver);
+            sender = receiver = sm_cursor_of(&ring);
         }
     }
     ck_assert_uint_gt(refusals, 0);

@@ -1,7 +1,7 @@
-/* The PML against a peer that sends nearly plausible packets, over a transport like TCP or, in every other
- * episode, one with RDMA. Each episode runs in a process of its own, and ends normally or with a protocol
- * error, but never with a crash or a byte outside a buffer. */
-#include "mca/pml/peer.h"
+/* The PML against a peer that sends nearly plausible packets, over a transport like TCP, one with RDMA,
+ * and one between neighbours, in turn. Each episode runs in a process of its own, and ends normally or with a
+ * protocol error, but never with a crash or a byte outside a buffer. */
+#include "mca/pml/shard.h"
 #include "opal/param.h"
 #include "test/mca/random.h"
 #include "test/support/check_unit.h"
@@ -23,6 +23,7 @@ static struct {
 } outgoing;
 static size_t outgoing_size;
 static struct btl_host *host;
+static bool neighbourly;
 static char *outcome; /* shared with the parent */
 
 static int mock_open(struct btl_host *calls)
@@ -34,6 +35,9 @@ static int mock_open(struct btl_host *calls)
 static int mock_connect(opal_proc peer, struct btl_endpoint **endpoint)
 {
     static struct btl_endpoint only;
+    static struct btl_neighbour neighbour;
+    ck_assert_int_eq(opal_cross_copy_offer(&neighbour.copier.process, false), MPI_SUCCESS);
+    only.neighbour = neighbourly ? &neighbour : NULL;
     *endpoint = &only;
     return peer == PEER ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
@@ -50,8 +54,8 @@ static struct btl_space mock_reserve(struct btl_endpoint *endpoint, enum btl_lan
 static void mock_commit(struct btl_endpoint *endpoint)
 {
     (void)endpoint;
-    /* An offer's payload is an address, which may hold any byte. */
-    ck_assert(outgoing.header.type == WIRE_OFFER || !memchr(outgoing.payload, SECRET, outgoing_size));
+    /* An RTS's payload is a key, which may hold any byte. */
+    ck_assert(outgoing.header.type == WIRE_RTS || !memchr(outgoing.payload, SECRET, outgoing_size));
 }
 
 static void mock_send_in_place(struct btl_endpoint *endpoint, const void *header, size_t header_size,
@@ -69,7 +73,9 @@ static int mock_acquire(void *base, size_t size, enum btl_access access, bool de
                         struct btl_region **region, struct btl_key *key)
 {
     (void)access, (void)device, (void)key;
-    ck_assert(size > 0 && !memchr(base, SECRET, size));
+    /* The memory of the pool is not filled. */
+    bool in_slot = (uintptr_t)base - (uintptr_t)slots < sizeof slots;
+    ck_assert(size > 0 && !(in_slot && memchr(base, SECRET, size)));
     if (below(4) == 0)
         return MPI_ERR_NO_MEM;
     *region = base;
@@ -131,36 +137,93 @@ static uint64_t number(size_t usual)
     return below(25) ? below(usual) : edges[below(OPAL_COUNT_OF(edges))];
 }
 
+/* Mostly that of a transfer which exists. */
+static uint32_t serial_for(uint32_t id)
+{
+    return id < pml_shard.transfer_capacity && below(20) ? pml_shard.transfers[id].serial : number(8);
+}
+
 static union wire_header random_header(uint32_t type)
 {
-    if (wire_header_size(type) == sizeof(struct wire_control))
-        return (union wire_header){.control = {type, number(3), number(3), below(2), number(CAPACITY),
-                                               below(2) ? 0 : number(CAPACITY)}};
-    return (union wire_header){
-        .message = {type,
-                    below(4) ? 0 : below(8),
-                    {0, (int32_t)number(2), (int32_t)number(2)},
-                    FRAGMENT * below(2) + number(CAPACITY) % (1UL << 20 << 40 * below(2)),
-                    number(2),
-                    number(3),
-                    below(30) == 0}};
+    struct pml_envelope envelope = {0, (int32_t)number(2), (int32_t)number(2)};
+    uint32_t id = number(3), receipt = below(4) ? 0 : below(8);
+    uint64_t size = FRAGMENT * below(2) + number(CAPACITY) % (1UL << 20 << 40 * below(2));
+    switch (type) {
+    case WIRE_FIRST:
+        return (union wire_header){.first = {type, receipt, envelope, size}};
+    case WIRE_RTS:
+        return (union wire_header){.rts = {type, receipt, envelope, size, below(below(15) ? 4 : 256), id, 1}};
+    case WIRE_SPOILED:
+        return (union wire_header){.spoiled = {type, receipt, envelope, size, number(3)}};
+    case WIRE_CTS:
+        return (union wire_header){.cts = {type, below(2), below(neighbourly ? 2 : 10) == 0, id, number(3),
+                                           number(3), number(CAPACITY), below(2) ? 0 : number(CAPACITY)}};
+    case WIRE_DATA:
+        return (union wire_header){.data = {type, id, serial_for(id), below(2) ? 0 : number(CAPACITY)}};
+    case WIRE_LOST:
+        return (union wire_header){.lost = {type, number(3), id, serial_for(id), number(CAPACITY)}};
+    case WIRE_FIN:
+    case WIRE_CANCELLED:
+        return (union wire_header){.end = {type, id}};
+    case WIRE_CREDIT:
+    case WIRE_RECALL:
+    case WIRE_RELEASE:
+        return (union wire_header){.credit = {type, below(10) == 0, below(2) ? 0 : number(CAPACITY)}};
+    default:
+        return (union wire_header){.cancel = {type, envelope, id, 1}};
+    }
+}
+
+/* Returns its size. A key to a process names memory that holds FILLER, or none at all. */
+static size_t random_key(uint64_t message_size, struct remote_key *key)
+{
+    static char offered[FRAGMENT + CAPACITY];
+    *key = (struct remote_key){.kinds = neighbourly ? REMOTE_PROCESS : REMOTE_RDMA,
+                               .address = (uintptr_t)memset(offered, FILLER, sizeof offered),
+                               .size = below(20) ? message_size : number(CAPACITY)};
+    if (below(20) == 0)
+        key->address = below(2) ? 0 : UINT64_MAX;
+    if (below(20) == 0)
+        key->kinds = below(32);
+    return below(20) ? OPAL_MIN(remote_key_size(key->kinds), FRAGMENT) : below(FRAGMENT + 1);
 }
 
 static void receive_random_packet(void)
 {
-    static const uint32_t likely[] = {WIRE_WHOLE, WIRE_OFFER, WIRE_OFFER, WIRE_CANCEL, WIRE_PULL, WIRE_DATA};
+    static const uint32_t likely[] = {WIRE_WHOLE, WIRE_RTS, WIRE_RTS, WIRE_CANCEL, WIRE_CTS, WIRE_DATA};
     uint32_t type = below(3) ? likely[below(OPAL_COUNT_OF(likely))] : (uint32_t)number(WIRE_TYPES);
-    if (pml_peer(PEER)->filling_request || pml_peer(PEER)->filling_message)
+    const struct pml_peer *peer = pml_peer(&pml_shard, PEER);
+    if (peer->filling_request || peer->filling_message)
         type = below(8) ? WIRE_MORE : type;
     union wire_header header = random_header(type);
-    size_t header_size = below(50) ? wire_header_size(type) : 8 + 8 * below(5);
-    size_t size = type != WIRE_OFFER          ? below(FRAGMENT + 1)
-                  : below(mock.rdma ? 2 : 20) ? 0
-                                              : sizeof(struct wire_region);
-    char buffer[FRAGMENT], *payload = buffer;
-    if (below(type == WIRE_DATA ? 2 : 100) == 0)
-        payload = host->place(host, PEER, &header, header_size, size = number(CAPACITY));
-    host->deliver(host, PEER, &header, header_size, memset(payload, FILLER, size), size);
+    size_t header_size = below(50) ? wire_header_size(type) : 8 + 8 * below(5), size = below(FRAGMENT + 1);
+    struct remote_key buffer;
+    void *payload = &buffer;
+    if (type == WIRE_RTS) {
+        size = below(mock.rdma || neighbourly ? 2 : 20) ? 0 : random_key(header.rts.size, &buffer);
+    } else {
+        if (below(type == WIRE_DATA ? 2 : 100) == 0)
+            payload = host->place(host, PEER, &header, header_size, size = number(CAPACITY));
+        memset(payload, FILLER, size);
+    }
+    host->deliver(host, PEER, &header, header_size, payload, size);
+}
+
+/* Each registration belongs to a send whose key is still needed, or to a receive that is reading. */
+static void check_regions(void)
+{
+    int held = 0;
+    for (int i = 0; i < REQUESTS; i++) {
+        const struct pml_request *request = &slots[i].request;
+        size_t key_size = 0;
+        if (request->state == PML_QUEUED || request->state == PML_OFFERED)
+            pml_exposed_key(request, &key_size);
+        held += mock.rdma && key_size;
+    }
+    for (uint32_t id = 0; id < pml_shard.transfer_capacity; id++)
+        held += pml_shard.transfers[id].request && pml_shard.transfers[id].request->state == PML_READING;
+    if (held != regions)
+        abort();
 }
 
 static void use_request(void)
@@ -179,14 +242,15 @@ static void use_request(void)
         pml_recv_start(request, (struct pml_envelope){0, MPI_ANY_SOURCE, below(2) ? MPI_ANY_TAG : 0});
     else
         pml_send_start(request, PEER, (struct pml_envelope){0},
-                       below(4) ? PML_SYNCHRONOUS | PML_CANCELLABLE : 0);
+                       below(4) ? PML_SYNCHRONOUS | PML_CANCELLABLE | PML_NONBLOCKING : 0);
 }
 
 static _Noreturn void run_episode(unsigned episode)
 {
     random_seed(episode);
     opal_fatal_hook = end_episode;
-    mock.rdma = episode % 2 ? &mock_rdma : NULL;
+    mock.rdma = episode % 3 == 1 ? &mock_rdma : NULL;
+    neighbourly = episode % 3 == 2;
     for (int i = 0; i < REQUESTS; i++) {
         memset(slots[i].before, SECRET, GUARD);
         memset(slots[i].after, SECRET, GUARD);
@@ -199,11 +263,7 @@ static _Noreturn void run_episode(unsigned episode)
         if (reading && below(4) == 0)
             finish_read();
         opal_progress();
-        int held = 0;
-        for (int i = 0; i < REQUESTS; i++)
-            held += slots[i].request.state != PML_DONE && slots[i].request.rdma;
-        if (held != regions)
-            abort();
+        check_regions();
     }
     end_episode(0, "rank 1 on an unknown host sent nothing wrong over mock");
 }
@@ -211,10 +271,10 @@ static _Noreturn void run_episode(unsigned episode)
 START_TEST(garbled_packets_end_in_a_protocol_error)
 {
     static const char *const faults[] = {
-        "a malformed header",          "an impossible envelope",        "a message inside another",
-        "more data than its message",  "more credit than it was owed",  "a transfer that does not exist",
-        "more data than was offered",  "data beyond the end",           "a shared word that does not exist",
-        "direct access, which is not", "registered memory that cannot", "data that was not asked for"};
+        "a malformed header",          "an impossible envelope",       "a message inside another",
+        "more data than its message",  "more credit than it was owed", "a transfer that does not exist",
+        "more data than was offered",  "data beyond the end",          "a shared word that does not exist",
+        "direct access, which is not", "a key to memory that cannot",  "data that was not asked for"};
     unsigned seen[OPAL_COUNT_OF(faults)] = {0};
     outcome = mmap(NULL, 256, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     opal_component_declare(&mock.component);
@@ -223,7 +283,7 @@ START_TEST(garbled_packets_end_in_a_protocol_error)
     setenv("TERN_MCA_pml_rdma_from", "20", true);
     ck_assert_int_eq(opal_params_read(), MPI_SUCCESS);
     ck_assert_int_eq(pml_init(), MPI_SUCCESS);
-    for (unsigned episode = 0; episode < 2000; episode++) {
+    for (unsigned episode = 0; episode < 3000; episode++) {
         pid_t child = fork();
         if (child == 0)
             run_episode(episode);
