@@ -1,7 +1,8 @@
 #!/bin/bash
-# Spin searches every interleaving of the models in test/models. It must find no fault, and must find one whenever a
-# precaution is taken away.
+# Searches of interleavings: of the C of mca/btl/sm, and by Spin of the model in test/models. Each must find no fault,
+# and must find one whenever a precaution is taken away.
 source "$TERN_SOURCE/test/support/check.sh"
+source "$TERN_SOURCE/test/mca/btl/sm/programs/interleave.sh"
 command -v spin >/dev/null || skip "spin is not installed"
 
 # errors MODEL [MACRO...]
@@ -13,10 +14,34 @@ errors() {
     grep -oP 'errors: \K[0-9]+' log
 }
 
-check_equal "$(errors rings)" 0
-check_equal "$(errors rings -DBREAK_ORDER)" 1
-check_equal "$(errors rings -DINBOX)" 0
-check_equal "$(errors rings -DINBOX -DBREAK_RESERVE)" 1
 check_equal "$(errors doorbell)" 0
 check_equal "$(errors doorbell -DBREAK_DRAIN)" 1
 check_equal "$(errors doorbell -DBREAK_COUNT)" 1
+
+build_interleave
+./interleave 2 30000
+
+# check_found FILE OLD NEW
+check_found() {
+    build_interleave "$@"
+    local status=0
+    ./interleave 2 30000 || status=$?
+    # A lost or mixed-up HELLO leads to a wild pointer before any check can see it.
+    ((status == 1 || status == 128 + 11)) || fail "the bug was not found"
+}
+
+# Two senders take the same units, or one overwrites another's push.
+check_found inbox.h '!atomic_compare_exchange_weak_explicit(word, &taken, taken | sm_run_bits(unit, count),' \
+    'schedule_write(), *word |= sm_run_bits(unit, count), 0 && atomic_compare_exchange_weak_explicit(word, &taken, 0,'
+check_found inbox.h '&inbox->newest, &older,' '&inbox->newest, (older = inbox->newest, &older),'
+# A sender laps the receiver, or takes a ring that another has just taken.
+check_found ring.h 'cursor->returned.slot <= SM_RING_SLOTS &&' 'cursor->returned.slot <= SM_RING_SLOTS + 1 &&'
+check_found packets.c 'atomic_exchange_explicit(taken, true, memory_order_acquire)' \
+    '(atomic_store_explicit(taken, true, memory_order_relaxed), false)'
+# The baton is looked at before the ring, or does not name its ring.
+check_found packets.c 'return in_ring ? sm_ring_slot' 'return (void)in_ring, sm_ring_peek(cursor, packet) ? sm_ring_slot'
+check_found sm.h 'slot * SM_MOST_RINGS + ring' 'slot + 0 * ring'
+# A ring is taken back with packets in it, or without its position, or not at all after a GOODBYE.
+check_found packets.c 'for (struct sm_slot *slot; (slot' 'for (struct sm_slot *slot; 0 && (slot'
+check_found packets.c 'sm_ring_return(&source->cursor);' ''
+check_found packets.c $'case SM_GOODBYE:\n        take_ring_back(sm, sender);' 'case SM_GOODBYE:'
