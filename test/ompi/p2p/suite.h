@@ -252,16 +252,21 @@ static inline void meet(void)
     trade(0);
 }
 
-/* The receiver stays outside MPI until the sender has come here too. The sender does not wait. */
-static inline void hold_receiver_outside(void)
+/* One of the two ranks stays outside MPI until the other has come here too. That one does not wait. */
+static inline void hold_outside(int held)
 {
     static int uses;
     char file[32];
     snprintf(file, sizeof file, "released-%d", uses++);
-    if (sending)
+    if (rank == receiver - held)
         CHECK(close(creat(file, 0600)) == 0);
-    while (receiving && unlink(file) != 0)
+    while (rank == held && unlink(file) != 0)
         usleep(200);
+}
+
+static inline void hold_receiver_outside(void)
+{
+    hold_outside(receiver);
 }
 
 static inline bool over_shared_memory(void)
@@ -271,16 +276,21 @@ static inline bool over_shared_memory(void)
 
 /* ---- Start and end ---- */
 
-/* Call after MPI_Init. */
-static inline void suite_prepare(void)
+static inline void suite_take_roles(void)
 {
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
-    MPI_Comm_dup(WORLD, &control);
     receiver = ranks - 1;
     peer = receiver - rank;
     sending = rank == SENDER;
     receiving = rank == receiver;
+}
+
+/* Call after MPI_Init. */
+static inline void suite_prepare(void)
+{
+    suite_take_roles();
+    MPI_Comm_dup(WORLD, &control);
     uint64_t state = 0;
     for (size_t i = 0; i < OPAL_COUNT_OF(noise); i++)
         noise[i] = next_random(&state);
