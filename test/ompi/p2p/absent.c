@@ -3,7 +3,7 @@
  * the kernel deny process_vm_readv. */
 // run: -n 2
 // run: -n 2 --mca pml_unexpected_budget 0
-// run: -n 2 --mca btl_sm_rings 0
+// run: -n 2 --mca btl_sm_rings 0 --mca pml_unexpected_budget 128K
 // run: -n 2 -- denied
 #include "test/ompi/p2p/suite.h"
 #include "test/support/deny.h"
@@ -177,6 +177,26 @@ static void sender_returns_midway(bool strided)
     meet();
 }
 
+/* The receiver has seen the message, and may have begun to buffer it, when it leaves MPI in turn. */
+static void a_cancel_does_not_wait_for_the_receiver(int bytes)
+{
+    MPI_Status status;
+    if (sending) {
+        MPI_Request send = start_send(bytes, peer, 5, WORLD);
+        hold_outside(SENDER);
+        MPI_Cancel(&send);
+        MPI_Wait(&send, &status);
+    } else {
+        while (!has_arrived(peer, 5, WORLD))
+            continue;
+        hold_outside(SENDER);
+    }
+    hold_receiver_outside();
+    if (!trade(sending && was_cancelled(&status)) && receiving)
+        CHECK_RECV(bytes, peer, 5, WORLD);
+    meet();
+}
+
 int main(int argc, OPAL_UNUSED char **argv)
 {
     if (argc > 1)
@@ -192,6 +212,8 @@ int main(int argc, OPAL_UNUSED char **argv)
             one_message(form, sizes[i], false);
         one_message(ISEND, sizes[i], true);
         exchange(sizes[i]);
+        if (over_shared_memory())
+            a_cancel_does_not_wait_for_the_receiver(sizes[i]);
         if (sizes[i] < LARGE)
             many_messages(sizes[i]);
     }
