@@ -60,10 +60,10 @@ static bool send_from(opal_proc from, size_t size)
         mock_deliver(from, (union wire_header){.whole = {WIRE_WHOLE, envelope}}, data, size);
     } else {
         sender->unsent++;
-        mock_deliver(
-            from,
-            (union wire_header){.rts = {WIRE_RTS, 0, envelope, size, WIRE_BUFFERABLE | WIRE_WANTS_CREDIT}},
-            NULL, 0);
+        mock_deliver(from,
+                     (union wire_header){
+                         .rts = {WIRE_RTS, 0, envelope, size, WIRE_BUFFERABLE | WIRE_WANTS_CREDIT, 0, 0}},
+                     NULL, 0);
     }
     settle();
     return eager;
