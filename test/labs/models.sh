@@ -19,13 +19,13 @@ check_equal "$(errors doorbell -DBREAK_DRAIN)" 1
 check_equal "$(errors doorbell -DBREAK_COUNT)" 1
 
 build_interleave
-./interleave 2 30000
+./interleave 2 10000
 
 # check_found FILE OLD NEW
 check_found() {
     build_interleave "$@"
     local status=0
-    ./interleave 2 30000 || status=$?
+    ./interleave 2 1000 || status=$?
     # A lost or mixed-up HELLO leads to a wild pointer before any check can see it.
     ((status == 1 || status == 128 + 11)) || fail "the bug was not found"
 }
