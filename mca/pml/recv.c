@@ -66,7 +66,7 @@ static void receive(struct pml_request *request, struct pml_peer *peer, const st
 {
     pml_recv_bind(request, peer, arrival);
     if (arrival->type == WIRE_RTS) {
-        pml_rts_accept(request, arrival, bytes, size);
+        pml_rts_accept(request, arrival, bytes, size, false);
     } else if (OPAL_UNLIKELY(arrival->type == WIRE_SPOILED)) {
         request->fault = arrival->fault;
         pml_request_finish(request);
@@ -227,7 +227,8 @@ static bool try_to_buffer(struct pml_message *message)
     message->claimer = NULL;
     pml_unexpected_bytes.value += sizeof *buffer + rts.size;
     pml_buffered_messages.value++;
-    receive(&buffer->request, peer, &rts, message->data, message->held);
+    pml_recv_bind(&buffer->request, peer, &rts);
+    pml_rts_accept(&buffer->request, &rts, message->data, message->held, true);
     return true;
 }
 

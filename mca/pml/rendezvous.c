@@ -385,7 +385,7 @@ bool pml_read_more(struct pml_shard *shard)
 enum method { PUSH, PUSH_OR_READ, READ };
 
 /* The one choice between the rendezvous. */
-static enum method choose_method(const struct convertor *data, enum remote_kind kind)
+static enum method choose_method(const struct convertor *data, enum remote_kind kind, bool buffering)
 {
     switch (kind) {
     case REMOTE_MAPPED:
@@ -393,7 +393,9 @@ static enum method choose_method(const struct convertor *data, enum remote_kind 
     case REMOTE_PROCESS:
         if (data->needs_staging)
             return PUSH;
-        return pml_large_protocol == LARGE_DIRECT && !data->type ? READ : PUSH_OR_READ;
+        /* A send that is being buffered can no longer be cancelled, so it must not wait for this process's
+         * next call, as it would for the FIN after a push. */
+        return buffering || (pml_large_protocol == LARGE_DIRECT && !data->type) ? READ : PUSH_OR_READ;
     case REMOTE_RDMA:
     case REMOTE_CUDA:
         return data->type ? PUSH : READ;
@@ -420,7 +422,7 @@ static struct pml_reader *reader_new(struct pml_request *request, const void *ke
 }
 
 void pml_rts_accept(struct pml_request *request, const struct pml_arrival *rts, const void *key,
-                    size_t key_size)
+                    size_t key_size, bool buffering)
 {
     request->remote_id = rts->send_id;
     request->reader = NULL;
@@ -430,7 +432,7 @@ void pml_rts_accept(struct pml_request *request, const struct pml_arrival *rts, 
         return;
     }
     struct pml_reader *reader = request->reader = key_size ? reader_new(request, key, key_size) : NULL;
-    switch (choose_method(&request->data, reader ? remote_view_kind(&reader->view) : 0)) {
+    switch (choose_method(&request->data, reader ? remote_view_kind(&reader->view) : 0, buffering)) {
     case READ:
         start_read(reader);
         break;

@@ -31,8 +31,9 @@ void pml_add_peers(void)
 
 void pml_protocol_error(const struct pml_peer *peer, const char *what)
 {
+    const struct btl *btl = peer->btl ?: pml_mtl ? &pml_mtl->channel : NULL;
     opal_fatal("rank %d on %s sent %s over %s", opal_proc_name(peer->proc).rank, opal_proc_host(peer->proc),
-               what, peer->btl ? peer->btl->component.name : pml_mtl->channel.component.name);
+               what, btl ? btl->component.name : "a new connection");
 }
 
 /* ---- The end of a request ---- */

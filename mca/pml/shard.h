@@ -248,9 +248,9 @@ void pml_rts_cancel(struct pml_request *request);
 /* Whether the sender has not cancelled the RTS; and the same, but making sure that it never will. */
 bool pml_rts_stands(const struct pml_peer *peer, const struct pml_arrival *rts);
 bool pml_rts_take(const struct pml_peer *peer, const struct pml_arrival *rts);
-/* Moves the data of a taken RTS into a matched receive. */
+/* Moves the data of a taken RTS into a matched receive or, if `buffering`, into the pool. */
 void pml_rts_accept(struct pml_request *request, const struct pml_arrival *rts, const void *key,
-                    size_t key_size);
+                    size_t key_size, bool buffering);
 /* All the data that a CTS asked for has left. */
 void pml_pushed(struct pml_request *request);
 /* Handles CTS, DATA, LOST, FIN and CANCELLED. */

@@ -103,7 +103,7 @@ static bool finish_handed(struct pml_tagged_op *op)
     pml_tagged_op_free(op);
     pml_recv_bind(request, message.peer, &message.arrival);
     if (message.arrival.type == WIRE_RTS)
-        pml_rts_accept(request, &message.arrival, NULL, 0);
+        pml_rts_accept(request, &message.arrival, NULL, 0, false);
     else
         finish_stored(request);
     return true;

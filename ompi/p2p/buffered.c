@@ -285,7 +285,7 @@ OMPI_API(Buffer_detach_c, void *buffer_addr, MPI_Count *size)
 
 OMPI_API(Buffer_flush, void)
 {
-    return OMPI_CALL(MPI_COMM_SELF, buffer_flush(process));
+    return OMPI_COMMUNICATE(MPI_COMM_SELF, buffer_flush(process));
 }
 
 OMPI_API(Buffer_iflush, MPI_Request *request)
@@ -315,7 +315,7 @@ OMPI_API(Comm_detach_buffer_c, MPI_Comm comm, void *buffer_addr, MPI_Count *size
 
 OMPI_API(Comm_flush_buffer, MPI_Comm comm)
 {
-    return OMPI_CALL(comm, buffer_flush((struct owner){COMM, comm}));
+    return OMPI_COMMUNICATE(comm, buffer_flush((struct owner){COMM, comm}));
 }
 
 OMPI_API(Comm_iflush_buffer, MPI_Comm comm, MPI_Request *request)
@@ -345,7 +345,7 @@ OMPI_API(Session_detach_buffer_c, MPI_Session session, void *buffer_addr, MPI_Co
 
 OMPI_API(Session_flush_buffer, MPI_Session session)
 {
-    return OMPI_CALL(session, buffer_flush((struct owner){SESSION, session}));
+    return OMPI_COMMUNICATE(session, buffer_flush((struct owner){SESSION, session}));
 }
 
 OMPI_API(Session_iflush_buffer, MPI_Session session, MPI_Request *request)

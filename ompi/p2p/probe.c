@@ -112,7 +112,7 @@ OMPI_API(Iprobe, int source, int tag, MPI_Comm comm, int *flag, MPI_Status *stat
 
 OMPI_API(Mprobe, int source, int tag, MPI_Comm comm, MPI_Message *message, MPI_Status *status)
 {
-    return OMPI_CALL(comm, probe(WAITING | CLAIMING, source, tag, comm, &(int){0}, message, status));
+    return OMPI_COMMUNICATE(comm, probe(WAITING | CLAIMING, source, tag, comm, &(int){0}, message, status));
 }
 
 OMPI_API(Improbe, int source, int tag, MPI_Comm comm, int *flag, MPI_Message *message, MPI_Status *status)

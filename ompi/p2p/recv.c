@@ -7,6 +7,7 @@ OPAL_INLINE int recv_blocking(void *buffer, MPI_Count count, MPI_Datatype type, 
     struct p2p_operation receive;
     OPAL_TRY(p2p_check(&p2p_recv_names, buffer, count, type, source, tag, comm, &receive));
     if (OPAL_UNLIKELY(source == MPI_PROC_NULL)) {
+        opal_progress_now_and_then();
         ompi_status_set_proc_null(status);
         return MPI_SUCCESS;
     }

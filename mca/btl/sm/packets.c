@@ -52,7 +52,7 @@ OPAL_INLINE struct btl_space reserve_slot(struct sm_endpoint *endpoint, struct s
         endpoint->holds_baton = false;
         btl_sm_baton_packets.value++;
         packet.mark = endpoint->side;
-        packet.number = slot;
+        packet.number = sm_baton_place(endpoint->ring, slot);
         return hand_out(endpoint, &endpoint->baton->slot, packet, payload);
     }
     __builtin_prefetch(sm_ring_slot(cursor, slot + SLOTS_OWNED_AHEAD), 1);
@@ -149,7 +149,7 @@ static void ask_for_ring(struct sm_endpoint *endpoint)
             atomic_exchange_explicit(taken, true, memory_order_acquire))
             continue;
         notice->kind = SM_JOIN;
-        notice->ring = ring;
+        notice->ring = endpoint->ring = (uint8_t)ring;
         endpoint->cursor = sm_cursor_of(&segment->rings[ring]);
         btl_sm_rings_used.value++;
     }
@@ -212,7 +212,7 @@ OPAL_INLINE struct sm_slot *peek(const struct sm_source *source, struct sm_packe
         /* This load follows the ring's, so it sees a baton that was sent before that slot. */
         struct sm_packet baton = sm_slot_peek(&sender->baton->slot);
         if (baton.mark == (sender->side ^ (SM_FIRST | SM_SECOND)) &&
-            baton.number == cursor->next.slot % SM_MOST_SENDERS) {
+            baton.number == sm_baton_place(source->ring, cursor->next.slot)) {
             *packet = baton;
             return &sender->baton->slot;
         }
@@ -285,8 +285,7 @@ static void take_ring_back(struct sm *sm, const struct sm_endpoint *sender)
         drain(sm, source, slot, packet);
     sm_ring_return(&source->cursor);
     /* Partner: the exchange in ask_for_ring. */
-    atomic_store_explicit(&sm->own->ring_taken[source->cursor.ring - sm->own->rings], false,
-                          memory_order_release);
+    atomic_store_explicit(&sm->own->ring_taken[source->ring], false, memory_order_release);
     *source = sm->sources[--sm->source_count];
 }
 
@@ -329,6 +328,7 @@ static OPAL_COLD void accept_notice(struct sm *sm, uint32_t number, const struct
         sm->sources[sm->source_count++] =
             (struct sm_source){.cursor = sm_cursor_of(&sm->own->rings[notice->ring]),
                                .sender = sender,
+                               .ring = (uint8_t)notice->ring,
                                .last_used = sm->inbox_packets};
         break;
     case SM_WANT:

@@ -18,7 +18,7 @@
  * one that read it last holds it, and if it has a ring, sends its next packet in the baton instead. Reading
  * has already brought the lines over, so on an AMD EPYC an answer between distant cores takes 0.26 us instead
  * of 0.36, and one of 4 KiB 0.9 us instead of 1.5. A baton's descriptor has its writer's side as the mark,
- * and as the number the count of ring slots that precede it. */
+ * and as the number its place among the packets of the writer's ring. */
 #pragma once
 
 #include "mca/btl/sm/inbox.h"
@@ -35,6 +35,13 @@ struct sm_baton {
     _Alignas(SM_APART) struct sm_slot slot;
     _Alignas(SM_APART) char data[SM_BATON_DATA];
 };
+
+/* A baton's place: the ring, and the count of its slots that precede the baton. The count alone would not do,
+ * because the writer may have moved to another ring while the reader still drains the last. */
+static inline uint32_t sm_baton_place(uint32_t ring, uint32_t slot)
+{
+    return (slot * SM_MOST_RINGS + ring) % SM_MOST_SENDERS;
+}
 
 /* Only the pages that are touched take memory. The shared words follow the last ring. */
 struct sm_segment {
@@ -68,6 +75,7 @@ struct sm_endpoint {
     struct sm_cursor cursor; /* its ring is NULL unless this process has one of the peer's */
     struct sm_baton *baton;  /* or NULL */
     bool holds_baton;
+    uint8_t ring;             /* the index of the cursor's */
     uint8_t side;             /* this process's */
     bool introduced, greeted; /* this process has sent its HELLO; the peer's has come */
     opal_proc proc;
@@ -86,6 +94,7 @@ struct sm_endpoint {
 struct sm_source {
     struct sm_cursor cursor;
     struct sm_endpoint *sender;
+    uint8_t ring;       /* the index of the cursor's */
     bool busy;          /* the last look found a packet */
     bool recalled;      /* and has not been used since */
     uint64_t last_used; /* as a value of `inbox_packets` */
