@@ -49,6 +49,8 @@ static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
 static opal_doorbell private_doorbell;
 opal_doorbell *opal_own_doorbell = &private_doorbell;
+/* PMIx's thread outlives the transports, and must not ring a doorbell whose memory is being unmapped. */
+static pthread_mutex_t doorbell_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct pollers {
     unsigned count;
@@ -347,7 +349,9 @@ bool opal_wait_poll(struct opal_wait *wait)
 
 void opal_doorbell_move(opal_doorbell *place)
 {
+    pthread_mutex_lock(&doorbell_lock);
     opal_own_doorbell = place ? place : &private_doorbell;
+    pthread_mutex_unlock(&doorbell_lock);
 }
 
 void opal_doorbell_wake(opal_doorbell *doorbell)
@@ -361,7 +365,9 @@ void opal_doorbell_wake(opal_doorbell *doorbell)
 
 void opal_wake(void)
 {
+    pthread_mutex_lock(&doorbell_lock);
     opal_doorbell_ring(opal_own_doorbell);
+    pthread_mutex_unlock(&doorbell_lock);
 }
 
 int opal_thread_start(const char *name, void *(*run)(void *), pthread_t *thread)

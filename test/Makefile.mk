@@ -1,5 +1,5 @@
 # `make check`. Tests are found by name, so there is no list of them: test/run chooses them and
-# asks for the programs it needs by the rules below. See docs/testing.md.
+# asks for the programs it needs by the rules below. See docs/internals/testing.md.
 
 # So that the count of tests is the last line.
 AM_MAKEFLAGS = --no-print-directory
