@@ -13,7 +13,7 @@ bin_SCRIPTS =
 check_PROGRAMS =
 pkglib_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md docs examples contrib
+EXTRA_DIST = CHANGELOG.md LICENSE README.md ompi/README.md docs examples contrib
 include_HEADERS = ompi/include/mpi.h
 nodist_include_HEADERS = ompi/include/mpi-ext.h
 
@@ -36,6 +36,7 @@ include datatype/Makefile.mk
 include mca/Makefile.mk
 include mca/mtl/ofi/Makefile.mk
 include ompi/attr/Makefile.mk
+include ompi/base/Makefile.mk
 include ompi/coll/Makefile.mk
 include ompi/comm/Makefile.mk
 include ompi/datatype/Makefile.mk
@@ -46,6 +47,7 @@ include ompi/hang/Makefile.mk
 include ompi/info/Makefile.mk
 include ompi/mpich/Makefile.mk
 include ompi/io/Makefile.mk
+include ompi/object/Makefile.mk
 include ompi/op/Makefile.mk
 include ompi/osc/Makefile.mk
 include ompi/p2p/Makefile.mk
@@ -54,6 +56,7 @@ include ompi/request/Makefile.mk
 include ompi/runtime/Makefile.mk
 include ompi/tool/Makefile.mk
 include ompi/session/Makefile.mk
+include ompi/stats/Makefile.mk
 include ompi/topo/Makefile.mk
 include tools/Makefile.mk
 include docs/Makefile.mk

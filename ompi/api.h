@@ -9,10 +9,9 @@
  * The library never calls its own entry points, so a profiling tool sees only the user's calls. */
 #pragma once
 
-#include "opal/error.h"
+#include "ompi/base/argument.h"
+#include "ompi/base/handle.h"
 #include "opal/progress.h"
-
-#include <inttypes.h>
 
 /* Starts the definition of PMPI_name, and makes MPI_name a weak alias of it. */
 #define OMPI_API_RETURNING(result, name, ...) \
@@ -62,110 +61,6 @@ struct ompi_comm;
 /* Sends the failure that the body is about to return to this communicator's handler, for calls
  * such as MPI_Wait that learn their communicator on the way. No user's code may run in between. */
 void ompi_blame(struct ompi_comm *comm);
-
-/* ---- Objects behind handles ---- */
-
-/* Unlikely values, so that a stray pointer is rarely taken for a handle. */
-enum ompi_kind {
-    OMPI_FREED = 0,
-    OMPI_COMM = 0x7e4a0001,
-    OMPI_DATATYPE,
-    OMPI_ERRHANDLER,
-    OMPI_FILE,
-    OMPI_GROUP,
-    OMPI_INFO,
-    OMPI_MESSAGE,
-    OMPI_OP,
-    OMPI_REQUEST,
-    OMPI_SESSION,
-    OMPI_WIN,
-    OMPI_UNFINISHED, /* a communicator that cannot communicate yet */
-};
-
-/* The first member of every object. Objects come from an opal_pool, so a freed one can be read. */
-struct ompi_object {
-    enum ompi_kind kind; /* OMPI_FREED once the user holds no handle to it */
-    int32_t references;  /* the user's handles and the library's uses */
-};
-
-/* The first member of a file, a session or a window. Its private communicator keeps its error handler,
- * so that requests on it blame the right one: see ompi_errhandler_lend. */
-struct ompi_owner {
-    struct ompi_object object;
-    struct ompi_comm *comm;
-};
-
-static inline bool ompi_is_predefined(const void *handle)
-{
-    return (uintptr_t)handle < 4096;
-}
-
-/* Whether `handle` is the address of a live object of that kind. */
-static inline bool ompi_is_object(const void *handle, enum ompi_kind kind)
-{
-    return !ompi_is_predefined(handle) && ((const struct ompi_object *)handle)->kind == kind;
-}
-
-/* Describes a handle that is null, freed or of another kind. `what` is, say, "communicator". */
-OPAL_COLD void ompi_describe_bad_handle(const char *argument, const void *handle, const char *what);
-
-/* ---- Checks of plain arguments. `argument` is the standard's name for it. ---- */
-
-static inline int ompi_check_pointer(const char *argument, const void *pointer)
-{
-    return OPAL_LIKELY(pointer) ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_ARG, "%s is NULL", argument);
-}
-
-/* For a string that must fit `capacity` bytes. */
-int ompi_check_text(const char *argument, const char *text, size_t capacity, int error_class);
-
-static inline int ompi_check_count(const char *argument, MPI_Count count)
-{
-    if (OPAL_UNLIKELY(count < 0))
-        return OPAL_ERROR(MPI_ERR_COUNT, "%s is %" PRId64 ", but must not be negative", argument, count);
-    return MPI_SUCCESS;
-}
-
-/* Whether a buffer's check failed only because there is no memory or no datatype. Programs often make neither
- * for a neighbour that does not exist. */
-static inline bool ompi_buffer_is_absent(int error, MPI_Datatype type)
-{
-    return error == MPI_ERR_BUFFER || (error == MPI_ERR_TYPE && type == MPI_DATATYPE_NULL);
-}
-
-/* Checks that an argument is one of `size` ranks. */
-int ompi_check_rank(const char *argument, int rank, int size);
-/* The same for one element of an array. */
-int ompi_check_rank_at(const char *argument, const int *ranks, int index, int size);
-/* The same for each of `count` elements of an array, which may be NULL if there are none. */
-int ompi_check_ranks(const char *argument, const int *ranks, int count, int size);
-/* The same for the neighbours in a topology, which may also be MPI_PROC_NULL. */
-int ompi_check_neighbors(const char *argument, const int *ranks, int count, int size);
-/* Checks the length of an array, and that the array exists unless it is empty. */
-int ompi_check_array(const char *argument, const void *array, const char *length_argument, int length);
-
-/* Checks an output argument, and stores `value` in it. */
-static inline int ompi_give_int(const char *argument, int value, int *result)
-{
-    OPAL_TRY(ompi_check_pointer(argument, result));
-    *result = value;
-    return MPI_SUCCESS;
-}
-
-/* The name of an object is allocated, or NULL while it is empty. */
-int ompi_name_set(const char *argument, const char *text, char **name);
-int ompi_name_get(const char *argument, const char *name, char *text, int *resultlen);
-
-/* An array of int, MPI_Aint or MPI_Count, so that one body serves a call and its _c twin. */
-struct ompi_integers {
-    const void *values;
-    size_t width;
-};
-
-#define OMPI_INTEGERS(array) ((struct ompi_integers){(array), sizeof *(array)})
-
-static inline MPI_Count ompi_integer_at(struct ompi_integers array, MPI_Count index)
-{
-    return array.width == sizeof(int) ? ((const int *)array.values)[index]
-                                      : ((const MPI_Count *)array.values)[index];
-}
+/* For a call that failed to create an object of that kind: sends the failure to the handler that it was
+ * given for the object, if that is a valid one. The handler is called with `null_handle`. */
+void ompi_blame_errhandler(MPI_Errhandler handle, enum ompi_kind kind, void *null_handle);

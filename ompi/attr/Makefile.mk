@@ -1,1 +1,2 @@
-libtern_la_SOURCES += ompi/attr/attr.c ompi/attr/attr.h
+libtern_la_SOURCES += \
+	ompi/attr/attr.c

@@ -2,7 +2,6 @@
 #include "ompi/coll/board.h"
 #include "ompi/coll/inter.h"
 #include "ompi/coll/move.h"
-#include "ompi/topo/topo.h"
 #include "opal/param.h"
 
 enum { AUTO, BRUCK, PAIRWISE };

@@ -1,7 +1,6 @@
 /* Entry points of the collectives that move data, and the checks of their arguments. */
 #include "ompi/coll/call.h"
 #include "ompi/coll/move.h"
-#include "ompi/topo/topo.h"
 
 /* ---- One side of a call, in any of the shapes that the standard gives it ---- */
 

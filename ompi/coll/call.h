@@ -11,8 +11,9 @@
  * Nothing fails between begin and end, so a refused call leaves no trace on the communicator. */
 #pragma once
 
+#include "ompi/api.h"
 #include "ompi/coll/inter.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 
 struct coll_form {
     enum sched_mode mode;

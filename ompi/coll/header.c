@@ -1,7 +1,7 @@
 /* The check of a header, and the words for each way in which two ranks can disagree. */
 #include "ompi/coll/header.h"
 
-#include "ompi/op/kernel.h"
+#include "ompi/object/op/kernel.h"
 
 static_assert(COLL_KINDS <= 16 && OP_FUNCTIONS < 16, "a header has four bits for each");
 

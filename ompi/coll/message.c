@@ -2,8 +2,8 @@
 #include "ompi/coll/message.h"
 
 #include "ompi/coll/notice.h"
-#include "ompi/error/errhandler.h"
 #include "ompi/hang/describe.h"
+#include "ompi/object/errhandler.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/pool.h"
 

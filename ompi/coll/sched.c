@@ -4,7 +4,7 @@
 #include "ompi/coll/message.h"
 #include "ompi/coll/notice.h"
 #include "ompi/hang/describe.h"
-#include "ompi/request/request.h"
+#include "ompi/object/request.h"
 #include "opal/counter.h"
 #include "opal/pool.h"
 

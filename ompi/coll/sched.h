@@ -19,8 +19,9 @@
 #pragma once
 
 #include "ompi/coll/header.h"
-#include "ompi/comm/comm.h"
-#include "ompi/op/op.h"
+#include "ompi/object/comm.h"
+#include "ompi/object/op/op.h"
+#include "opal/progress.h"
 
 enum sched_mode { SCHED_BLOCKING, SCHED_NONBLOCKING, SCHED_PERSISTENT };
 

@@ -1,15 +1,9 @@
 libtern_la_SOURCES += \
-	ompi/comm/bond.c \
-	ompi/comm/bond.h \
+	ompi/comm/bond.c ompi/comm/bond.h \
 	ompi/comm/comm.c \
-	ompi/comm/comm.h \
-	ompi/comm/context.c \
-	ompi/comm/context.h \
-	ompi/comm/create.c \
-	ompi/comm/create.h \
+	ompi/comm/create.c ompi/comm/create.h \
 	ompi/comm/from_group.c \
 	ompi/comm/hints.c \
 	ompi/comm/inter.c \
-	ompi/comm/meeting.c \
-	ompi/comm/meeting.h \
+	ompi/comm/meeting.c ompi/comm/meeting.h \
 	ompi/comm/split_type.c

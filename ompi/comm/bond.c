@@ -2,7 +2,7 @@
 #include "ompi/comm/bond.h"
 
 #include "ompi/hang/describe.h"
-#include "ompi/request/request.h"
+#include "ompi/object/request.h"
 #include "opal/pool.h"
 
 #include <errno.h>

@@ -1,33 +1,22 @@
-/* The life of a communicator, and the calls that read it. In an intracommunicator `remote` is a copy
- * of `local` that owns nothing. */
+/* The predefined communicators, the freeing of the others, and the calls that read one. */
+#include "ompi/api.h"
 #include "ompi/comm/bond.h"
-#include "ompi/comm/context.h"
-#include "ompi/error/errhandler.h"
-#include "ompi/hang/comms.h"
-#include "ompi/info/info.h"
+#include "ompi/object/context.h"
+#include "ompi/object/errhandler.h"
 #include "ompi/p2p/p2p.h"
-#include "ompi/topo/topo.h"
 #include "opal/counter.h"
-#include "opal/pool.h"
 
 OPAL_COUNTER(comm_context_tables, "Groups of new communicators whose members chose different context ids");
 
-struct ompi_comm ompi_comm_world, ompi_comm_self, *ompi_comm_parent;
-static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_comm);
-
-static void comm_init(struct ompi_comm *comm, MPI_Comm handle, struct ompi_errhandler *errhandler)
+static void cleanup(struct ompi_comm *comm)
 {
-    *comm = (struct ompi_comm){.object = {.kind = OMPI_UNFINISHED, .references = 1},
-                               .context_id = ompi_context_reserve(),
-                               .handle = handle,
-                               .errhandler = ompi_errhandler_retain(errhandler)};
-    hang_comm_add(comm);
+    coll_comm_cleanup(comm);
+    ompi_bond_release(comm->bond);
 }
 
 struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent)
 {
-    struct ompi_comm *comm = opal_pool_take(&pool);
-    comm_init(comm, (MPI_Comm)comm, parent->errhandler);
+    struct ompi_comm *comm = ompi_comm_new(parent->errhandler, cleanup);
     comm->session = parent->session;
     comm->bond = ompi_bond_retain(parent->bond);
     return comm;
@@ -48,27 +37,10 @@ void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const stru
         side->context_ids[rank] = offers[rank].context_id;
 }
 
-void ompi_comm_set_shape(struct ompi_comm *comm)
-{
-    comm->inter = comm->remote.group && comm->remote.group != comm->local.group;
-    if (!comm->inter)
-        comm->remote = comm->local;
-    comm->rank = comm->local.group->rank;
-    comm->local.group->session = comm->remote.group->session = comm->session;
-}
-
-void ompi_comm_open(struct ompi_comm *comm)
-{
-    ompi_comm_set_shape(comm);
-    comm->first_collective = comm->local.nonce + comm->remote.nonce;
-    if (comm->object.kind == OMPI_UNFINISHED) /* the user may have freed it during MPI_Comm_idup */
-        comm->object.kind = OMPI_COMM;
-}
-
 /* Every process reserves these first and in the same order, so their ids agree without an exchange. */
 static void predefine(struct ompi_comm *comm, MPI_Comm handle, const char *name, opal_proc first, int size)
 {
-    comm_init(comm, handle, ompi_errhandler_initial());
+    ompi_comm_init(comm, handle, ompi_errhandler_initial(), cleanup);
     comm->local =
         (struct ompi_side){.group = ompi_group_regular(first, 1, size), .common_id = comm->context_id};
     comm->name = opal_strdup(name);
@@ -94,30 +66,6 @@ int ompi_comms_finalize(void)
 {
     OPAL_TRY(vacate(&ompi_comm_self));
     return vacate(&ompi_comm_world);
-}
-
-static void side_free(struct ompi_side *side)
-{
-    if (side->group)
-        ompi_group_release(side->group);
-    free(side->context_ids);
-}
-
-void ompi_comm_destroy(struct ompi_comm *comm)
-{
-    coll_comm_cleanup(comm);
-    side_free(&comm->local);
-    if (comm->inter)
-        side_free(&comm->remote);
-    ompi_bond_release(comm->bond);
-    ompi_topo_release(comm->topo);
-    ompi_errhandler_release(comm->errhandler);
-    ompi_info_free(comm->hints);
-    free(comm->name);
-    hang_comm_remove(comm);
-    ompi_context_release(comm->context_id);
-    comm->object.kind = OMPI_FREED;
-    opal_pool_give(&pool, comm);
 }
 
 int ompi_comm_free(struct ompi_comm *comm)
@@ -185,44 +133,6 @@ OMPI_API(Comm_disconnect, MPI_Comm *comm)
 
 /* ---- Accessors ---- */
 
-int ompi_comm_population(const struct ompi_comm *comm)
-{
-    return comm->local.group->size + (comm->inter ? comm->remote.group->size : 0);
-}
-
-bool ompi_comm_remote_is_first(const struct ompi_comm *comm)
-{
-    return opal_name_precedes(opal_proc_name(ompi_group_proc(comm->remote.group, 0)),
-                              opal_proc_name(ompi_group_proc(comm->local.group, 0)));
-}
-
-opal_proc ompi_comm_inhabitant(const struct ompi_comm *comm, int index)
-{
-    bool swapped = ompi_comm_remote_is_first(comm);
-    const struct ompi_group *first = swapped ? comm->remote.group : comm->local.group,
-                            *second = swapped ? comm->local.group : comm->remote.group;
-    return index < first->size ? ompi_group_proc(first, index) : ompi_group_proc(second, index - first->size);
-}
-
-int ompi_intracomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
-{
-    OPAL_TRY(ompi_comm_get(argument, handle, comm));
-    if ((*comm)->inter)
-        return OPAL_ERROR(MPI_ERR_COMM, "%s is an intercommunicator, which is not allowed here", argument);
-    return MPI_SUCCESS;
-}
-
-static int check_inter(const char *argument, const struct ompi_comm *comm)
-{
-    return comm->inter ? MPI_SUCCESS : OPAL_ERROR(MPI_ERR_COMM, "%s is not an intercommunicator", argument);
-}
-
-int ompi_intercomm_get(const char *argument, MPI_Comm handle, struct ompi_comm **comm)
-{
-    OPAL_TRY(ompi_comm_get(argument, handle, comm));
-    return check_inter(argument, *comm);
-}
-
 static int comm_rank(MPI_Comm handle, int *rank)
 {
     struct ompi_comm *comm;
@@ -258,7 +168,7 @@ static int get_group(MPI_Comm handle, enum which_group which, struct ompi_group 
     struct ompi_comm *comm;
     OPAL_TRY(ompi_comm_get_early("comm", handle, &comm));
     if (which == REMOTE)
-        OPAL_TRY(check_inter("comm", comm));
+        OPAL_TRY(ompi_comm_check_inter("comm", comm));
     *group = which == REMOTE ? comm->remote.group : comm->local.group;
     return MPI_SUCCESS;
 }

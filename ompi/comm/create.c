@@ -1,8 +1,8 @@
 /* The exchange of offers, and the constructors that keep or divide the groups of a communicator. */
 #include "ompi/comm/create.h"
 
-#include "ompi/info/info.h"
-#include "ompi/topo/topo.h"
+#include "ompi/api.h"
+#include "ompi/object/info.h"
 
 void ompi_offers_gather(struct sched *sched, const struct sched_team *team, struct ompi_offer own,
                         struct ompi_offer *offers)

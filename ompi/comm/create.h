@@ -21,10 +21,6 @@ _Static_assert(sizeof(struct ompi_offer) == 24, "offers travel as bytes, so they
 
 /* Has no groups yet, and is not a valid handle until it is opened. ompi_comm_release discards it. */
 struct ompi_comm *ompi_comm_blank(const struct ompi_comm *parent);
-/* Call once `local` is filled in, and for an intercommunicator `remote`. */
-void ompi_comm_open(struct ompi_comm *comm);
-/* The part of that which needs only the groups. Afterwards calls that do not communicate may be made. */
-void ompi_comm_set_shape(struct ompi_comm *comm);
 
 /* Takes over a reference to `group`, whose members made `offers`, in order. */
 void ompi_side_init(struct ompi_side *side, struct ompi_group *group, const struct ompi_offer *offers);
@@ -65,3 +61,11 @@ struct ompi_info *ompi_comm_copy_hints(const struct ompi_comm *comm);
 int ompi_comm_free(struct ompi_comm *comm);
 /* For the tag of a creation. */
 int ompi_comm_check_tag(int tag);
+
+/* The value of the info key mpi_memory_alloc_kinds. */
+const char *ompi_memory_kinds(void);
+
+/* Sets up the predefined communicators, once the job is known. */
+void ompi_comms_init(void);
+/* Deletes their attributes, MPI_COMM_SELF's first, while the library still works. */
+int ompi_comms_finalize(void);

@@ -1,10 +1,11 @@
 /* Communicators that have no parent. Their members find one another on a context that all processes
  * reserve, under a tag that is a hash of the user's text and of the members' names. */
+#include "ompi/api.h"
 #include "ompi/comm/bond.h"
-#include "ompi/comm/context.h"
 #include "ompi/comm/meeting.h"
-#include "ompi/error/errhandler.h"
-#include "ompi/info/info.h"
+#include "ompi/object/context.h"
+#include "ompi/object/errhandler.h"
+#include "ompi/object/info.h"
 
 #include <limits.h>
 
@@ -111,7 +112,7 @@ static int check_creation(const struct creation *creation, struct checked *check
 static int blame(int error, MPI_Errhandler errhandler)
 {
     if (error)
-        ompi_errhandler_blame(errhandler, OMPI_COMM, MPI_COMM_NULL);
+        ompi_blame_errhandler(errhandler, OMPI_COMM, MPI_COMM_NULL);
     return error;
 }
 

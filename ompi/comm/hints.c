@@ -1,6 +1,7 @@
 /* What a user can say about a communicator: its name and its hints. Neither is inherited. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 #include "opal/cuda.h"
 
 static int comm_set_name(MPI_Comm handle, const char *name)

@@ -1,4 +1,5 @@
 /* Joining two groups into an intercommunicator, and merging one. */
+#include "ompi/api.h"
 #include "ompi/comm/meeting.h"
 
 struct through_peer_comm {

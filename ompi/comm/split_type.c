@@ -1,8 +1,9 @@
 /* MPI_Comm_split_type, and the resources that it knows. A process's colour names the instance of a resource
  * that holds all the CPUs to which it is bound: the node in the high half, and the instance's first CPU in
  * the low half. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 #include "opal/topology.h"
 
 #include <stdio.h>

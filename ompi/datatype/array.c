@@ -1,7 +1,8 @@
 /* MPI_Type_create_subarray and MPI_Type_create_darray. Both select indices along each dimension of
  * an array, and have the whole array as their extent. */
-#include "ompi/datatype/recipe.h"
-#include "ompi/runtime/foreign.h"
+#include "ompi/api.h"
+#include "ompi/base/foreign.h"
+#include "ompi/datatype/construct.h"
 
 /* Of a dimension's `size` indices: `blocks` blocks of `length`, `period` apart from `start` on, and
  * then a shorter block of `tail`. */

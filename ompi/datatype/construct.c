@@ -1,6 +1,8 @@
 /* The constructors, apart from those of arrays. Each entry point lists its arguments, and names the
  * function that compiles them. */
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/construct.h"
+
+#include "ompi/api.h"
 
 static const struct datatype *old_layout(const struct ompi_constructor *call, MPI_Count block)
 {

@@ -1,7 +1,7 @@
 /* Layouts and sizes in a data representation. Both recurse through the types that a type was made from. */
 #include "ompi/datatype/datarep.h"
 
-#include "ompi/datatype/recipe.h"
+#include "ompi/object/datatype/recipe.h"
 
 enum { MAX_NESTING = 256 };
 

@@ -2,7 +2,7 @@
  * is aligned. An item is one element of a predefined type. */
 #pragma once
 
-#include "ompi/datatype/type.h"
+#include "ompi/object/datatype/type.h"
 
 struct ompi_datarep {
     /* The size of an item, from 1 to OMPI_LARGEST_ITEM. It may drop the lock. */

@@ -1,7 +1,8 @@
 /* MPI_Pack and MPI_Unpack, whose format is the convertor's stream, and their external32 forms. */
-#include "ompi/comm/comm.h"
+#include "ompi/api.h"
 #include "ompi/datatype/datarep.h"
 #include "ompi/datatype/output.h"
+#include "ompi/object/comm.h"
 
 enum direction { PACK, UNPACK };
 

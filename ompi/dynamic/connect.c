@@ -1,7 +1,8 @@
 /* Ports, and the calls that connect groups which are already running. */
 #include "mca/btl/tcp/port.h"
+#include "ompi/api.h"
 #include "ompi/dynamic/dynamic.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 #include "opal/param.h"
 #include "opal/spawn.h"
 

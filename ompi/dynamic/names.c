@@ -1,6 +1,7 @@
 /* Publishing the names of ports. */
 #include "opal/names.h"
-#include "ompi/info/info.h"
+#include "ompi/api.h"
+#include "ompi/object/info.h"
 
 static int check_service(const char *service, MPI_Info info, int error_class)
 {

@@ -1,9 +1,10 @@
 /* Spawning. The root finds the programs, has them started, and accepts the new job at a port of its own. */
 #include "opal/spawn.h"
 #include "mca/btl/tcp/port.h"
+#include "ompi/api.h"
+#include "ompi/base/foreign.h"
 #include "ompi/dynamic/dynamic.h"
-#include "ompi/info/info.h"
-#include "ompi/runtime/foreign.h"
+#include "ompi/object/info.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,3 +1,3 @@
 libtern_la_SOURCES += \
-	ompi/error/code.c ompi/error/code.h \
-	ompi/error/errhandler.c ompi/error/errhandler.h
+	ompi/error/code.c \
+	ompi/error/errhandler.c

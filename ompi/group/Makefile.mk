@@ -1,4 +1,2 @@
 libtern_la_SOURCES += \
-	ompi/group/group.c \
-	ompi/group/group.h \
-	ompi/group/group_api.c
+	ompi/group/group.c

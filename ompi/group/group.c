@@ -1,171 +1,243 @@
-/* The group object: its two forms, and searching.
- *
- * Every group is made here, and none that is regular has a table. So two equal groups have the same form. */
-#include "ompi/group/group.h"
+/* The MPI_Group_ calls. */
+#include "ompi/object/group.h"
+#include "ompi/api.h"
 
-#include "opal/pool.h"
+/* ---- Accessors ---- */
 
-static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_group);
-static struct ompi_group empty = {.object.references = 1, .rank = MPI_UNDEFINED, .stride = 1};
-
-static struct ompi_group *group_new(int size)
+static int group_size(MPI_Group handle, int *size)
 {
-    struct ompi_group *group = opal_pool_take(&pool);
-    *group = (struct ompi_group){.object.references = 1, .size = size, .rank = MPI_UNDEFINED};
-    return group;
+    struct ompi_group *group;
+    OPAL_TRY(ompi_group_get("group", handle, &group));
+    OPAL_TRY(ompi_check_pointer("size", size));
+    *size = group->size;
+    return MPI_SUCCESS;
 }
 
-struct ompi_group *ompi_group_regular(opal_proc first, int stride, int size)
+OMPI_API(Group_size, MPI_Group group, int *size)
 {
-    if (size == 0)
-        return ompi_group_retain(&empty);
-    struct ompi_group *group = group_new(size);
-    group->first = first;
-    group->stride = size > 1 ? stride : 1;
-    group->rank = ompi_group_find(group, opal_job.rank);
-    return group;
+    return OMPI_CALL(MPI_COMM_SELF, group_size(group, size));
 }
 
-struct ompi_group *ompi_group_adopt(opal_proc *table, int size)
+static int group_rank(MPI_Group handle, int *rank)
 {
-    int stride = size > 1 ? table[1] - table[0] : 1;
-    bool regular = true;
-    for (int rank = 2; rank < size && regular; rank++)
-        regular = table[rank] - table[rank - 1] == stride;
-    if (regular) {
-        opal_proc first = size ? table[0] : 0;
-        free(table);
-        return ompi_group_regular(first, stride, size);
+    struct ompi_group *group;
+    OPAL_TRY(ompi_group_get("group", handle, &group));
+    OPAL_TRY(ompi_check_pointer("rank", rank));
+    *rank = group->rank;
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Group_rank, MPI_Group group, int *rank)
+{
+    return OMPI_CALL(MPI_COMM_SELF, group_rank(group, rank));
+}
+
+static int get_pair(MPI_Group group1, MPI_Group group2, struct ompi_group **first, struct ompi_group **second)
+{
+    OPAL_TRY(ompi_group_get("group1", group1, first));
+    return ompi_group_get("group2", group2, second);
+}
+
+static int translate_ranks(MPI_Group group1, int n, const int *ranks1, MPI_Group group2, int *ranks2)
+{
+    struct ompi_group *from, *to;
+    OPAL_TRY(get_pair(group1, group2, &from, &to));
+    OPAL_TRY(ompi_check_array("ranks1", ranks1, "n", n));
+    OPAL_TRY(ompi_check_array("ranks2", ranks2, "n", n));
+    for (int i = 0; i < n; i++) {
+        if (ranks1[i] == MPI_PROC_NULL) {
+            ranks2[i] = MPI_PROC_NULL;
+            continue;
+        }
+        OPAL_TRY(ompi_check_rank_at("ranks1", ranks1, i, from->size));
+        ranks2[i] = ompi_group_find(to, ompi_group_proc(from, ranks1[i]));
     }
-
-    struct ompi_group *group = group_new(size);
-    group->table = opal_resize(table, size, sizeof *table);
-    for (int rank = 0; rank < size; rank++)
-        if (group->table[rank] == opal_job.rank)
-            group->rank = rank;
-    return group;
+    return MPI_SUCCESS;
 }
 
-struct ompi_group *ompi_group_union(struct ompi_group *first, struct ompi_group *second)
+OMPI_API(Group_translate_ranks, MPI_Group group1, int n, const int ranks1[], MPI_Group group2, int ranks2[])
 {
-    opal_proc *table = opal_resize(NULL, (size_t)first->size + second->size, sizeof *table);
+    return OMPI_CALL(MPI_COMM_SELF, translate_ranks(group1, n, ranks1, group2, ranks2));
+}
+
+static int group_compare(MPI_Group group1, MPI_Group group2, int *result)
+{
+    struct ompi_group *first, *second;
+    OPAL_TRY(get_pair(group1, group2, &first, &second));
+    OPAL_TRY(ompi_check_pointer("result", result));
+    *result = ompi_group_compare(first, second);
+    return MPI_SUCCESS;
+}
+
+OMPI_API(Group_compare, MPI_Group group1, MPI_Group group2, int *result)
+{
+    return OMPI_CALL(MPI_COMM_SELF, group_compare(group1, group2, result));
+}
+
+/* ---- Set operations ---- */
+
+static struct ompi_group *filter(const struct ompi_group *group, struct ompi_group *other, bool inside)
+{
+    opal_proc *table = opal_resize(NULL, group->size, sizeof *table);
     int size = 0;
-    for (int rank = 0; rank < first->size; rank++)
-        table[size++] = ompi_group_proc(first, rank);
-    for (int rank = 0; rank < second->size; rank++)
-        if (ompi_group_find(first, ompi_group_proc(second, rank)) == MPI_UNDEFINED)
-            table[size++] = ompi_group_proc(second, rank);
+    for (int rank = 0; rank < group->size; rank++)
+        if ((ompi_group_find(other, ompi_group_proc(group, rank)) != MPI_UNDEFINED) == inside)
+            table[size++] = ompi_group_proc(group, rank);
     return ompi_group_adopt(table, size);
 }
 
-void ompi_group_release(struct ompi_group *group)
+static MPI_Group derived(struct ompi_group *group, uint32_t session)
 {
-    if (--group->object.references > 0)
-        return;
-    free(group->table);
-    free(group->ranks_by_proc);
-    opal_pool_give(&pool, group);
+    if (group->size > 0)
+        group->session = session;
+    return ompi_group_handle(group);
 }
 
-int ompi_group_get(const char *argument, MPI_Group handle, struct ompi_group **group)
+enum set_operation { UNION, INTERSECTION, DIFFERENCE };
+
+static int combine(MPI_Group group1, MPI_Group group2, enum set_operation operation, MPI_Group *newgroup)
 {
-    *group = handle == MPI_GROUP_EMPTY ? &empty : (struct ompi_group *)handle;
-    if (handle == MPI_GROUP_EMPTY || ompi_is_object(handle, OMPI_GROUP))
-        return MPI_SUCCESS;
-    ompi_describe_bad_handle(argument, handle, "group");
-    return MPI_ERR_GROUP;
+    struct ompi_group *first, *second;
+    OPAL_TRY(get_pair(group1, group2, &first, &second));
+    OPAL_TRY(ompi_check_pointer("newgroup", newgroup));
+    *newgroup = derived(operation == UNION ? ompi_group_union(first, second)
+                                           : filter(first, second, operation == INTERSECTION),
+                        first->size > 0 ? first->session : second->session);
+    return MPI_SUCCESS;
 }
 
-MPI_Group ompi_group_handle(struct ompi_group *group)
+OMPI_API(Group_union, MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
 {
-    if (group == &empty) {
-        empty.object.references--;
-        return MPI_GROUP_EMPTY;
+    return OMPI_CALL(MPI_COMM_SELF, combine(group1, group2, UNION, newgroup));
+}
+
+OMPI_API(Group_intersection, MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, combine(group1, group2, INTERSECTION, newgroup));
+}
+
+OMPI_API(Group_difference, MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, combine(group1, group2, DIFFERENCE, newgroup));
+}
+
+/* ---- Subgroups ---- */
+
+/* The members that a call names, in order. Since none may repeat, `procs` cannot overflow. */
+struct selection {
+    struct ompi_group *group;
+    bool *named; /* by rank */
+    opal_proc *procs;
+    int count;
+};
+
+static int select_rank(struct selection *selection, int rank, const char *argument, int index)
+{
+    if (selection->named[rank])
+        return OPAL_ERROR(MPI_ERR_RANK, "%s[%d] names rank %d a second time", argument, index, rank);
+    selection->named[rank] = true;
+    selection->procs[selection->count++] = ompi_group_proc(selection->group, rank);
+    return MPI_SUCCESS;
+}
+
+typedef int select_fn(struct selection *selection, int n, const void *list);
+
+static int select_ranks(struct selection *selection, int n, const void *list)
+{
+    const int *ranks = list;
+    OPAL_TRY(ompi_check_array("ranks", ranks, "n", n));
+    OPAL_TRY(ompi_check_ranks("ranks", ranks, n, selection->group->size));
+    for (int i = 0; i < n; i++)
+        OPAL_TRY(select_rank(selection, ranks[i], "ranks", i));
+    return MPI_SUCCESS;
+}
+
+static int select_ranges(struct selection *selection, int n, const void *list)
+{
+    const int(*ranges)[3] = list;
+    OPAL_TRY(ompi_check_array("ranges", ranges, "n", n));
+    for (int i = 0; i < n; i++) {
+        int first = ranges[i][0], last = ranges[i][1], stride = ranges[i][2];
+        if (stride == 0 || (stride > 0 ? first > last : first < last))
+            return OPAL_ERROR(MPI_ERR_ARG, "ranges[%d] has stride %d, which does not lead from %d to %d", i,
+                              stride, first, last);
+        /* Only the ranks that a range reaches must exist; its `last` need not. */
+        for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride) {
+            if (rank < 0 || rank >= selection->group->size)
+                return OPAL_ERROR(MPI_ERR_RANK, "ranges[%d] reaches rank %d, but the group has %d members", i,
+                                  (int)rank, selection->group->size);
+            OPAL_TRY(select_rank(selection, (int)rank, "ranges", i));
+        }
     }
-    group->handles++;
-    group->object.kind = OMPI_GROUP;
-    return (MPI_Group)group;
+    return MPI_SUCCESS;
 }
 
-/* ---- Searching ---- */
-
-static int compare_by_proc(const void *left, const void *right, void *table)
+static void invert(struct selection *selection)
 {
-    const opal_proc *procs = table;
-    return procs[*(const int *)left] - procs[*(const int *)right];
+    selection->count = 0;
+    for (int rank = 0; rank < selection->group->size; rank++)
+        if (!selection->named[rank])
+            selection->procs[selection->count++] = ompi_group_proc(selection->group, rank);
 }
 
-static int find_in_table(struct ompi_group *group, opal_proc proc)
+enum choice { INCLUDE, EXCLUDE };
+
+static int subgroup(MPI_Group handle, select_fn *select, int n, const void *list, enum choice choice,
+                    MPI_Group *newgroup)
 {
-    if (!group->ranks_by_proc) {
-        group->ranks_by_proc = opal_resize(NULL, group->size, sizeof(int));
-        for (int rank = 0; rank < group->size; rank++)
-            group->ranks_by_proc[rank] = rank;
-        qsort_r(group->ranks_by_proc, group->size, sizeof(int), compare_by_proc, group->table);
+    struct ompi_group *group;
+    OPAL_TRY(ompi_group_get("group", handle, &group));
+    OPAL_TRY(ompi_check_pointer("newgroup", newgroup));
+    struct selection selection = {.group = group,
+                                  .named = opal_alloc_zeroed(group->size, sizeof(bool)),
+                                  .procs = opal_resize(NULL, group->size, sizeof(opal_proc))};
+    int error = select(&selection, n, list);
+    if (choice == EXCLUDE)
+        invert(&selection);
+    if (error)
+        free(selection.procs);
+    else
+        *newgroup = derived(ompi_group_adopt(selection.procs, selection.count), group->session);
+    free(selection.named);
+    return error;
+}
+
+OMPI_API(Group_incl, MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, subgroup(group, select_ranks, n, ranks, INCLUDE, newgroup));
+}
+
+OMPI_API(Group_excl, MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, subgroup(group, select_ranks, n, ranks, EXCLUDE, newgroup));
+}
+
+OMPI_API(Group_range_incl, MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, subgroup(group, select_ranges, n, ranges, INCLUDE, newgroup));
+}
+
+OMPI_API(Group_range_excl, MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
+{
+    return OMPI_CALL(MPI_COMM_SELF, subgroup(group, select_ranges, n, ranges, EXCLUDE, newgroup));
+}
+
+static int group_free(MPI_Group *handle)
+{
+    struct ompi_group *group;
+    OPAL_TRY(ompi_check_pointer("group", handle));
+    OPAL_TRY(ompi_group_get("group", *handle, &group));
+    /* Constructors return MPI_GROUP_EMPTY, so programs free it like any other result. */
+    if (*handle != MPI_GROUP_EMPTY) {
+        if (--group->handles == 0)
+            group->object.kind = OMPI_FREED;
+        ompi_group_release(group);
     }
-    for (int low = 0, high = group->size; low < high;) {
-        int middle = low + (high - low) / 2;
-        int rank = group->ranks_by_proc[middle];
-        if (group->table[rank] == proc)
-            return rank;
-        if (group->table[rank] < proc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return MPI_UNDEFINED;
+    *handle = MPI_GROUP_NULL;
+    return MPI_SUCCESS;
 }
 
-int ompi_group_find(struct ompi_group *group, opal_proc proc)
+OMPI_API(Group_free, MPI_Group *group)
 {
-    if (group->table)
-        return find_in_table(group, proc);
-    int distance = proc - group->first;
-    int rank = distance / group->stride;
-    return distance % group->stride == 0 && rank >= 0 && rank < group->size ? rank : MPI_UNDEFINED;
-}
-
-static int first_rank(const struct ompi_group *group, struct ompi_group *other, bool inside)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        if ((ompi_group_find(other, ompi_group_proc(group, rank)) != MPI_UNDEFINED) == inside)
-            return rank;
-    return MPI_UNDEFINED;
-}
-
-int ompi_group_first_outside(const struct ompi_group *group, struct ompi_group *other)
-{
-    return first_rank(group, other, false);
-}
-
-int ompi_group_first_inside(const struct ompi_group *group, struct ompi_group *other)
-{
-    return first_rank(group, other, true);
-}
-
-static bool same_order(const struct ompi_group *first, const struct ompi_group *second)
-{
-    if (first->table && second->table)
-        return memcmp(first->table, second->table, first->size * sizeof(opal_proc)) == 0;
-    return !first->table && !second->table && first->first == second->first &&
-           first->stride == second->stride;
-}
-
-int ompi_group_compare(struct ompi_group *first, struct ompi_group *second)
-{
-    if (first->size != second->size)
-        return MPI_UNEQUAL;
-    if (first == second || same_order(first, second))
-        return MPI_IDENT;
-    return ompi_group_first_outside(first, second) == MPI_UNDEFINED ? MPI_SIMILAR : MPI_UNEQUAL;
-}
-
-bool ompi_group_has_outsiders(const struct ompi_group *group)
-{
-    if (opal_proc_count() == opal_job.size)
-        return false;
-    for (int rank = 0; rank < group->size; rank++)
-        if (opal_proc_is_outsider(ompi_group_proc(group, rank)))
-            return true;
-    return false;
+    return OMPI_CALL(MPI_COMM_SELF, group_free(group));
 }

@@ -1,5 +1,4 @@
 libtern_la_SOURCES += \
-	ompi/hang/comms.c ompi/hang/comms.h \
 	ompi/hang/describe.c ompi/hang/describe.h \
 	ompi/hang/hang.h \
 	ompi/hang/process.c \

@@ -2,8 +2,8 @@
  * the unreceived message that comes nearest to matching. It runs with the lock held. */
 #include "ompi/hang/describe.h"
 
-#include "ompi/hang/comms.h"
 #include "ompi/hang/hang.h"
+#include "ompi/object/comm_index.h"
 
 enum { MOST_LINES = 4 }; /* a line and its near miss name at most two peers */
 /* Finding a request's peers takes a search, and a healthy job may wait for a million. */
@@ -182,7 +182,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_envelope patt
         fprintf(current.text, ", but with tag %d", search.envelope.tag);
     } else if (search.difference == WRONG_COMM) {
         fputs(", but on ", current.text);
-        say_comm(hang_comm_of_receive(search.envelope.context));
+        say_comm(ompi_comm_of_receive(search.envelope.context));
     }
 }
 
@@ -190,7 +190,7 @@ static void say_near_miss(const struct ompi_comm *comm, struct pml_envelope patt
 
 static void awaits_match(const char *what, struct pml_envelope pattern)
 {
-    const struct ompi_comm *comm = may_search() ? hang_comm_of_receive(pattern.context) : NULL;
+    const struct ompi_comm *comm = may_search() ? ompi_comm_of_receive(pattern.context) : NULL;
     if (comm)
         held_by_member(comm->remote.group, pattern.source);
     if (!begin_line())
@@ -208,7 +208,7 @@ static void awaits_sent(const struct pml_request *send)
     hang_held_by(to);
     if (!begin_line())
         return;
-    const struct ompi_comm *comm = hang_comm_of_send(to, send->entry.envelope.context);
+    const struct ompi_comm *comm = ompi_comm_of_send(to, send->entry.envelope.context);
     fprintf(current.text, "sending %zu byte%s to ", send->data.size, send->data.size == 1 ? "" : "s");
     say_proc(to, comm ? ompi_group_find(comm->remote.group, to) : MPI_UNDEFINED);
     say_tag_and_comm(comm, send->entry.envelope);

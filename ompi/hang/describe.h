@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mca/pml/inspect.h"
-#include "ompi/comm/comm.h"
+#include "ompi/object/comm.h"
 
 void hang_may_end(void);
 

@@ -1,8 +1,9 @@
 /* What a rank does in a long wait: it answers mpirun's questions, as opal/hang.h lays down, and prints its
  * own state when it has waited longer than the user allows. */
+#include "ompi/base/phase.h"
+#include "ompi/base/progress_thread.h"
 #include "ompi/hang/describe.h"
 #include "ompi/hang/hang.h"
-#include "ompi/runtime/runtime.h"
 #include "opal/param.h"
 
 #include <time.h>

@@ -1,1 +1,2 @@
-libtern_la_SOURCES += ompi/info/info.c ompi/info/info.h
+libtern_la_SOURCES += \
+	ompi/info/info.c

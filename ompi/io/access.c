@@ -4,6 +4,7 @@
  * complete request, and the first half of a split collective does all the work. */
 #include "ompi/io/access.h"
 
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "opal/pool.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ompi/io/file.h"
-#include "ompi/request/request.h"
+#include "ompi/object/request.h"
 
 struct io_access {
     struct ompi_request request;

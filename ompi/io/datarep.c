@@ -1,4 +1,5 @@
 /* Data representations. An access converts all of its data at once, through a copy in host memory. */
+#include "ompi/api.h"
 #include "ompi/io/access.h"
 
 /* Users' conversions get this much at a time, so that their counts fit in an int. */

@@ -1,7 +1,8 @@
 /* Opening and closing files, and the calls that concern a file as a whole. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/error/errhandler.h"
 #include "ompi/io/access.h"
+#include "ompi/object/holder.h"
 #include "opal/param.h"
 #include "opal/pool.h"
 

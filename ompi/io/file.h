@@ -5,9 +5,10 @@
 #pragma once
 
 #include "ompi/datatype/datarep.h"
-#include "ompi/info/info.h"
 #include "ompi/io/region.h"
 #include "ompi/io/verdict.h"
+#include "ompi/object/info.h"
+#include "opal/list.h"
 
 #include <pthread.h>
 

@@ -1,4 +1,5 @@
 /* The hints of a file. One that is unknown, or whose value makes no sense, is ignored. */
+#include "ompi/api.h"
 #include "ompi/coll/nodes.h"
 #include "ompi/comm/create.h"
 #include "ompi/io/file.h"

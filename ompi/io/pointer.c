@@ -1,4 +1,5 @@
 /* The individual and the shared file pointer. The shared one is a counter in rank 0's memory. */
+#include "ompi/api.h"
 #include "ompi/coll/coll.h"
 #include "ompi/io/file.h"
 #include "ompi/osc/counter.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ompi/io/file.h"
+#include "opal/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>

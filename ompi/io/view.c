@@ -1,4 +1,5 @@
 /* Views. A view's stream is its filetype, laid out as in the file, and repeated from `disp` on. */
+#include "ompi/api.h"
 #include "ompi/io/file.h"
 
 #include <stdio.h>

@@ -5,8 +5,8 @@
  * output that the core leaves alone is left alone here. */
 #pragma once
 
-#include "ompi/request/status.h"
-#include "ompi/runtime/foreign.h"
+#include "ompi/base/foreign.h"
+#include "ompi/object/status.h"
 
 #include "ompi/mpich/generated.h"
 

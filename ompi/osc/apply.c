@@ -1,5 +1,5 @@
 /* Accesses that a CPU of the target's node carries out: the origin's, or the target's own. */
-#include "ompi/op/op.h"
+#include "ompi/object/op/op.h"
 #include "ompi/osc/access.h"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* The checks of a put, a get or an accumulate, and the search for the memory that it names. */
 #include "ompi/osc/call.h"
 
-#include "ompi/op/op.h"
+#include "ompi/object/op/op.h"
 
 enum { LARGEST_SWAPPED = 16 };
 

@@ -2,7 +2,7 @@
  * update from another node to finish, but not for one from its own. */
 #pragma once
 
-#include "ompi/comm/comm.h"
+#include "ompi/object/comm.h"
 
 struct osc_counter;
 

@@ -1,6 +1,8 @@
 /* Attaching and detaching: the owner's side of the directory that directory.h describes. */
 #include "ompi/osc/directory.h"
 
+#include "ompi/api.h"
+
 struct osc_directory {
     struct osc_node *tables[OSC_TABLES];
     struct btl_region *table_regions[OSC_TABLES];

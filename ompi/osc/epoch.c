@@ -1,5 +1,6 @@
 /* Synchronisation: one machine for all kinds of epoch. A call records which targets may be accessed, each
  * target's gate opens on its first use, and the closing call flushes those that are active. */
+#include "ompi/api.h"
 #include "ompi/coll/coll.h"
 #include "ompi/osc/access.h"
 

@@ -1,7 +1,8 @@
 /* Memory handles: a part of a dynamic window's memory as a value, from which any member makes a window that
  * needs no look-up. The region cannot be detached while it has handles, so their keys are never stale. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/error/errhandler.h"
+#include "ompi/object/holder.h"
 #include "ompi/osc/directory.h"
 
 struct memhandle {

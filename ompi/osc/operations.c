@@ -1,6 +1,7 @@
 /* The entry points of puts, gets and accumulates. Those on predefined types that the target's port reaches
  * are done on the spot. All others, and all with a bad argument, go to osc_call. */
-#include "ompi/op/op.h"
+#include "ompi/api.h"
+#include "ompi/object/op/op.h"
 #include "ompi/osc/call.h"
 #include "opal/copy.h"
 

@@ -1,6 +1,7 @@
 /* What a user can ask of a window and say about it. Its name and hints are kept on its communicator. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 #include "ompi/osc/access.h"
 
 #include <limits.h>

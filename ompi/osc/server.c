@@ -4,7 +4,7 @@
  * accumulate or a lock keeps the head of the queue until it has taken effect, and a flush until all earlier
  * commands have ended. The data of puts and gets moves in the background. */
 #include "ompi/hang/describe.h"
-#include "ompi/op/op.h"
+#include "ompi/object/op/op.h"
 #include "ompi/osc/access.h"
 #include "ompi/osc/lock.h"
 

@@ -1,8 +1,9 @@
 /* Making and freeing windows. */
+#include "ompi/api.h"
 #include "ompi/coll/coll.h"
 #include "ompi/comm/create.h"
-#include "ompi/error/errhandler.h"
-#include "ompi/info/info.h"
+#include "ompi/object/holder.h"
+#include "ompi/object/info.h"
 #include "ompi/osc/access.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/pool.h"

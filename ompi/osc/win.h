@@ -7,8 +7,8 @@
 #pragma once
 
 #include "mca/btl/remote.h"
-#include "ompi/datatype/type.h"
-#include "ompi/request/request.h"
+#include "ompi/object/datatype/type.h"
+#include "ompi/object/request.h"
 #include "opal/mappable.h"
 
 enum { OSC_LOCK_DOMAINS = 1 + BTL_MAX_RAILS };

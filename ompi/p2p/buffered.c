@@ -3,10 +3,12 @@
  * An attached buffer only sets a budget; the copies come from malloc. So a buffer cannot fragment,
  * every send that the standard's model would accept is accepted, and an automatic buffer is the same
  * thing with no limit. */
+#include "ompi/api.h"
+#include "ompi/base/foreign.h"
 #include "ompi/hang/describe.h"
+#include "ompi/object/session.h"
 #include "ompi/p2p/operation.h"
-#include "ompi/runtime/foreign.h"
-#include "ompi/session/session.h"
+#include "ompi/request/request.h"
 
 struct p2p_buffer {
     struct opal_list link;    /* among all attached buffers */

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "mca/pml/pml.h"
-#include "ompi/datatype/type.h"
+#include "ompi/object/datatype/type.h"
+#include "ompi/object/request.h"
 #include "ompi/p2p/p2p.h"
-#include "ompi/request/request.h"
 #include "opal/pool.h"
 
 /* A ready send is a standard one. */

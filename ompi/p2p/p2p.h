@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mca/pml/pml.h"
-#include "ompi/comm/comm.h"
+#include "ompi/object/comm.h"
 
 #include <limits.h>
 

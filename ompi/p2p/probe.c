@@ -1,6 +1,8 @@
 /* Probes, matched probes, and the receives that go with those. */
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
+#include "ompi/request/request.h"
 
 /* The object behind an MPI_Message. */
 struct claimed {

@@ -1,4 +1,5 @@
 /* Receives. */
+#include "ompi/api.h"
 #include "ompi/p2p/operation.h"
 
 OPAL_INLINE int recv_blocking(void *buffer, MPI_Count count, MPI_Datatype type, int source, int tag,

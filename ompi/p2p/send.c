@@ -1,4 +1,5 @@
 /* Sends, in the four modes and the three forms. */
+#include "ompi/api.h"
 #include "ompi/p2p/operation.h"
 
 /* The slow paths take the operation apart, so that the fast ones need not store it. */

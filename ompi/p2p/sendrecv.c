@@ -1,6 +1,8 @@
 /* A send and a receive in one call. */
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
+#include "ompi/request/request.h"
 
 static const struct p2p_names separate_names[] = {
     {{"sendbuf", "sendcount", "sendtype"}, "dest", "sendtag", false},

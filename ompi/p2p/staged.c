@@ -1,4 +1,5 @@
 /* MPIX_Isend_staged: a standard send with one request for its buffer and one for its arrival. */
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 

@@ -7,9 +7,10 @@
  * In each round, piece i is then one ordinary message with tag i on that context. It leaves when its
  * partitions are ready, and goes straight into the user's buffer. The receiver's own partitions matter only
  * to MPI_Parrived. Rounds need no numbers, because messages with the same tag keep their order. */
-#include "ompi/comm/context.h"
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
-#include "ompi/info/info.h"
+#include "ompi/object/context.h"
+#include "ompi/object/info.h"
 #include "ompi/p2p/operation.h"
 #include "opal/counter.h"
 #include "opal/param.h"

@@ -1,5 +1,5 @@
 libtern_la_SOURCES += \
 	ompi/request/generalized.c \
 	ompi/request/request.c ompi/request/request.h \
-	ompi/request/status.c ompi/request/status.h \
+	ompi/request/status.c \
 	ompi/request/wait.c

@@ -1,5 +1,6 @@
 /* Generalised requests: operations that the user runs and completes. */
-#include "ompi/request/request.h"
+#include "ompi/api.h"
+#include "ompi/object/request.h"
 #include "opal/pool.h"
 
 struct generalized {

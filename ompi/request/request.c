@@ -1,28 +1,9 @@
 /* Starting, cancelling and freeing requests of any kind. */
 #include "ompi/request/request.h"
 
+#include "ompi/api.h"
+
 #include <stdio.h>
-
-static int finished_outcome(struct ompi_request *request, MPI_Status *status)
-{
-    if (request == &ompi_request_proc_null)
-        ompi_status_set_proc_null(status);
-    else
-        ompi_status_set_no_message(status);
-    return MPI_SUCCESS;
-}
-
-static int leave_alone(struct ompi_request *request)
-{
-    (void)request;
-    return MPI_SUCCESS;
-}
-
-static const struct ompi_request_kind finished = {
-    .outcome = finished_outcome, .destroy = leave_alone, .cancel = leave_alone};
-
-struct ompi_request ompi_request_sent = {{OMPI_REQUEST, 1}, &finished, .state = OMPI_REQUEST_COMPLETE};
-struct ompi_request ompi_request_proc_null = {{OMPI_REQUEST, 1}, &finished, .state = OMPI_REQUEST_COMPLETE};
 
 static OPAL_COLD int bad_element(const MPI_Request *handles, int index)
 {
@@ -90,16 +71,6 @@ static int cancel(MPI_Request *handle)
     if (!request->kind->cancel)
         return refuse(request, "is of a kind that cannot be cancelled");
     return request->state == OMPI_REQUEST_INACTIVE ? MPI_SUCCESS : request->kind->cancel(request);
-}
-
-int ompi_request_abandon(struct ompi_request *request)
-{
-    if (request->state != OMPI_REQUEST_RUNNING)
-        return request->kind->destroy(request);
-    request->state = OMPI_REQUEST_ABANDONED;
-    if (request->comm)
-        request->comm->abandoned++;
-    return MPI_SUCCESS;
 }
 
 static int request_free(MPI_Request *handle)

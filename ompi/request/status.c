@@ -1,5 +1,6 @@
 /* Reading and writing the fields of a status. */
-#include "ompi/request/status.h"
+#include "ompi/object/status.h"
+#include "ompi/api.h"
 
 enum field { SOURCE, TAG, ERROR, CANCELLED };
 

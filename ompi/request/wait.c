@@ -1,4 +1,5 @@
 /* The completion calls: wait, test and get_status, each for one, any, some and all requests. */
+#include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "ompi/request/request.h"
 

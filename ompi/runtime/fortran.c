@@ -1,6 +1,7 @@
 /* The ABI's calls about Fortran. Tern's Fortran datatypes are fixed, to those of gfortran's defaults, so it
  * always has an answer. It accepts a binding's description once, and only if that agrees. */
-#include "ompi/info/info.h"
+#include "ompi/api.h"
+#include "ompi/object/info.h"
 
 #include <stdio.h>
 

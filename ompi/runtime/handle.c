@@ -2,7 +2,8 @@
  *
  * A predefined handle is its own number, and an object has that of its place in the pools. Neither direction
  * takes a lock, and a handle that is not valid stays so. */
-#include "ompi/request/request.h"
+#include "ompi/api.h"
+#include "ompi/object/request.h"
 #include "opal/pool.h"
 
 /* Two requests are the only objects behind an address that lie in no pool. */

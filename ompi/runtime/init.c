@@ -5,13 +5,16 @@
  * open, which all ranks call, and the exit of the process. */
 #include "mca/btl/tcp/port.h"
 #include "mca/pml/pml.h"
+#include "ompi/api.h"
+#include "ompi/base/progress_thread.h"
 #include "ompi/comm/bond.h"
-#include "ompi/datatype/type.h"
+#include "ompi/comm/create.h"
 #include "ompi/dynamic/dynamic.h"
 #include "ompi/hang/hang.h"
+#include "ompi/object/datatype/type.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
-#include "ompi/runtime/stats.h"
+#include "ompi/stats/stats.h"
 #include "opal/claim.h"
 #include "opal/flush.h"
 #include "opal/mappable.h"
@@ -22,9 +25,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-
-_Atomic enum ompi_phase ompi_phase, ompi_world_phase;
-int ompi_thread_level;
 
 static pid_t starter;   /* the process whose transports are open, or 0; a forked child leaves them alone */
 static int open_models; /* the sessions, and the world model */

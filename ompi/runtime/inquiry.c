@@ -1,7 +1,8 @@
 /* Questions about the library and the machine: versions, the host's name and the time. All are answered
  * before MPI_Init and after MPI_Finalize too. */
 #include "config.h"
-#include "ompi/info/info.h"
+#include "ompi/api.h"
+#include "ompi/object/info.h"
 
 #include <float.h>
 #include <sys/utsname.h>

@@ -1,5 +1,6 @@
 /* MPI_Alloc_mem: memory that the other ranks of the node can map. */
-#include "ompi/info/info.h"
+#include "ompi/api.h"
+#include "ompi/object/info.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/cuda.h"
 #include "opal/mappable.h"

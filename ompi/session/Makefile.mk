@@ -1,1 +1,2 @@
-libtern_la_SOURCES += ompi/session/session.c ompi/session/session.h
+libtern_la_SOURCES += \
+	ompi/session/session.c

@@ -1,18 +1,16 @@
 /* Opening and closing sessions, and their process sets. */
-#include "ompi/session/session.h"
+#include "ompi/object/session.h"
 
+#include "ompi/api.h"
 #include "ompi/comm/bond.h"
-#include "ompi/error/errhandler.h"
-#include "ompi/info/info.h"
+#include "ompi/comm/create.h"
+#include "ompi/object/errhandler.h"
+#include "ompi/object/info.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
-#include "opal/pool.h"
 
 #include <stdio.h>
 #include <strings.h>
-
-static struct opal_pool pool = OPAL_POOL_INIT(struct ompi_session);
-static struct opal_list sessions = OPAL_LIST_INIT(sessions);
 
 static const struct {
     int level;
@@ -21,23 +19,6 @@ static const struct {
               {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
               {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
               {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"}};
-
-int ompi_session_get(MPI_Session handle, struct ompi_session **session)
-{
-    *session = (struct ompi_session *)handle;
-    if (ompi_is_object(handle, OMPI_SESSION))
-        return MPI_SUCCESS;
-    ompi_describe_bad_handle("session", handle, "session");
-    return MPI_ERR_SESSION;
-}
-
-struct ompi_session *ompi_session_numbered(uint32_t number)
-{
-    OPAL_LIST_EACH (link, &sessions)
-        if (OPAL_CONTAINER_OF(link, struct ompi_session, link)->number == number)
-            return OPAL_CONTAINER_OF(link, struct ompi_session, link);
-    return NULL;
-}
 
 static int required_level(const struct ompi_info *info, int *level)
 {
@@ -56,7 +37,6 @@ static int required_level(const struct ompi_info *info, int *level)
 
 static int open_session(MPI_Info info_handle, MPI_Errhandler errhandler_handle, MPI_Session *handle)
 {
-    static uint32_t last_number;
     struct ompi_errhandler *errhandler;
     struct ompi_info *info;
     int required, provided;
@@ -66,16 +46,7 @@ static int open_session(MPI_Info info_handle, MPI_Errhandler errhandler_handle, 
     OPAL_TRY(ompi_info_get_hints("info", info_handle, &info));
     OPAL_TRY(required_level(info, &required));
     OPAL_TRY(ompi_runtime_open_session(required, &provided));
-
-    struct ompi_session *session = opal_pool_take(&pool);
-    last_number = last_number % UINT32_MAX + 1;
-    *session =
-        (struct ompi_session){.number = last_number,
-                              .thread_level = provided,
-                              .holder = {.object.references = 1, .errhandler = ompi_errhandler_initial()}};
-    ompi_errhandler_lend(&session->owner, OMPI_SESSION, &session->holder, errhandler);
-    opal_list_append(&sessions, &session->link);
-    *handle = (MPI_Session)session;
+    *handle = (MPI_Session)ompi_session_new(errhandler, provided);
     return MPI_SUCCESS;
 }
 
@@ -83,7 +54,7 @@ static int session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *h
 {
     int error = open_session(info, errhandler, handle);
     if (error)
-        ompi_errhandler_blame(errhandler, OMPI_SESSION, MPI_SESSION_NULL);
+        ompi_blame_errhandler(errhandler, OMPI_SESSION, MPI_SESSION_NULL);
     return error;
 }
 
@@ -99,10 +70,7 @@ static int session_finalize(MPI_Session *handle)
     OPAL_TRY(ompi_session_get(*handle, &session));
     p2p_buffers_detach(session->number);
     ompi_bonds_end(session->number);
-    opal_list_remove(&session->link);
-    ompi_errhandler_release(session->holder.errhandler);
-    session->owner.object.kind = OMPI_FREED;
-    opal_pool_give(&pool, session);
+    ompi_session_destroy(session);
     *handle = MPI_SESSION_NULL;
     return ompi_runtime_close_session();
 }

@@ -1,5 +1,5 @@
 /* Starting and ending MPI_T, and its lists of variables, events, categories and enumerations. */
-#include "ompi/runtime/runtime.h"
+#include "ompi/base/phase.h"
 #include "ompi/tool/tool.h"
 #include "opal/counter.h"
 #include "opal/event.h"

@@ -1,5 +1,5 @@
 /* Control variables: one for each parameter. */
-#include "ompi/runtime/runtime.h"
+#include "ompi/base/phase.h"
 #include "ompi/tool/tool.h"
 #include "opal/param.h"
 #include "opal/pool.h"

@@ -5,8 +5,8 @@
  * so they see its events in order. */
 #include "opal/event.h"
 
-#include "ompi/info/info.h"
-#include "ompi/runtime/foreign.h"
+#include "ompi/base/foreign.h"
+#include "ompi/object/info.h"
 #include "ompi/tool/tool.h"
 #include "opal/pool.h"
 

@@ -1,4 +1,5 @@
 /* Cartesian topologies. Ranks are in row-major order: the last coordinate varies fastest. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
 #include "ompi/topo/topo.h"
 

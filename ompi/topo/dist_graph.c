@@ -1,6 +1,7 @@
 /* Distributed graphs, of which a process holds only its own edges. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-#include "ompi/info/info.h"
+#include "ompi/object/info.h"
 #include "ompi/topo/topo.h"
 
 #include <limits.h>

@@ -1,4 +1,5 @@
 /* Graph topologies, of which every process holds the whole. */
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
 #include "ompi/topo/topo.h"
 

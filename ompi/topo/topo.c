@@ -1,36 +1,8 @@
 /* What the three kinds of topology share. */
 #include "ompi/topo/topo.h"
 
+#include "ompi/api.h"
 #include "ompi/comm/create.h"
-
-struct ompi_topo *ompi_topo_new(int kind, size_t storage_count)
-{
-    struct ompi_topo *topo = opal_alloc_zeroed(1, sizeof *topo + storage_count * sizeof(int));
-    topo->references = 1;
-    topo->kind = kind;
-    return topo;
-}
-
-struct ompi_topo *ompi_topo_retain(struct ompi_topo *topo)
-{
-    if (topo)
-        topo->references++;
-    return topo;
-}
-
-void ompi_topo_release(struct ompi_topo *topo)
-{
-    if (topo && --topo->references == 0)
-        free(topo);
-}
-
-int ompi_topo_neighbors(const struct ompi_comm *comm, const struct ompi_neighbors **neighbors)
-{
-    if (!comm->topo)
-        return OPAL_ERROR(MPI_ERR_TOPOLOGY, "comm has no topology");
-    *neighbors = &comm->topo->neighbors;
-    return MPI_SUCCESS;
-}
 
 static const char *kind_name(int kind)
 {

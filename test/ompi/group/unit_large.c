@@ -1,6 +1,6 @@
 /* Groups of a million processes, which no test could launch: regular ones take no table, and the
  * operations on the others finish, which they would not if they were quadratic. */
-#include "ompi/group/group.h"
+#include "ompi/object/group.h"
 
 #include "test/support/check_unit.h"
 

@@ -1,8 +1,8 @@
 /* Every predefined operation on every predefined type: refused where the standard refuses it, and else
  * equal to a scalar loop written here, for each choice of vectors, at any length and alignment. */
-#include "ompi/op/half.h"
-#include "ompi/op/kernel.h"
-#include "ompi/op/op.h"
+#include "ompi/object/op/half.h"
+#include "ompi/object/op/kernel.h"
+#include "ompi/object/op/op.h"
 #include "test/support/check_unit.h"
 
 #include <float.h>

@@ -1,0 +1,6 @@
+/* The core's side of a library with another ABI. */
+#include "ompi/base/foreign.h"
+
+struct ompi_foreign ompi_foreign = {.bsend_overhead = MPI_BSEND_OVERHEAD,
+                                    .spawn_error = MPI_ERR_SPAWN,
+                                    .default_darg = MPI_DISTRIBUTE_DFLT_DARG};

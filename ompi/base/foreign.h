@@ -1,0 +1,27 @@
+/* What a library with another ABI, such as ompi/mpich, cannot translate from outside. It sets these
+ * members when it loads the core, so a process speaks one ABI. */
+#pragma once
+
+#include "ompi/base/handle.h"
+
+/* What decides the lengths of a collective call's arrays. */
+struct ompi_shape {
+    int rank, peers, sources, destinations;
+};
+
+struct ompi_foreign {
+    size_t bsend_overhead;
+    int spawn_error;  /* for array_of_errcodes, whose length only the core knows */
+    int default_darg; /* the standard ABI's value is also a length of block */
+    /* If set, they call the user's functions, which have no argument that could carry a translation. */
+    void (*call_reduction)(void (*function)(void), void *in, void *inout, void *length, MPI_Datatype type);
+    int (*call_errhandler)(void (*function)(void), enum ompi_kind kind, void *handle, int code);
+    /* If set, it gives the level of safety that a callback of MPI_T is told. */
+    int (*safety_out)(int safety);
+
+    /* The core sets this one when it is loaded. It raises no error: a bad handle has no peers, and the rank
+     * MPI_UNDEFINED. */
+    struct ompi_shape (*shape_of)(MPI_Comm comm);
+};
+
+OPAL_EXPORT extern struct ompi_foreign ompi_foreign;
