@@ -7,7 +7,6 @@ libtern_la_SOURCES += \
 	mca/btl/tcp/greeting.c mca/btl/tcp/greeting.h \
 	mca/btl/tcp/handshake.c \
 	mca/btl/tcp/patience.c mca/btl/tcp/patience.h \
-	mca/btl/tcp/port.c mca/btl/tcp/port.h \
 	mca/btl/tcp/reception.c mca/btl/tcp/reception.h \
 	mca/btl/tcp/send.c \
 	mca/btl/tcp/service.c \

@@ -1,7 +1,7 @@
 /* Ports, and the calls that connect groups which are already running. */
-#include "mca/btl/tcp/port.h"
 #include "ompi/api.h"
 #include "ompi/dynamic/dynamic.h"
+#include "ompi/dynamic/port.h"
 #include "ompi/object/info.h"
 #include "opal/param.h"
 #include "opal/spawn.h"
@@ -13,7 +13,7 @@ OPAL_PARAM_INT(dynamic_connect_timeout, 60, 1, 1000000000,
 
 static int swap_on_socket(struct ompi_meeting *meeting, struct convertor ours, struct convertor theirs)
 {
-    return tcp_socket_swap(meeting->socket, ours.base, ours.size, theirs.base, theirs.size);
+    return ompi_socket_swap(meeting->socket, ours.base, ours.size, theirs.base, theirs.size);
 }
 
 int ompi_dynamic_meet(MPI_Comm comm, int root, struct ompi_meeting *meeting, const char *result_argument,
@@ -36,7 +36,7 @@ static int open_port(MPI_Info info, char *name)
 {
     OPAL_TRY(ompi_info_get_hints("info", info, &(struct ompi_info *){NULL}));
     OPAL_TRY(ompi_check_pointer("port_name", name));
-    return tcp_port_open(name);
+    return ompi_port_open(name);
 }
 
 OMPI_API(Open_port, MPI_Info info, char *port_name)
@@ -47,7 +47,7 @@ OMPI_API(Open_port, MPI_Info info, char *port_name)
 static int close_port(const char *name)
 {
     OPAL_TRY(ompi_check_text("port_name", name, MPI_MAX_PORT_NAME, MPI_ERR_PORT));
-    return tcp_port_close(name);
+    return ompi_port_close(name);
 }
 
 OMPI_API(Close_port, const char *port_name)
@@ -72,7 +72,7 @@ static int accept_caller(struct ompi_meeting *meeting, struct ompi_comm *local)
     (void)local;
     const struct at_port *port = (struct at_port *)meeting;
     OPAL_TRY(check_port(port, &(struct ompi_info *){NULL}));
-    return tcp_port_accept(port->name, NULL, NULL, &meeting->socket);
+    return ompi_port_accept(port->name, NULL, NULL, &meeting->socket);
 }
 
 OMPI_API(Comm_accept, const char *port_name, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *newcomm)
@@ -93,8 +93,8 @@ static int call_port(struct ompi_meeting *meeting, struct ompi_comm *local)
     if (text && (*end || !(seconds > 0)))
         return OPAL_ERROR(MPI_ERR_INFO_VALUE,
                           "timeout is \"%.40s\", but must be a positive number of seconds", text);
-    return tcp_port_dial(port->name, (struct tcp_port_timeout){seconds, .is_strict = text != NULL},
-                         &meeting->socket);
+    return ompi_port_dial(port->name, (struct ompi_port_timeout){seconds, .is_strict = text != NULL},
+                          &meeting->socket);
 }
 
 OMPI_API(Comm_connect, const char *port_name, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *newcomm)
@@ -150,24 +150,24 @@ static int check_caller_tries(void *fd)
 
 static int join_as_host(struct joining *joining)
 {
-    char name[TCP_PORT_NAME] = "";
-    int opening = tcp_port_open(name);
-    int error = tcp_socket_swap(joining->fd, name, sizeof name, NULL, 0);
+    char name[OMPI_PORT_NAME] = "";
+    int opening = ompi_port_open(name);
+    int error = ompi_socket_swap(joining->fd, name, sizeof name, NULL, 0);
     if (!opening && !error)
-        error = tcp_port_accept(name, check_caller_tries, &joining->fd, &joining->meeting.socket);
+        error = ompi_port_accept(name, check_caller_tries, &joining->fd, &joining->meeting.socket);
     if (!opening)
-        tcp_port_close(name);
-    OPAL_TRY(tcp_socket_swap(joining->fd, NULL, 0, &(char){0}, 1));
+        ompi_port_close(name);
+    OPAL_TRY(ompi_socket_swap(joining->fd, NULL, 0, &(char){0}, 1));
     return opening ? opening : error;
 }
 
 static int join_as_caller(struct joining *joining)
 {
-    char name[TCP_PORT_NAME + 1] = "";
-    OPAL_TRY(tcp_socket_swap(joining->fd, NULL, 0, name, TCP_PORT_NAME));
-    int error = tcp_port_dial(name, (struct tcp_port_timeout){.seconds = dynamic_connect_timeout},
-                              &joining->meeting.socket);
-    OPAL_TRY(tcp_socket_swap(joining->fd, &(char){!error}, 1, NULL, 0));
+    char name[OMPI_PORT_NAME + 1] = "";
+    OPAL_TRY(ompi_socket_swap(joining->fd, NULL, 0, name, OMPI_PORT_NAME));
+    int error = ompi_port_dial(name, (struct ompi_port_timeout){.seconds = dynamic_connect_timeout},
+                               &joining->meeting.socket);
+    OPAL_TRY(ompi_socket_swap(joining->fd, &(char){!error}, 1, NULL, 0));
     return error;
 }
 
@@ -183,7 +183,7 @@ static int find_partner(struct ompi_meeting *meeting, struct ompi_comm *local)
         char sign[8];
         struct opal_name name;
     } ours = {"joining", opal_proc_name(opal_job.rank)}, theirs;
-    OPAL_TRY(tcp_socket_swap(joining->fd, &ours, sizeof ours, &theirs, sizeof theirs));
+    OPAL_TRY(ompi_socket_swap(joining->fd, &ours, sizeof ours, &theirs, sizeof theirs));
     if (memcmp(ours.sign, theirs.sign, sizeof ours.sign) != 0 || memcmp(&ours, &theirs, sizeof ours) == 0)
         return OPAL_ERROR(MPI_ERR_OTHER,
                           "the other end of fd is not another process in Tern's MPI_Comm_join");

@@ -1,9 +1,9 @@
 /* Spawning. The root finds the programs, has them started, and accepts the new job at a port of its own. */
 #include "opal/spawn.h"
-#include "mca/btl/tcp/port.h"
 #include "ompi/api.h"
 #include "ompi/base/foreign.h"
 #include "ompi/dynamic/dynamic.h"
+#include "ompi/dynamic/port.h"
 #include "ompi/object/info.h"
 
 #include <errno.h>
@@ -145,14 +145,14 @@ static int check_children_live(void *context)
 
 static int start_and_accept(struct spawning *spawning, struct opal_program *programs)
 {
-    char port[TCP_PORT_NAME];
-    OPAL_TRY(tcp_port_open(port));
+    char port[OMPI_PORT_NAME];
+    OPAL_TRY(ompi_port_open(port));
     int error = opal_spawn_job(programs, spawning->count, port, &spawning->mpirun);
     if (!error)
-        error = tcp_port_accept(port, check_children_live, spawning, &spawning->meeting.socket);
+        error = ompi_port_accept(port, check_children_live, spawning, &spawning->meeting.socket);
     if (spawning->mpirun)
         opal_spawn_let_go(spawning->mpirun);
-    tcp_port_close(port);
+    ompi_port_close(port);
     return error;
 }
 

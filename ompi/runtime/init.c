@@ -3,13 +3,13 @@
  * The first MPI_Init or MPI_Session_init opens the transports. Peers keep their routes to this process and
  * are not told when its sessions come and go, so only two things close them: MPI_Finalize with no session
  * open, which all ranks call, and the exit of the process. */
-#include "mca/btl/tcp/port.h"
 #include "mca/pml/pml.h"
 #include "ompi/api.h"
 #include "ompi/base/progress_thread.h"
 #include "ompi/comm/bond.h"
 #include "ompi/comm/create.h"
 #include "ompi/dynamic/dynamic.h"
+#include "ompi/dynamic/port.h"
 #include "ompi/hang/hang.h"
 #include "ompi/object/datatype/type.h"
 #include "ompi/p2p/p2p.h"
@@ -74,7 +74,7 @@ static void stop(void)
 {
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
     opal_rte_finalize();
-    tcp_ports_close();
+    ompi_ports_close();
     pml_finalize();
     opal_cuda_finalize();
     opal_mappings_trim();

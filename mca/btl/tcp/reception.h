@@ -1,7 +1,7 @@
-/* A reception is the listening side of a port: its sockets, and a thread that answers them whatever the
- * process is doing. A connection begins so:
- *
- *     <- one byte    HELLO ->
+/* A reception is a set of listening sockets, and a thread that answers them whatever the process is doing. It
+ * is no part of a transport: MPI's ports accept their callers at one, and verbs has one so that peers can
+ * tell whether the process is stopped. The reception sends each caller one byte, and the caller sends a
+ * HELLO.
  *
  * The byte tells anybody that the process is running, and nothing else. A caller whose HELLO proves that it
  * knows the secret is kept until it is taken. Any other gets a greeting of zeros. When too many wait, the

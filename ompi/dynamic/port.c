@@ -1,19 +1,26 @@
-/* Ports. A name reads tern://SECRET@HOST/ADDRESS:PORT,... and a connection begins so:
+/* A port's name reads tern://SECRET@HOST/ADDRESS:PORT,... A connection begins with these four messages:
  *
- *     <- one byte    HELLO ->    <- WELCOME    one byte ->
+ *     listener -> caller    one byte
+ *     caller -> listener    HELLO
+ *     listener -> caller    WELCOME
+ *     caller -> listener    one byte
  *
- * The first two are the reception's business. The WELCOME comes only once somebody accepts. A caller may have
- * given up by then, or have been welcomed at another address, so it is the last byte that settles the matter.
- */
-#include "mca/btl/tcp/port.h"
+ * The reception's thread handles the first two. The WELCOME is sent only when the program accepts. By then
+ * the caller may have given up, or have been welcomed at another address, so its last byte confirms the
+ * connection. */
+#include "ompi/dynamic/port.h"
 
+#include "mca/btl/tcp/patience.h"
 #include "mca/btl/tcp/reception.h"
-#include "mca/btl/tcp/tcp.h"
+#include "mca/btl/tcp/socket.h"
+#include "opal/error.h"
 #include "opal/outsider.h"
+#include "opal/progress.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -22,7 +29,7 @@ enum { PAUSE_MS = 1, REDIAL_MS = 250 };
 
 struct port {
     struct opal_list link;
-    char name[TCP_PORT_NAME];
+    char name[OMPI_PORT_NAME];
     struct tcp_reception *reception;
 };
 
@@ -36,7 +43,7 @@ static void pause_for(struct opal_wait *wait, struct pollfd *sockets, size_t cou
     opal_lock();
 }
 
-int tcp_socket_swap(int socket, const void *ours, size_t our_size, void *theirs, size_t their_size)
+int ompi_socket_swap(int socket, const void *ours, size_t our_size, void *theirs, size_t their_size)
 {
     size_t sent = 0, received = 0;
     for (struct opal_wait wait = {0};;) {
@@ -69,17 +76,17 @@ static void send_promptly(int socket)
 /* ---- Opening and closing ---- */
 
 /* Leaves out the addresses for which the name has no room. */
-static void make_name(const struct tcp_card *card, char name[TCP_PORT_NAME])
+static void make_name(const struct tcp_card *card, char name[OMPI_PORT_NAME])
 {
-    size_t length = (size_t)snprintf(name, TCP_PORT_NAME, "tern://%016" PRIx64 "%016" PRIx64 "@%s/",
+    size_t length = (size_t)snprintf(name, OMPI_PORT_NAME, "tern://%016" PRIx64 "%016" PRIx64 "@%s/",
                                      card->secret.words[0], card->secret.words[1], opal_card_own().host);
     char text[TCP_ADDRESS_TEXT];
-    for (uint32_t i = 0; i < card->addresses.count && length + sizeof text < TCP_PORT_NAME; i++)
-        length += (size_t)snprintf(name + length, TCP_PORT_NAME - length, "%s%s", i ? "," : "",
+    for (uint32_t i = 0; i < card->addresses.count && length + sizeof text < OMPI_PORT_NAME; i++)
+        length += (size_t)snprintf(name + length, OMPI_PORT_NAME - length, "%s%s", i ? "," : "",
                                    tcp_address_text(&card->addresses.at[i], text));
 }
 
-int tcp_port_open(char name[TCP_PORT_NAME])
+int ompi_port_open(char name[OMPI_PORT_NAME])
 {
     struct tcp_reception *reception;
     struct tcp_card card;
@@ -111,7 +118,7 @@ static void close_port(struct port *port)
     free(port);
 }
 
-int tcp_port_close(const char *name)
+int ompi_port_close(const char *name)
 {
     struct port *port;
     OPAL_TRY(find_port(name, &port));
@@ -119,7 +126,7 @@ int tcp_port_close(const char *name)
     return MPI_SUCCESS;
 }
 
-void tcp_ports_close(void)
+void ompi_ports_close(void)
 {
     OPAL_LIST_EACH (link, &ports)
         close_port(OPAL_CONTAINER_OF(link, struct port, link));
@@ -128,7 +135,7 @@ void tcp_ports_close(void)
 /* ---- Accepting ---- */
 
 /* The port is looked up anew after each wait, in which another thread may have closed it. */
-int tcp_port_accept(const char *name, int (*check)(void *context), void *context, int *socket)
+int ompi_port_accept(const char *name, int (*check)(void *context), void *context, int *socket)
 {
     for (struct opal_wait wait = {0};;) {
         struct port *port;
@@ -142,7 +149,7 @@ int tcp_port_accept(const char *name, int (*check)(void *context), void *context
             continue;
         }
         send_promptly(caller);
-        if (tcp_socket_swap(caller, &welcome, sizeof welcome, &(char){0}, 1) == MPI_SUCCESS) {
+        if (ompi_socket_swap(caller, &welcome, sizeof welcome, &(char){0}, 1) == MPI_SUCCESS) {
             *socket = caller;
             return MPI_SUCCESS;
         }
@@ -273,7 +280,7 @@ static int advance_lines(struct dial *dial, int *socket)
                       strerror(dial->last_error));
 }
 
-static int await_welcome(struct dial *dial, struct tcp_port_timeout timeout, int *socket)
+static int await_welcome(struct dial *dial, struct ompi_port_timeout timeout, int *socket)
 {
     uint64_t start = opal_now();
     for (struct opal_wait wait = {0};; pause_for(&wait, dial->sockets, dial->candidates.count)) {
@@ -288,7 +295,7 @@ static int await_welcome(struct dial *dial, struct tcp_port_timeout timeout, int
     }
 }
 
-int tcp_port_dial(const char *name, struct tcp_port_timeout timeout, int *socket)
+int ompi_port_dial(const char *name, struct ompi_port_timeout timeout, int *socket)
 {
     struct dial dial = {0};
     OPAL_TRY(choose_candidates(name, &dial));
