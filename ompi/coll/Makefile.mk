@@ -29,4 +29,6 @@ libtern_la_SOURCES += \
 	ompi/coll/scan.c \
 	ompi/coll/sched.c \
 	ompi/coll/sched.h \
+	ompi/coll/shared_memory.c \
+	ompi/coll/shared_memory.h \
 	ompi/coll/coll.h

@@ -7,11 +7,10 @@
 
 #include "mca/btl/btl.h"
 #include "mca/pml/pml.h"
-#include "ompi/coll/coll.h"
+#include "ompi/coll/shared_memory.h"
 #include "ompi/hang/describe.h"
 #include "opal/copy.h"
 #include "opal/counter.h"
-#include "opal/mappable.h"
 #include "opal/param.h"
 
 OPAL_PARAM_INT(coll_board_after, 16, -1, 1000000,
@@ -94,16 +93,7 @@ static bool find_doorbells(struct coll_board *board, const struct ompi_group *gr
     return true;
 }
 
-static bool all_agree(struct sched *sched, const struct sched_team *team, bool vote)
-{
-    bool *votes = sched_scratch(sched, (size_t)team->size);
-    votes[team->rank] = vote;
-    struct convertor all = convertor_of_bytes(votes, (size_t)team->size);
-    coll_allgather(sched, team, &all);
-    return !sched->stopped && !memchr(votes, false, (size_t)team->size);
-}
-
-/* Runs on a blocking schedule. A failure on any member leaves all of them with messages. */
+/* Runs on a blocking schedule. If any member fails, all of them go on using messages. */
 static OPAL_COLD void board_create(struct sched *sched, const struct sched_team *team)
 {
     const struct ompi_group *group = sched->comm->local.group;
@@ -118,19 +108,10 @@ static OPAL_COLD void board_create(struct sched *sched, const struct sched_team 
     opal_list_init(&board->recorded_turns);
     bool able = ++board_count <= MAX_BOARDS && find_doorbells(board, group);
 
-    struct opal_segment_name name = {0};
-    void *created = NULL, *attached = NULL;
-    if (able && team->rank == 0 &&
-        opal_segment_create("tern-board", segment_size(team->size), &name, &created) != MPI_SUCCESS)
-        name.size = 0;
-    struct convertor name_bytes = convertor_of_bytes(&name, sizeof name);
-    coll_bcast(sched, team, &name_bytes, 0);
-    if (able && name.size && opal_segment_attach(&name, &attached) == MPI_SUCCESS)
-        board->segment = attached;
-    bool agreed = all_agree(sched, team, board->segment);
-    if (team->rank == 0 && name.size)
-        opal_segment_destroy(&name, created);
-    if (!agreed) {
+    void *segment;
+    (void)coll_share_memory(sched, team, "tern-board", segment_size(team->size), able, &segment);
+    board->segment = segment;
+    if (!segment) {
         board_free(board);
         return;
     }

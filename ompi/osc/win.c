@@ -1,6 +1,7 @@
 /* Making and freeing windows. */
 #include "ompi/api.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/shared_memory.h"
 #include "ompi/comm/create.h"
 #include "ompi/object/holder.h"
 #include "ompi/object/info.h"
@@ -167,11 +168,21 @@ static size_t lay_out_shared(struct ompi_win *win)
     return alignment;
 }
 
-static int map_shared(struct ompi_win *win, const struct osc_recipe *recipe, size_t alignment)
+/* If a member cannot map the segment, none has it, and that member has the reason in `own.error`. */
+static int share_segment(struct ompi_win *win)
+{
+    struct sched sched;
+    struct sched_team team = sched_local_team(win->owner.comm);
+    void *base;
+    sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
+    win->own.error = coll_share_memory(&sched, &team, "tern-window", win->shared_size, true, &base);
+    win->shared = base;
+    return sched_end(&sched, NULL);
+}
+
+static int make_shared_part(struct ompi_win *win, const struct osc_recipe *recipe, size_t alignment)
 {
     void *base = win->shared;
-    if (!base)
-        OPAL_TRY(opal_segment_attach(&win->members[0].data.segment, &base));
     int error = opal_segment_align(&base, win->shared_size, alignment);
     win->shared = base;
     bool has_place = recipe->size > 0 || win->own.needs_contiguous;
@@ -190,19 +201,10 @@ static int build_shared(struct ompi_win *win, const struct osc_recipe *recipe)
     OPAL_TRY(publish(win));
     size_t alignment = lay_out_shared(win);
     OPAL_TRY(opal_segment_check_size("the sum of the sizes", win->shared_size));
-    void *created = NULL;
-    if (win->owner.comm->rank == 0)
-        win->own.error =
-            opal_segment_create("tern-window", win->shared_size, &win->own.data.segment, &created);
-    win->shared = created = win->own.error ? NULL : created;
-    int error = publish(win);
-    if (!error) {
-        win->own.error = map_shared(win, recipe, alignment);
-        error = publish(win);
-    }
-    if (created)
-        opal_segment_withdraw(&win->own.data.segment);
-    return error;
+    OPAL_TRY(share_segment(win));
+    if (win->shared)
+        win->own.error = make_shared_part(win, recipe, alignment);
+    return publish(win);
 }
 
 /* ---- Other windows ---- */
