@@ -40,7 +40,7 @@ static struct pipeline_chunk *chunk_add(struct pipeline *pipeline, enum opal_cud
 
 static void retire_oldest(struct pipeline *pipeline)
 {
-    opal_cuda_fault fault = opal_cuda_job_end(chunk_at(pipeline, 0)->job);
+    opal_cuda_fault fault = opal_cuda_job_end(chunk_at(pipeline, 0)->transfer);
     pipeline->fault = pipeline->fault ?: fault;
     pipeline->oldest++;
     pipeline->count--;
@@ -48,32 +48,32 @@ static void retire_oldest(struct pipeline *pipeline)
 
 static void retire_idle(struct pipeline *pipeline)
 {
-    while (pipeline->count > 0 && opal_cuda_job_idle(chunk_at(pipeline, 0)->job, false))
+    while (pipeline->count > 0 && opal_cuda_job_idle(chunk_at(pipeline, 0)->transfer, false))
         retire_oldest(pipeline);
 }
 
 static void fetch_piece(const struct convertor_piece *piece, void *context)
 {
-    struct opal_cuda_job *job = context;
-    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)job->buffer + piece->position,
-                                                    (uintptr_t)piece->address, (ptrdiff_t)piece->pitch,
-                                                    piece->stride, piece->length, piece->count});
+    struct opal_cuda_job *transfer = context;
+    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){(uintptr_t)transfer->buffer + piece->position,
+                                                         (uintptr_t)piece->address, (ptrdiff_t)piece->pitch,
+                                                         piece->stride, piece->length, piece->count});
 }
 
 static void store_piece(const struct convertor_piece *piece, void *context)
 {
-    struct opal_cuda_job *job = context;
-    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)piece->address,
-                                                    (uintptr_t)job->buffer + piece->position, piece->stride,
-                                                    (ptrdiff_t)piece->pitch, piece->length, piece->count});
+    struct opal_cuda_job *transfer = context;
+    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){
+                                    (uintptr_t)piece->address, (uintptr_t)transfer->buffer + piece->position,
+                                    piece->stride, (ptrdiff_t)piece->pitch, piece->length, piece->count});
 }
 
 static void start_newest(struct pipeline *pipeline, convertor_consumer_fn *copy_piece)
 {
     const struct pipeline_chunk *chunk = newest(pipeline);
     convertor_walk(&pipeline->data, chunk->offset, chunk->size, CONVERTOR_FEWEST_PIECES, copy_piece,
-                   chunk->job);
-    opal_cuda_job_submit(chunk->job);
+                   chunk->transfer);
+    opal_cuda_job_submit(chunk->transfer);
     cuda_staged_bytes.value += chunk->size;
 }
 
@@ -101,26 +101,26 @@ opal_cuda_fault pipeline_close(struct pipeline *pipeline)
 
 /* ---- Through host memory ---- */
 
-bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct convertor *window)
+bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct convertor *ready)
 {
-    *window = convertor_of_bytes(NULL, 0);
+    *ready = convertor_of_bytes(NULL, 0);
     while (pipeline->count > 0 && chunk_at(pipeline, 0)->offset + chunk_at(pipeline, 0)->size <= offset)
         retire_oldest(pipeline);
     if (pipeline->fault || offset == pipeline->data.size)
         return !pipeline->fault;
     while (pipeline->fetched < pipeline->data.size && pipeline->count < PIPELINE_DEPTH &&
-           (pipeline->count == 0 || newest(pipeline)->job->pinned)) {
+           (pipeline->count == 0 || newest(pipeline)->transfer->pinned)) {
         struct pipeline_chunk *next = chunk_add(pipeline, OPAL_CUDA_OUT, pipeline->fetched, cuda_chunk_size);
         next->size = OPAL_MIN(cuda_chunk_size, pipeline->data.size - next->offset);
         pipeline->fetched += next->size;
         start_newest(pipeline, fetch_piece);
     }
     const struct pipeline_chunk *chunk = chunk_at(pipeline, 0);
-    if (!opal_cuda_job_idle(chunk->job, wait))
+    if (!opal_cuda_job_idle(chunk->transfer, wait))
         return false;
-    pipeline->fault = chunk->job->fault;
+    pipeline->fault = chunk->transfer->fault;
     size_t skip = offset - chunk->offset;
-    *window = convertor_of_bytes(chunk->job->buffer + skip, chunk->size - skip);
+    *ready = convertor_of_bytes(chunk->transfer->buffer + skip, chunk->size - skip);
     return !pipeline->fault;
 }
 
@@ -138,7 +138,7 @@ void pipeline_write(struct pipeline *pipeline, size_t offset, size_t size, const
         }
         struct pipeline_chunk *chunk = newest(pipeline);
         size_t taken = OPAL_MIN(size - done, cuda_chunk_size - chunk->size);
-        memcpy(chunk->job->buffer + chunk->size, (const char *)packed + done, taken);
+        memcpy(chunk->transfer->buffer + chunk->size, (const char *)packed + done, taken);
         chunk->size += taken;
         done += taken;
         if (chunk->size == cuda_chunk_size)
@@ -165,11 +165,11 @@ bool pipeline_settled(struct pipeline *pipeline)
     if (pipeline->fault)
         return false;
     if (pipeline->count == 0)
-        opal_cuda_job_submit(chunk_add(pipeline, OPAL_CUDA_OUT, 0, 0)->job);
-    struct opal_cuda_job *job = newest(pipeline)->job;
-    if (!opal_cuda_job_idle(job, false))
+        opal_cuda_job_submit(chunk_add(pipeline, OPAL_CUDA_OUT, 0, 0)->transfer);
+    struct opal_cuda_job *transfer = newest(pipeline)->transfer;
+    if (!opal_cuda_job_idle(transfer, false))
         return false;
-    pipeline->fault = job->fault;
+    pipeline->fault = transfer->fault;
     return !pipeline->fault;
 }
 
@@ -180,11 +180,11 @@ bool pipeline_export(const struct pipeline *pipeline, opal_proc reader, struct o
 
 static opal_cuda_fault start_from_device(struct pipeline *pipeline, const void *from, size_t size)
 {
-    struct opal_cuda_job *job = chunk_add(pipeline, OPAL_CUDA_IN, 0, 0)->job;
-    opal_cuda_job_add(job, &(struct opal_cuda_rows){(uintptr_t)pipeline->data.base, (uintptr_t)from,
-                                                    .length = size, .count = 1});
-    opal_cuda_job_submit(job);
-    return job->fault;
+    struct opal_cuda_job *transfer = chunk_add(pipeline, OPAL_CUDA_IN, 0, 0)->transfer;
+    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){(uintptr_t)pipeline->data.base, (uintptr_t)from,
+                                                         .length = size, .count = 1});
+    opal_cuda_job_submit(transfer);
+    return transfer->fault;
 }
 
 bool pipeline_import(struct pipeline *pipeline, opal_proc owner, const struct opal_cuda_share *share)
@@ -207,13 +207,12 @@ bool pipeline_import(struct pipeline *pipeline, opal_proc owner, const struct op
 opal_cuda_fault convertor_device_copy(const struct convertor *data, size_t offset, size_t size, void *packed,
                                       bool packing)
 {
-    struct convertor part = convertor_slice(data, offset, size), window;
+    struct convertor part = convertor_slice(data, offset, size), ready;
     struct pipeline pipeline;
     pipeline_open(&pipeline, &part);
     if (packing)
-        for (size_t done = 0; done < size && pipeline_read(&pipeline, done, true, &window);
-             done += window.size)
-            convertor_pack(&window, 0, window.size, (char *)packed + done);
+        for (size_t done = 0; done < size && pipeline_read(&pipeline, done, true, &ready); done += ready.size)
+            convertor_pack(&ready, 0, ready.size, (char *)packed + done);
     else
         pipeline_write(&pipeline, 0, size, packed);
     return pipeline_close(&pipeline);

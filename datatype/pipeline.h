@@ -16,7 +16,7 @@ struct pipeline {
     unsigned oldest, count;
     size_t fetched; /* where the next chunk to read starts */
     struct pipeline_chunk {
-        struct opal_cuda_job *job;
+        struct opal_cuda_job *transfer;
         size_t offset, size;
     } chunks[PIPELINE_DEPTH];
     struct opal_cuda_mapping *mapping;
@@ -29,9 +29,9 @@ void pipeline_open(struct pipeline *pipeline, const struct convertor *data);
 /* Waits for what is running, and returns the fault. */
 opal_cuda_fault pipeline_close(struct pipeline *pipeline);
 
-/* Sets `window` to packed bytes from `offset` on, in host memory. They are valid until a call names
+/* Sets `ready` to packed bytes from `offset` on, in host memory. They are valid until a call names
  * an offset past them, and offsets may skip nothing. False if they are not there yet, or never will be. */
-bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct convertor *window);
+bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct convertor *ready);
 
 /* Takes packed bytes, in any order. It waits only if every chunk is in flight. */
 void pipeline_write(struct pipeline *pipeline, size_t offset, size_t size, const void *packed);

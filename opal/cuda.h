@@ -59,16 +59,16 @@ int opal_cuda_ordinal(opal_cuda_place place);
  * which may move. */
 uint64_t opal_cuda_pinnable_id(const void *address);
 
-/* ---- Jobs ---- */
+/* ---- Transfers ---- */
 
 enum opal_cuda_direction { OPAL_CUDA_OUT, OPAL_CUDA_IN }; /* out of, or into, the place's memory */
 
 /* Copies that finish together. They start after all that the application has put in the context's
- * default stream, so a job with no copies waits for just that. */
+ * default stream, so a transfer with no copies waits for just that. */
 struct opal_cuda_job {
     char *buffer;          /* host memory for the caller, if it asked for any */
-    bool pinned;           /* if the buffer is not, the job finishes when it is submitted */
-    opal_cuda_fault fault; /* the first; a job ignores copies after it */
+    bool pinned;           /* if the buffer is not, the transfer finishes when it is submitted */
+    opal_cuda_fault fault; /* the first; a transfer ignores copies after it */
 };
 
 /* `count` rows of `length` bytes. The rows may run in either direction. */
@@ -81,14 +81,14 @@ struct opal_cuda_rows {
 /* `place` has no fault. `buffer_size` is 0, or the same in every call. */
 struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_direction direction,
                                         size_t buffer_size);
-/* Nothing else here may be called between a job's first copy and its submission. Copies run in any
+/* Nothing else here may be called between a transfer's first copy and its submission. Copies run in any
  * order. If there are several rows, one side is host memory. */
-void opal_cuda_job_add(struct opal_cuda_job *job, const struct opal_cuda_rows *rows);
-void opal_cuda_job_submit(struct opal_cuda_job *job);
-/* Whether nothing of the job is running. */
-bool opal_cuda_job_idle(struct opal_cuda_job *job, bool wait);
-/* Waits for the job, frees it with its buffer, and returns its fault. */
-opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *job);
+void opal_cuda_job_add(struct opal_cuda_job *transfer, const struct opal_cuda_rows *rows);
+void opal_cuda_job_submit(struct opal_cuda_job *transfer);
+/* Whether nothing of the transfer is running. */
+bool opal_cuda_job_idle(struct opal_cuda_job *transfer, bool wait);
+/* Waits for the transfer, frees it with its buffer, and returns its fault. */
+opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *transfer);
 
 /* ---- Memory of other processes on the node ---- */
 

@@ -1,4 +1,4 @@
-/* Jobs: asynchronous copies, the event that follows them, and the bounded pool of pinned buffers.
+/* Transfers: asynchronous copies, the event that follows them, and the bounded pool of pinned buffers.
  * Every copy is followed by a wait on an event, because even the driver's "synchronous" copies may
  * return before they have finished. */
 #include "opal/counter.h"
@@ -16,7 +16,7 @@ enum {
 };
 
 struct cuda_job {
-    struct opal_cuda_job job;
+    struct opal_cuda_job transfer;
     struct cuda_context *context;
     CUstream stream;
     CUevent event; /* NULL until it is needed */
@@ -25,7 +25,7 @@ struct cuda_job {
     struct cuda_job *next_idle;
 };
 
-/* Single blocks of the job that is being built. */
+/* Single blocks of the transfer that is being built. */
 static struct {
     CUdeviceptr to[BATCH_SIZE], from[BATCH_SIZE];
     size_t sizes[BATCH_SIZE], count;
@@ -54,28 +54,28 @@ struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_di
                                         size_t buffer_size)
 {
     struct cuda_context *context = cuda_context_of(place);
-    struct cuda_job *own = context->idle_jobs ?: opal_alloc_zeroed(1, sizeof *own);
-    context->idle_jobs = own->next_idle;
+    struct cuda_job *own = context->idle_transfers ?: opal_alloc_zeroed(1, sizeof *own);
+    context->idle_transfers = own->next_idle;
     *own = (struct cuda_job){.context = context, .stream = context->streams[direction], .event = own->event};
     if (buffer_size == 0)
-        return &own->job;
-    own->job.buffer = take_pinned(context, buffer_size);
-    own->job.pinned = own->job.buffer;
-    if (!own->job.pinned) {
-        own->job.buffer = opal_alloc(buffer_size);
+        return &own->transfer;
+    own->transfer.buffer = take_pinned(context, buffer_size);
+    own->transfer.pinned = own->transfer.buffer;
+    if (!own->transfer.pinned) {
+        own->transfer.buffer = opal_alloc(buffer_size);
         cuda_unpinned_chunks.value++;
     }
-    return &own->job;
+    return &own->transfer;
 }
 
-/* Says whether the job can go on. */
+/* Says whether the transfer can go on. */
 static bool enter(struct cuda_job *own)
 {
-    if (!own->entered && !own->job.fault) {
-        own->job.fault = cuda_enter(own->context);
-        own->entered = !own->job.fault;
+    if (!own->entered && !own->transfer.fault) {
+        own->transfer.fault = cuda_enter(own->context);
+        own->entered = !own->transfer.fault;
     }
-    return !own->job.fault;
+    return !own->transfer.fault;
 }
 
 /* Says whether the driver can take the batch in one call. */
@@ -89,7 +89,7 @@ static bool start_in_one_call(struct cuda_job *own)
                                       &in_order, &(size_t){0}, 1, own->stream);
     if (cuda_result_of(fault) == CUDA_ERROR_NOT_SUPPORTED)
         return false;
-    own->job.fault = fault;
+    own->transfer.fault = fault;
     return true;
 }
 #else
@@ -102,9 +102,9 @@ static bool start_in_one_call(struct cuda_job *own)
 
 static void start_batch(struct cuda_job *own)
 {
-    if (!own->job.fault && (batch.count < 2 || !start_in_one_call(own)))
-        for (size_t i = 0; i < batch.count && !own->job.fault; i++)
-            own->job.fault =
+    if (!own->transfer.fault && (batch.count < 2 || !start_in_one_call(own)))
+        for (size_t i = 0; i < batch.count && !own->transfer.fault; i++)
+            own->transfer.fault =
                 CUDA_CALL(cuMemcpyAsync, batch.to[i], batch.from[i], batch.sizes[i], own->stream);
     batch.count = 0;
 }
@@ -114,9 +114,9 @@ static bool is_pitch(const struct cuda_job *own, ptrdiff_t stride, size_t length
     return stride >= (ptrdiff_t)length && (size_t)stride <= own->context->largest_pitch;
 }
 
-void opal_cuda_job_add(struct opal_cuda_job *job, const struct opal_cuda_rows *rows)
+void opal_cuda_job_add(struct opal_cuda_job *transfer, const struct opal_cuda_rows *rows)
 {
-    struct cuda_job *own = (struct cuda_job *)job;
+    struct cuda_job *own = (struct cuda_job *)transfer;
     if (!enter(own))
         return;
     if (rows->count >= FEWEST_2D_ROWS && is_pitch(own, rows->to_stride, rows->length) &&
@@ -133,10 +133,10 @@ void opal_cuda_job_add(struct opal_cuda_job *job, const struct opal_cuda_rows *r
                               .dstPitch = (size_t)rows->to_stride,
                               .WidthInBytes = rows->length,
                               .Height = rows->count};
-        job->fault = CUDA_CALL(cuMemcpy2DAsync, &copy, own->stream);
+        transfer->fault = CUDA_CALL(cuMemcpy2DAsync, &copy, own->stream);
         return;
     }
-    for (size_t i = 0; i < rows->count && !job->fault; i++) {
+    for (size_t i = 0; i < rows->count && !transfer->fault; i++) {
         batch.to[batch.count] = rows->to + i * (uintptr_t)rows->to_stride;
         batch.from[batch.count] = rows->from + i * (uintptr_t)rows->from_stride;
         batch.sizes[batch.count++] = rows->length;
@@ -148,7 +148,7 @@ void opal_cuda_job_add(struct opal_cuda_job *job, const struct opal_cuda_rows *r
 /* After a fault, the copies that did start must not outlive their buffers. */
 static void leave(struct cuda_job *own)
 {
-    if (own->job.fault) {
+    if (own->transfer.fault) {
         cuda_driver.cuStreamSynchronize(own->stream);
         own->running = false;
     }
@@ -156,41 +156,41 @@ static void leave(struct cuda_job *own)
     cuda_leave();
 }
 
-void opal_cuda_job_submit(struct opal_cuda_job *job)
+void opal_cuda_job_submit(struct opal_cuda_job *transfer)
 {
-    struct cuda_job *own = (struct cuda_job *)job;
+    struct cuda_job *own = (struct cuda_job *)transfer;
     enter(own);
     if (!own->entered)
         return;
     start_batch(own);
-    if (!job->fault && !own->event) {
+    if (!transfer->fault && !own->event) {
         CUevent event = NULL;
-        job->fault = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-        own->event = job->fault ? NULL : event;
+        transfer->fault = CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+        own->event = transfer->fault ? NULL : event;
     }
-    job->fault = job->fault ?: CUDA_CALL(cuEventRecord, own->event, own->stream);
+    transfer->fault = transfer->fault ?: CUDA_CALL(cuEventRecord, own->event, own->stream);
     own->running = true;
     leave(own);
-    if (job->buffer && !job->pinned)
-        opal_cuda_job_idle(job, true);
+    if (transfer->buffer && !transfer->pinned)
+        opal_cuda_job_idle(transfer, true);
 }
 
-bool opal_cuda_job_idle(struct opal_cuda_job *job, bool wait)
+bool opal_cuda_job_idle(struct opal_cuda_job *transfer, bool wait)
 {
-    struct cuda_job *own = (struct cuda_job *)job;
+    struct cuda_job *own = (struct cuda_job *)transfer;
     if (!own->running)
         return true;
     if (!wait) {
         opal_cuda_fault fault = CUDA_CALL(cuEventQuery, own->event);
         if (cuda_result_of(fault) == CUDA_ERROR_NOT_READY)
             return false;
-        job->fault = fault;
+        transfer->fault = fault;
     }
     own->running = false;
-    if (!wait && !job->fault)
+    if (!wait && !transfer->fault)
         return true;
     opal_cuda_fault refusal = cuda_enter(own->context);
-    job->fault = job->fault ?: refusal ?: CUDA_CALL(cuEventSynchronize, own->event);
+    transfer->fault = transfer->fault ?: refusal ?: CUDA_CALL(cuEventSynchronize, own->event);
     if (refusal)
         cuda_driver.cuStreamSynchronize(own->stream);
     else
@@ -198,18 +198,18 @@ bool opal_cuda_job_idle(struct opal_cuda_job *job, bool wait)
     return true;
 }
 
-opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *job)
+opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *transfer)
 {
-    struct cuda_job *own = (struct cuda_job *)job;
+    struct cuda_job *own = (struct cuda_job *)transfer;
     struct cuda_context *context = own->context;
-    opal_cuda_job_idle(job, true);
-    if (job->pinned) {
-        *(void **)job->buffer = context->idle_buffers;
-        context->idle_buffers = job->buffer;
+    opal_cuda_job_idle(transfer, true);
+    if (transfer->pinned) {
+        *(void **)transfer->buffer = context->idle_buffers;
+        context->idle_buffers = transfer->buffer;
     } else {
-        free(job->buffer);
+        free(transfer->buffer);
     }
-    own->next_idle = context->idle_jobs;
-    context->idle_jobs = own;
-    return job->fault;
+    own->next_idle = context->idle_transfers;
+    context->idle_transfers = own;
+    return transfer->fault;
 }

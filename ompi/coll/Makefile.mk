@@ -20,8 +20,6 @@ libtern_la_SOURCES += \
 	ompi/coll/move.h \
 	ompi/coll/nodes.c \
 	ompi/coll/nodes.h \
-	ompi/coll/notice.c \
-	ompi/coll/notice.h \
 	ompi/coll/reduce.c \
 	ompi/coll/reduce.h \
 	ompi/coll/reducer.c \
@@ -31,4 +29,6 @@ libtern_la_SOURCES += \
 	ompi/coll/sched.h \
 	ompi/coll/shared_memory.c \
 	ompi/coll/shared_memory.h \
+	ompi/coll/stop.c \
+	ompi/coll/stop.h \
 	ompi/coll/coll.h

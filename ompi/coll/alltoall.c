@@ -63,10 +63,10 @@ static void exchange_pairwise(struct sched *sched, const struct sched_team *team
                               const struct coll_blocks *recv, bool skips_empty)
 {
     /* Both groups of an intercommunicator go round a circle as large as the larger. */
-    int circle = OPAL_MAX(team->size, peers->size), window = coll_window_peers();
+    int circle = OPAL_MAX(team->size, peers->size), at_once = coll_peers_at_once();
     int distance = peers->remote ? 0 : 1;
     do {
-        int end = OPAL_MIN(distance + window, circle);
+        int end = OPAL_MIN(distance + at_once, circle);
         for (int i = distance; i < end; i++) {
             int from = coll_shift(team->rank, -i, circle);
             if (from < peers->size && (!skips_empty || coll_block(recv, from).size > 0))
@@ -85,12 +85,12 @@ static void exchange_pairwise(struct sched *sched, const struct sched_team *team
     } while (distance < circle);
 }
 
-/* Within one window of peers, empty messages cost less than a comparison. Beyond it they would make a
- * sparse exchange connect all pairs. */
+/* If a member can talk to all its peers at once, empty messages cost less than comparing the counts. With
+ * more peers they would make a sparse exchange connect all pairs. */
 void coll_alltoallv(struct sched *sched, const struct sched_team *team, const struct sched_team *peers,
                     const struct coll_blocks *send, const struct coll_blocks *recv)
 {
-    bool compares = OPAL_MAX(team->size, peers->size) > coll_window_peers();
+    bool compares = OPAL_MAX(team->size, peers->size) > coll_peers_at_once();
     if (compares)
         compare_counts(sched, team, peers, send, recv);
     exchange_pairwise(sched, team, peers, send, recv, compares);

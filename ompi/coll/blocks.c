@@ -13,7 +13,7 @@ size_t coll_segment_bytes(void)
     return coll_segment_size;
 }
 
-int coll_window_peers(void)
+int coll_peers_at_once(void)
 {
     return coll_window;
 }

@@ -104,4 +104,4 @@ void coll_tree_init(const struct sched_team *team, int root, struct coll_tree *t
 /* The most bytes that an algorithm which works in pieces handles at once. */
 size_t coll_segment_bytes(void);
 /* How many peers a member talks to before it waits. */
-int coll_window_peers(void);
+int coll_peers_at_once(void);

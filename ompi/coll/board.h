@@ -1,5 +1,6 @@
-/* Small collectives through shared flags. Every member posts its data where all the others can read
- * it, so a collective takes one step, and each rank needs the processor only once. */
+/* A board is a segment of shared memory in which each member of a communicator posts a flag and its data, for
+ * all the others to read. A small collective on a board takes one step, so each rank needs the processor only
+ * once. */
 #pragma once
 
 #include "ompi/coll/reduce.h"

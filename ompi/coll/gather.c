@@ -32,11 +32,11 @@ static void linear(coll_transfer_fn *at_root, coll_transfer_fn *at_others, struc
                    int root)
 {
     if (team->rank == root) {
-        int window = coll_window_peers(), posted = 0;
+        int at_once = coll_peers_at_once(), posted = 0;
         for (int member = 0; member < team->size; member++) {
             if (member == root)
                 continue;
-            if (posted++ == window) {
+            if (posted++ == at_once) {
                 sched_wait(sched);
                 posted = 1;
             }

@@ -1,5 +1,5 @@
 /* Headers: small messages by which two members of a collective check that they make the same call.
- * A header travels where data would, so the receiver also notices data in place of a header, or a header
+ * A header travels where data would, so the receiver also detects data in place of a header, or a header
  * in place of data, by its size. */
 #pragma once
 

@@ -1,7 +1,7 @@
 /* The messages of a schedule. */
 #include "ompi/coll/message.h"
 
-#include "ompi/coll/notice.h"
+#include "ompi/coll/stop.h"
 #include "ompi/hang/describe.h"
 #include "ompi/object/errhandler.h"
 #include "ompi/p2p/p2p.h"
@@ -33,7 +33,7 @@ static struct coll_header header_of(const struct sched *sched, uint64_t summary)
 void sched_disagree(struct sched *sched, int error)
 {
     /* A bootstrap's team and tag mean nothing to the communicator's other members. */
-    sched->owes_notices |= !sched->stopped && !sched->bootstrap;
+    sched->owes_stop_messages |= !sched->stopped && !sched->bootstrap;
     sched_stop(sched, error);
 }
 
@@ -161,13 +161,13 @@ void sched_start_header(struct sched *sched, const struct sched_step *step)
 
 static void notify_side(struct sched *sched, const struct ompi_side *side)
 {
-    struct coll_notice *notices = sched_scratch(sched, (size_t)side->group->size * sizeof *notices);
+    struct coll_stop *stops = sched_scratch(sched, (size_t)side->group->size * sizeof *stops);
     for (int rank = 0; rank < side->group->size; rank++) {
         if (rank == side->group->rank)
             continue;
-        notices[rank] = (struct coll_notice){ompi_side_context_id(side, rank), sched->tag, sched->error, ""};
-        snprintf(notices[rank].text, sizeof notices[rank].text, "%s", sched->error_text);
-        struct convertor bytes = convertor_of_bytes(&notices[rank], sizeof *notices);
+        stops[rank] = (struct coll_stop){ompi_side_context_id(side, rank), sched->tag, sched->error, ""};
+        snprintf(stops[rank].text, sizeof stops[rank].text, "%s", sched->error_text);
+        struct convertor bytes = convertor_of_bytes(&stops[rank], sizeof *stops);
         struct sched_message *message = message_new(sched, SENDS, &bytes);
         message->cancellable = false;
         pml_send_start(&message->transfer, ompi_group_proc(side->group, rank),
@@ -178,7 +178,7 @@ static void notify_side(struct sched *sched, const struct ompi_side *side)
 static void notify_others(struct sched *sched)
 {
     const struct ompi_comm *comm = sched->comm;
-    sched->owes_notices = false;
+    sched->owes_stop_messages = false;
     /* The job is about to end, and connecting to every member would only delay that. */
     if (sched->mode == SCHED_BLOCKING && ompi_errhandler_ends_job(comm->errhandler))
         return;
@@ -190,12 +190,11 @@ static void notify_others(struct sched *sched)
 void sched_wind_up(struct sched *sched)
 {
     if (!sched->stopped) {
-        const struct coll_notice *notice = sched->pending && !sched->bootstrap
-                                               ? coll_notice_find(sched->comm->context_id, sched->tag)
-                                               : NULL;
-        if (!notice)
+        const struct coll_stop *stop =
+            sched->pending && !sched->bootstrap ? coll_stop_find(sched->comm->context_id, sched->tag) : NULL;
+        if (!stop)
             return;
-        sched_stop(sched, OPAL_ERROR(notice->error, "%.*s", (int)sizeof notice->text, notice->text));
+        sched_stop(sched, OPAL_ERROR(stop->error, "%.*s", (int)sizeof stop->text, stop->text));
     }
     for (struct sched_message *message = sched->pending, *next; message; message = next) {
         next = message->next;
@@ -204,7 +203,7 @@ void sched_wind_up(struct sched *sched)
             pml_cancel(&message->transfer);
         }
     }
-    if (sched->owes_notices)
+    if (sched->owes_stop_messages)
         notify_others(sched);
 }
 

@@ -11,8 +11,9 @@ void sched_start_header(struct sched *sched, const struct sched_step *step);
 
 /* Stops the schedule for a disagreement that the other members may not see. */
 OPAL_COLD void sched_disagree(struct sched *sched, int error);
-/* Call before waiting, if the schedule has stopped or any notice is kept. It heeds the schedule's notice,
- * and then sees to it that the pending messages finish without matching calls by the other members. */
+/* Call before waiting, if the schedule has stopped or any stop message is kept. It stops the schedule if one
+ * is for it. The pending messages of a stopped schedule are made to finish without matching calls by the
+ * other members. */
 OPAL_COLD void sched_wind_up(struct sched *sched);
 
 /* For a wait on the schedule that is the subject. */

@@ -4,7 +4,7 @@
 
 #include "ompi/coll/board.h"
 #include "ompi/coll/move.h"
-#include "ompi/coll/notice.h"
+#include "ompi/coll/stop.h"
 #include "opal/param.h"
 
 #include <limits.h>
@@ -87,7 +87,7 @@ struct coll_nodes *coll_nodes_discover(const struct ompi_group *group)
 void coll_comm_cleanup(struct ompi_comm *comm)
 {
     coll_board_cleanup(comm);
-    coll_notices_drop(comm->context_id);
+    coll_stops_drop(comm->context_id);
     free(comm->nodes);
     comm->nodes = NULL;
 }

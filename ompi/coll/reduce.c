@@ -265,7 +265,7 @@ static void reduce_in_parts(struct reducer *reducer, int algorithm, int root)
     } while (first < whole->count);
 }
 
-/* Does the whole job if that takes no communication. */
+/* Does all the work if that takes no communication. */
 static bool reduced_alone(struct sched *sched, const struct sched_team *team,
                           const struct coll_reduction *reduction)
 {

@@ -2,7 +2,7 @@
 #include "ompi/coll/sched.h"
 
 #include "ompi/coll/message.h"
-#include "ompi/coll/notice.h"
+#include "ompi/coll/stop.h"
 #include "ompi/hang/describe.h"
 #include "ompi/object/request.h"
 #include "opal/counter.h"
@@ -80,7 +80,7 @@ void sched_spoil(struct sched *sched, opal_cuda_fault fault)
 
 OPAL_INLINE void wind_up_if_stopped(struct sched *sched)
 {
-    if (OPAL_UNLIKELY(sched->stopped || !opal_list_empty(&coll_notices)))
+    if (OPAL_UNLIKELY(sched->stopped || !opal_list_empty(&coll_stops)))
         sched_wind_up(sched);
 }
 
@@ -112,11 +112,11 @@ void sched_on_messages_done(struct sched *sched)
         set_state(recorded_of(sched), READY);
 }
 
-void sched_on_notice(const struct coll_notice *notice)
+void sched_on_stop_message(const struct coll_stop *stop)
 {
     OPAL_LIST_EACH (link, &queues[EXPECTING].list) {
         struct sched_request *recorded = OPAL_CONTAINER_OF(link, struct sched_request, link);
-        if (recorded->sched.comm->context_id == notice->context_id && recorded->sched.tag == notice->tag)
+        if (recorded->sched.comm->context_id == stop->context_id && recorded->sched.tag == stop->tag)
             set_state(recorded, READY);
     }
 }

@@ -14,7 +14,7 @@
  *
  * A message must have exactly the size of its receive. If it has not, the members disagree about the
  * call and the schedule stops: it cancels its messages, skips its remaining steps, and sends every other
- * member a notice (notice.h) that stops theirs too. So nobody gets data through a member that has
+ * member a stop message (stop.h) that stops theirs too. So nobody gets data through a member that has
  * failed, and nobody waits for it. */
 #pragma once
 
@@ -50,7 +50,7 @@ static inline int sched_team_member(const struct sched_team *team, int member)
 struct sched;
 
 /* Returns an error class. It runs with the lock held, and must not wait. An error stops the schedule
- * without a notice, so all members must find it. */
+ * without a stop message, so all members must find it. */
 typedef int sched_call_fn(void *argument);
 /* Says whether the step has finished; it is asked again until it has. The same rules hold. */
 typedef bool sched_poll_fn(struct sched *sched, void *argument);
@@ -106,12 +106,12 @@ struct sched {
     int tag;
     int error;
     char *error_text;
-    int root;              /* for headers; 0 if the collective has none */
-    uint8_t kind;          /* an enum coll_kind */
-    uint8_t operation;     /* as in a header */
-    bool wary;             /* a header goes before every message */
-    bool compared : 1;     /* the members have compared their counts on the board, so no outline is needed */
-    bool owes_notices : 1; /* it has found a disagreement, and has yet to tell the others */
+    int root;          /* for headers; 0 if the collective has none */
+    uint8_t kind;      /* an enum coll_kind */
+    uint8_t operation; /* as in a header */
+    bool wary;         /* a header goes before every message */
+    bool compared : 1; /* the members have compared their counts on the board, so no outline is needed */
+    bool owes_stop_messages : 1;   /* it has found a disagreement, and has yet to tell the others */
     struct sched_message *pending; /* the sends and receives that have started and not finished */
     struct sched_resource *resources;
     /* What a schedule that is not blocking has recorded. */

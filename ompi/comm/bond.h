@@ -1,6 +1,8 @@
-/* Bonds keep processes alive for one another where the fence of MPI_Finalize does not: across jobs, and
- * in sessions. A communicator that joins processes afresh gets a bond, and those made from it share that.
- * When a process has no more use for the bond it enters a barrier, which finalising waits for. */
+/* A bond is a set of processes that must not exit until all of them have finished with one another. The fence
+ * of MPI_Finalize gives that to one job's world model; bonds give it to connected jobs and to sessions.
+ *
+ * A communicator that joins processes for the first time gets a bond, and those made from it share that bond.
+ * When a process has no more use for the bond it enters a barrier, and finalising waits for that barrier. */
 #pragma once
 
 #include "ompi/comm/create.h"

@@ -2,7 +2,8 @@
  * broadcast what they hear.
  *
  *   1. Introductions.
- *   2. Rosters: the members' offers, then their group. Across jobs a group travels as cards.
+ *   2. Rosters: the members' offers, then their group. Across jobs a group travels as cards,
+ *      each of which holds the name and the addresses of one process (opal/outsider.h).
  *   3. Across jobs only: word that every member knows the others, so that none hears from a stranger. */
 #include "ompi/comm/meeting.h"
 

@@ -47,10 +47,10 @@ struct exchange {
     const struct coll_nodes *nodes; /* or NULL */
 
     /* The round. */
-    int64_t first_chunk;     /* a multiple of `aggregators` */
-    struct datatype *mine;   /* shares, by aggregator */
-    struct convertor window; /* their data, end to end, in host memory */
-    char *staged;            /* which is this, for a buffer on a device */
+    int64_t first_chunk;    /* a multiple of `aggregators` */
+    struct datatype *mine;  /* shares, by aggregator */
+    struct convertor slice; /* their data, end to end, in host memory */
+    char *staged;           /* the host memory of `slice`, if the buffer is on a device */
 
     /* An aggregator's. */
     int index;               /* among the aggregators, or -1 */
@@ -188,15 +188,15 @@ static void clear_shares(struct datatype *shares, int count)
 
 /* A fault of the device inside a message would spoil all later ones, shares included. So the schedule
  * sees only host memory. */
-static int stage_window(struct exchange *exchange)
+static int stage_slice(struct exchange *exchange)
 {
-    struct convertor device = exchange->window;
+    struct convertor device = exchange->slice;
     exchange->staged = malloc(device.size);
     if (!exchange->staged)
         return OPAL_ERROR(MPI_ERR_NO_MEM, "no memory to stage %zu bytes of device memory", device.size);
-    exchange->window = convertor_of_bytes(exchange->staged, device.size);
+    exchange->slice = convertor_of_bytes(exchange->staged, device.size);
     return exchange->access->direction == IO_WRITE
-               ? opal_cuda_error(convertor_copy(&device, &exchange->window))
+               ? opal_cuda_error(convertor_copy(&device, &exchange->slice))
                : MPI_SUCCESS;
 }
 
@@ -213,8 +213,8 @@ static int cut_shares(struct exchange *exchange)
         OPAL_TRY(datatype_builder_finish(&builder, &exchange->mine[index]));
         start = end;
     }
-    exchange->window = convertor_slice(&access->data, access->moved, start - access->moved);
-    return exchange->window.needs_staging && exchange->window.size > 0 ? stage_window(exchange) : MPI_SUCCESS;
+    exchange->slice = convertor_slice(&access->data, access->moved, start - access->moved);
+    return exchange->slice.needs_staging && exchange->slice.size > 0 ? stage_slice(exchange) : MPI_SUCCESS;
 }
 
 /* ---- The stages, from the last to the first ---- */
@@ -242,10 +242,10 @@ static void end_round(struct sched *sched, struct exchange *exchange)
     struct io_access *access = exchange->access;
     access_chunk(exchange, IO_WRITE);
     if (exchange->staged && access->direction == IO_READ && !access->failure.error) {
-        struct convertor device = convertor_slice(&access->data, access->moved, exchange->window.size);
-        io_failure_note(&access->failure, opal_cuda_error(convertor_copy(&exchange->window, &device)));
+        struct convertor device = convertor_slice(&access->data, access->moved, exchange->slice.size);
+        io_failure_note(&access->failure, opal_cuda_error(convertor_copy(&exchange->slice, &device)));
     }
-    access->moved += access->failure.error ? 0 : exchange->window.size;
+    access->moved += access->failure.error ? 0 : exchange->slice.size;
     free(exchange->staged);
     exchange->staged = NULL;
     clear_shares(exchange->mine, exchange->aggregators);
@@ -277,7 +277,7 @@ static void pass_data(struct sched *sched, struct exchange *exchange)
     for (int index = 0; index < exchange->aggregators; index++) {
         size_t size = (size_t)exchange->mine[index].size;
         pass(sched, writing ? sched_send : sched_recv, aggregator_rank(exchange, index),
-             convertor_slice(&exchange->window, start, size));
+             convertor_slice(&exchange->slice, start, size));
         start += size;
     }
     exchange->next = end_round;

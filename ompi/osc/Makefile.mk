@@ -11,13 +11,13 @@ libtern_la_SOURCES += \
 	ompi/osc/directory.h \
 	ompi/osc/epoch.c \
 	ompi/osc/issue.c \
-	ompi/osc/job.c \
 	ompi/osc/lock.c \
 	ompi/osc/lock.h \
 	ompi/osc/memhandle.c \
 	ompi/osc/operations.c \
 	ompi/osc/query.c \
 	ompi/osc/rdma.c \
+	ompi/osc/request.c \
 	ompi/osc/route.c \
 	ompi/osc/server.c \
 	ompi/osc/win.c \

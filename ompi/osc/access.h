@@ -25,8 +25,9 @@ static inline bool osc_access_is_copy(const struct osc_access *access)
     return access->verb == OSC_PUT || access->verb == OSC_GET;
 }
 
-/* An operation that outlives its call. It ends with the last of its parts, of which the caller is one. */
-struct osc_job {
+/* An operation that outlives its call. It counts its unfinished parts, such as messages and RDMA, and ends
+ * when none is left. Its creator holds one part until it has started all the others. */
+struct osc_request {
     struct ompi_request request;
     struct osc_target *target;
     struct ompi_type *origin_type, *result_type;
@@ -35,13 +36,14 @@ struct osc_job {
     struct osc_failure failure;
 };
 
-/* `access` may be NULL. If `requester` is not, the job is a request on that window. */
-struct osc_job *osc_job_new(struct osc_target *target, const struct osc_access *access,
-                            const struct ompi_win *requester);
+/* `access` may be NULL. If `requester` is a window, the user will get a handle to the request. If it is NULL,
+ * the request frees itself when it ends. */
+struct osc_request *osc_request_new(struct osc_target *target, const struct osc_access *access,
+                                    const struct ompi_win *requester);
 /* Keeps the first failure. */
-void osc_job_fail(struct osc_job *job, struct osc_failure failure);
-void osc_job_part_done(struct osc_job *job);
-void osc_jobs_await(const struct osc_target *target, size_t allowed);
+void osc_request_fail(struct osc_request *pending, struct osc_failure failure);
+void osc_request_part_done(struct osc_request *pending);
+void osc_requests_await(const struct osc_target *target, size_t allowed);
 /* Describes a failure at the target, and returns its class. */
 int osc_failure_describe(int rank, struct osc_failure failure);
 
@@ -83,8 +85,9 @@ size_t osc_apply(struct osc_control *control, const struct remote_view *view, co
 /* ---- rdma.c. These may wait for room. ---- */
 
 /* A put or a get. False if it was refused, and nothing has moved. */
-bool osc_rdma_start(struct osc_job *job, const struct remote_view *view, const struct osc_access *access);
-void osc_rdma_flush(struct osc_job *job);
+bool osc_rdma_start(struct osc_request *pending, const struct remote_view *view,
+                    const struct osc_access *access);
+void osc_rdma_flush(struct osc_request *pending);
 
 /* These do one small operation on a direct view, and wait for it. */
 void osc_copy_now(const struct remote_view *view, enum osc_verb verb, size_t offset, void *bytes,
@@ -116,8 +119,8 @@ static_assert(sizeof(struct osc_command) == 32 && sizeof(struct osc_piece) == 32
 
 enum { OSC_INLINE_LIMIT = 4096 };
 
-void osc_command_start(struct osc_job *job, const struct osc_access *access);
-/* Makes a job of its own. */
+void osc_command_start(struct osc_request *pending, const struct osc_access *access);
+/* This one makes its own request. */
 void osc_command_ask(struct osc_target *target, enum osc_ask_verb verb, int lock_type);
 
 static inline opal_proc osc_proc(const struct ompi_win *win, int rank)

@@ -48,7 +48,7 @@ void osc_cache_destroy(struct osc_target *target)
 static void drop_if_stale(struct osc_target *target)
 {
     _Atomic uint8_t *stale = &osc_index_of(target->win)->flags[target->win->rank_count + target->rank];
-    target->port.stale = stale;
+    target->shortcut.stale = stale;
     if (!*stale)
         return;
     *stale = false;
@@ -58,7 +58,7 @@ static void drop_if_stale(struct osc_target *target)
     cache->views = NULL;
     cache->subscribed = false;
     cache->drops++;
-    target->port.size = 0;
+    target->shortcut.size = 0;
 }
 
 static const struct remote_view *table_view(struct osc_target *target, unsigned table)
@@ -146,7 +146,7 @@ static enum osc_lookup learn(struct osc_target *target, uint64_t address)
     for (struct remote_view **old; (old = tfind(&key, &cache->views, compare_views));) {
         struct remote_view *view = *old;
         tdelete(view, &cache->views, compare_views);
-        target->port.size = 0;
+        target->shortcut.size = 0;
         free_view(view);
     }
     struct remote_view *view = opal_alloc(sizeof *view);
@@ -170,6 +170,6 @@ enum osc_lookup osc_cache_find(struct osc_target *target, uint64_t address, stru
             return result;
     }
     *view = **known;
-    osc_port_aim(&target->port, view, view->key.address);
+    osc_shortcut_aim(&target->shortcut, view, view->key.address);
     return OSC_FOUND;
 }

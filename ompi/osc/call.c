@@ -152,7 +152,7 @@ static int locate_and_issue(const struct ompi_win *win, const struct osc_call *c
     if (access->remote.size == 0)
         return MPI_SUCCESS;
     struct reach reach =
-        reach_of(place, &access->remote_type->layout, win->ports[place->rank - win->first_rank]->unit);
+        reach_of(place, &access->remote_type->layout, win->shortcuts[place->rank - win->first_rank]->unit);
     struct remote_view view;
     bool found = true;
     if (win->directory) {

@@ -1,5 +1,5 @@
 /* Synchronisation: one machine for all kinds of epoch. A call records which targets may be accessed, each
- * target's gate opens on its first use, and the closing call flushes those that are active. */
+ * target is opened on its first use, and the closing call flushes those that are active. */
 #include "ompi/api.h"
 #include "ompi/coll/coll.h"
 #include "ompi/osc/access.h"
@@ -9,10 +9,10 @@ static const char *const epoch_names[] = {[OSC_FENCE] = "MPI_Win_fence",
                                           [OSC_LOCK] = "MPI_Win_lock",
                                           [OSC_LOCK_ALL] = "MPI_Win_lock_all"};
 
-/* The notices of post and completion, two for each origin. */
+/* An exposure epoch sends a post message to each origin, and receives a completion message from it. */
 struct osc_exposure {
     int count;
-    struct pml_request notices[];
+    struct pml_request messages[];
 };
 
 /* Windows made from memory handles share their parent's epochs. */
@@ -70,44 +70,44 @@ static int check_passive(const struct ompi_win *win)
     return MPI_SUCCESS;
 }
 
-/* ---- Gates ---- */
+/* ---- Opening and closing targets ---- */
 
-static void activate(struct osc_target *target, enum osc_gate gate, int lock_type)
+static void activate(struct osc_target *target, enum osc_target_state state, int lock_type)
 {
-    target->gate = gate;
-    target->lock_type = gate == OSC_AWAITS_LOCK ? lock_type : 0;
+    target->state = state;
+    target->lock_type = state == OSC_AWAITS_LOCK ? lock_type : 0;
     opal_list_append(&target->win->active, &target->link);
 }
 
 int osc_target_open(struct osc_target *target)
 {
     const struct ompi_win *win = target->win;
-    if (target->gate == OSC_CLOSED && win->epoch != OSC_FENCE && win->epoch != OSC_LOCK_ALL)
+    if (target->state == OSC_CLOSED && win->epoch != OSC_FENCE && win->epoch != OSC_LOCK_ALL)
         return OPAL_ERROR(MPI_ERR_RMA_SYNC, "no access epoch is open for rank %d", target->rank);
-    if (target->gate == OSC_CLOSED)
+    if (target->state == OSC_CLOSED)
         activate(target, win->epoch == OSC_LOCK_ALL && !win->unchecked ? OSC_AWAITS_LOCK : OSC_OPEN,
                  MPI_LOCK_SHARED);
-    enum osc_gate gate = target->gate;
-    if (gate == OSC_AWAITS_LOCK || gate == OSC_AWAITS_POST) {
-        target->gate = OSC_OPENING;
-        if (gate == OSC_AWAITS_LOCK) {
+    enum osc_target_state state = target->state;
+    if (state == OSC_AWAITS_LOCK || state == OSC_AWAITS_POST) {
+        target->state = OSC_OPENING;
+        if (state == OSC_AWAITS_LOCK) {
             osc_lock_acquire(target);
         } else {
-            struct pml_request notice = {0};
-            osc_receive(win, &notice, target->rank, OSC_TAG_POST);
-            pml_wait(&notice);
+            struct pml_request message = {0};
+            osc_receive(win, &message, target->rank, OSC_TAG_POST);
+            pml_wait(&message);
         }
-        target->gate = OSC_OPEN;
+        target->state = OSC_OPEN;
         opal_wake_threads();
     }
-    OPAL_WAIT_UNTIL(target->gate != OSC_OPENING, NULL, NULL); /* in another thread */
+    OPAL_WAIT_UNTIL(target->state != OSC_OPENING, NULL, NULL); /* in another thread */
     return MPI_SUCCESS;
 }
 
-static void close_gate(struct osc_target *target)
+static void deactivate(struct osc_target *target)
 {
     int lock_type = target->lock_type;
-    target->gate = OSC_CLOSED;
+    target->state = OSC_CLOSED;
     target->lock_type = 0;
     opal_list_remove(&target->link);
     if (lock_type)
@@ -122,15 +122,15 @@ static void flush_start(struct osc_target *target)
         osc_command_ask(target, OSC_ASK_FLUSH, 0);
     if (target->wrote_by_rdma) {
         target->wrote_by_rdma = false;
-        struct osc_job *job = osc_job_new(target, NULL, NULL);
-        osc_rdma_flush(job);
-        osc_job_part_done(job);
+        struct osc_request *pending = osc_request_new(target, NULL, NULL);
+        osc_rdma_flush(pending);
+        osc_request_part_done(pending);
     }
 }
 
 static int flush_finish(struct osc_target *target)
 {
-    osc_jobs_await(target, 0);
+    osc_requests_await(target, 0);
     struct osc_failure failure = target->failure;
     target->failure = (struct osc_failure){0};
     target->busy = target->wrote_by_command || target->wrote_by_rdma;
@@ -183,10 +183,10 @@ OPAL_INLINE int win_flush(int rank, MPI_Win handle, bool remotely)
 {
     struct ompi_win *win;
     OPAL_TRY(parent_get(handle, &win));
-    /* A parent's port is the first member of its target. */
+    /* A parent's shortcut is the first member of its target. */
     const struct osc_target *target =
-        (unsigned)rank < (unsigned)win->rank_count ? (struct osc_target *)win->ports[rank] : NULL;
-    if (OPAL_UNLIKELY(!is_passive(win) || !target || target->gate != OSC_OPEN || target->busy))
+        (unsigned)rank < (unsigned)win->rank_count ? (struct osc_target *)win->shortcuts[rank] : NULL;
+    if (OPAL_UNLIKELY(!is_passive(win) || !target || target->state != OSC_OPEN || target->busy))
         return flush_slowly(win, rank, remotely);
     if (remotely)
         osc_order_memory();
@@ -242,7 +242,7 @@ static int close_epoch(struct ompi_win *win)
     int error = flush_active(win, true);
     win->epoch = OSC_NO_EPOCH;
     while (!opal_list_empty(&win->active))
-        close_gate(OPAL_CONTAINER_OF(win->active.next, struct osc_target, link));
+        deactivate(OPAL_CONTAINER_OF(win->active.next, struct osc_target, link));
     return error;
 }
 
@@ -299,9 +299,9 @@ static int win_post(MPI_Group group_handle, int assertion, MPI_Win handle)
     osc_order_memory();
     for (int member = 0; member < group->size; member++) {
         int rank = rank_in_window(win, group, member);
-        osc_receive(win, &exposure->notices[exposure->count++], rank, OSC_TAG_COMPLETE);
+        osc_receive(win, &exposure->messages[exposure->count++], rank, OSC_TAG_COMPLETE);
         if (!(assertion & MPI_MODE_NOCHECK))
-            osc_send(win, &exposure->notices[exposure->count++], rank, OSC_TAG_POST);
+            osc_send(win, &exposure->messages[exposure->count++], rank, OSC_TAG_POST);
     }
     return MPI_SUCCESS;
 }
@@ -337,9 +337,9 @@ static int win_complete(MPI_Win handle)
     open_active(win);
     int error = flush_active(win, true);
     OPAL_LIST_EACH (link, &win->active) {
-        struct pml_request notice = {0};
-        osc_send(win, &notice, OPAL_CONTAINER_OF(link, struct osc_target, link)->rank, OSC_TAG_COMPLETE);
-        pml_wait(&notice);
+        struct pml_request message = {0};
+        osc_send(win, &message, OPAL_CONTAINER_OF(link, struct osc_target, link)->rank, OSC_TAG_COMPLETE);
+        pml_wait(&message);
     }
     return close_epoch(win) ?: error;
 }
@@ -355,10 +355,10 @@ static int win_end_exposure(MPI_Win handle, int *flag)
     if (flag)
         opal_progress();
     for (; exposure->count > 0; exposure->count--) {
-        const struct pml_request *notice = &exposure->notices[exposure->count - 1];
-        if (flag && notice->state != PML_DONE)
+        const struct pml_request *message = &exposure->messages[exposure->count - 1];
+        if (flag && message->state != PML_DONE)
             break;
-        pml_wait(notice);
+        pml_wait(message);
     }
     if (flag)
         *flag = exposure->count == 0;
@@ -413,7 +413,7 @@ static int win_lock(int lock_type, int rank, int assertion, MPI_Win handle)
     if (win->epoch != OSC_LOCK)
         OPAL_TRY(check_no_access_epoch(win));
     struct osc_target *target = osc_target(win, rank);
-    if (target->gate != OSC_CLOSED)
+    if (target->state != OSC_CLOSED)
         return OPAL_ERROR(MPI_ERR_RMA_SYNC, "this process already holds the lock of rank %d", rank);
     win->epoch = OSC_LOCK;
     activate(target, assertion & MPI_MODE_NOCHECK ? OSC_OPEN : OSC_AWAITS_LOCK, lock_type);
@@ -436,7 +436,7 @@ static int win_unlock(int rank, MPI_Win handle)
     osc_order_memory();
     if (win->active.next == win->active.previous)
         win->epoch = OSC_NO_EPOCH;
-    close_gate(target);
+    deactivate(target);
     opal_progress();
     return error;
 }

@@ -26,17 +26,17 @@ static void issue_remotely(const struct ompi_win *win, struct osc_target *target
                            const struct remote_view *view, const struct osc_access *access,
                            MPI_Request *request)
 {
-    struct osc_job *job = osc_job_new(target, access, request ? win : NULL);
-    if (suits_rdma(view, access) && osc_rdma_start(job, view, access)) {
+    struct osc_request *pending = osc_request_new(target, access, request ? win : NULL);
+    if (suits_rdma(view, access) && osc_rdma_start(pending, view, access)) {
         osc_rdma_operations.value++;
     } else {
         osc_commands.value++;
-        osc_command_start(job, access);
+        osc_command_start(pending, access);
     }
     if (request)
-        *request = ompi_request_handle(&job->request);
-    osc_job_part_done(job);
-    osc_jobs_await(target, MOST_PENDING);
+        *request = ompi_request_handle(&pending->request);
+    osc_request_part_done(pending);
+    osc_requests_await(target, MOST_PENDING);
 }
 
 /* An accumulate must not pass an earlier one that went as a command, as one that spans regions does. */

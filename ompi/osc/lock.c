@@ -8,32 +8,33 @@
  * any two at least one sees the other. A writer that sees anyone withdraws. A reader that sees a writer stays
  * counted and waits, and so it comes before the next writer.
  *
- * Fairness rests on notices, which never grant the lock:
- * 1. A writer that fails takes a ticket in its domain's queue, whose head puts up a notice in `users`.
- * 2. While there is a notice, new writers join their queue.
- * 3. A head puts up its notice only after those that it found have gone. Of simultaneous ones, that of the
+ * Fairness rests on claims. A claim says that a writer is waiting, and never grants the lock.
+ * 1. A writer that fails takes a ticket in its domain's queue. The head of the queue puts a claim in `users`.
+ * 2. While there is a claim, new writers join their queue.
+ * 3. A head puts up its claim only after those that it found have gone. Of simultaneous ones, that of the
  *    lowest domain goes first.
- * 4. A new reader waits for the notices that bar readers when it arrives, and for no later ones.
- * 5. A holder may be waiting for a barred reader, which is legal. So a head that does not get in lifts its
- * bar for a while. Each bar lasts twice as long as the last, so that in the end one outlasts the holders. */
+ * 4. A new reader waits for the claims that bar readers when it arrives, and for no later ones.
+ * 5. A holder may be waiting for a barred reader, which is legal. So a head that does not get in lifts
+ *    its bar for a while. Each bar lasts twice as long as the last, so that in the end one outlasts the
+ *    holders. */
 #include "ompi/osc/lock.h"
 
 #include "ompi/hang/describe.h"
 #include "ompi/osc/access.h"
 
-/* `users` has the readers, the writers and the notice. `queue` has the ticket being served, then the next. */
-enum { WRITERS_SHIFT = 24, NOTICE_SHIFT = 48, NEXT_TICKET_SHIFT = 32 };
+/* `users` has the readers, the writers and the claim. `queue` has the ticket being served, then the next. */
+enum { WRITERS_SHIFT = 24, CLAIM_SHIFT = 48, NEXT_TICKET_SHIFT = 32 };
 static const uint64_t one_reader = 1, one_writer = UINT64_C(1) << WRITERS_SHIFT,
-                      counts = (UINT64_C(1) << NOTICE_SHIFT) - 1;
-/* The rest of a notice is the low bits of its ticket, which tell it from the next. */
-enum { NOTICE_CLAIMS = 1, NOTICE_BARS = 2, NOTICE_TICKET_SHIFT = 2 };
+                      counts = (UINT64_C(1) << CLAIM_SHIFT) - 1;
+/* The rest of a claim is the low bits of its ticket, which tell it from the next. */
+enum { CLAIM_STANDS = 1, CLAIM_BARS = 2, CLAIM_TICKET_SHIFT = 2 };
 
 /* The first bar outlasts a few time slices. Readers are barred for a quarter of a writer's wait. */
 enum { FIRST_BAR_NS = 20000000, LIFTED_PER_BAR = 3 };
 
-static uint16_t notice_in(uint64_t users)
+static uint16_t claim_in(uint64_t users)
 {
-    return (uint16_t)(users >> NOTICE_SHIFT);
+    return (uint16_t)(users >> CLAIM_SHIFT);
 }
 
 static bool has_writer(uint64_t users)
@@ -94,21 +95,21 @@ OPAL_INLINE uint64_t read_users(struct way way, uint64_t own, uint64_t users[OSC
 
 /* ---- Contending ---- */
 
-static void remember_notices(struct osc_contender *contender, const uint64_t users[OSC_LOCK_DOMAINS],
-                             uint16_t kind)
+static void remember_claims(struct osc_contender *contender, const uint64_t users[OSC_LOCK_DOMAINS],
+                            uint16_t kind)
 {
     for (unsigned domain = 0; domain < OSC_LOCK_DOMAINS; domain++)
-        contender->earlier[domain] = notice_in(users[domain]) & kind ? notice_in(users[domain]) : 0;
+        contender->earlier[domain] = claim_in(users[domain]) & kind ? claim_in(users[domain]) : 0;
 }
 
-/* A notice counts as gone if it differs in more than the `ignored` bits. */
-static bool earlier_notices_are_gone(struct way way, struct osc_contender *contender, uint16_t ignored)
+/* A claim counts as gone if it differs in more than the `ignored` bits. */
+static bool earlier_claims_are_gone(struct way way, struct osc_contender *contender, uint16_t ignored)
 {
     uint64_t users[OSC_LOCK_DOMAINS];
     read_users(way, 0, users);
     bool gone = true;
     for (unsigned domain = 0; domain < OSC_LOCK_DOMAINS; domain++) {
-        if ((notice_in(users[domain]) ^ contender->earlier[domain]) & ~ignored)
+        if ((claim_in(users[domain]) ^ contender->earlier[domain]) & ~ignored)
             contender->earlier[domain] = 0;
         gone &= !contender->earlier[domain];
     }
@@ -125,9 +126,9 @@ OPAL_INLINE bool try_at_once(struct way way, struct osc_contender *contender)
         add_users(way, -own);
         contender->ticket = (uint32_t)(add_queue(way, UINT64_C(1) << NEXT_TICKET_SHIFT) >> NEXT_TICKET_SHIFT);
         contender->stage = OSC_LOCK_QUEUED;
-    } else if (notice_in(any) & NOTICE_BARS) {
+    } else if (claim_in(any) & CLAIM_BARS) {
         add_users(way, -own);
-        remember_notices(contender, users, NOTICE_BARS);
+        remember_claims(contender, users, CLAIM_BARS);
         contender->stage = OSC_LOCK_BARRED;
     } else {
         contender->stage = has_writer(any) ? OSC_LOCK_COUNTED : OSC_LOCK_HELD;
@@ -138,7 +139,7 @@ OPAL_INLINE bool try_at_once(struct way way, struct osc_contender *contender)
 static void step_reader(struct way way, struct osc_contender *reader)
 {
     uint64_t users[OSC_LOCK_DOMAINS];
-    if (reader->stage == OSC_LOCK_BARRED && earlier_notices_are_gone(way, reader, 0)) {
+    if (reader->stage == OSC_LOCK_BARRED && earlier_claims_are_gone(way, reader, 0)) {
         add_users(way, one_reader);
         reader->stage = OSC_LOCK_COUNTED;
     }
@@ -146,11 +147,11 @@ static void step_reader(struct way way, struct osc_contender *reader)
         reader->stage = OSC_LOCK_HELD;
 }
 
-/* Only the head of a queue changes its domain's notice, so an add can replace it. */
-static void set_notice(struct way way, struct osc_contender *head, uint16_t notice)
+/* Only the head of a queue changes its domain's claim, so an add can replace it. */
+static void set_claim(struct way way, struct osc_contender *head, uint16_t claim)
 {
-    add_users(way, (uint64_t)(uint16_t)(notice - head->notice) << NOTICE_SHIFT);
-    head->notice = notice;
+    add_users(way, (uint64_t)(uint16_t)(claim - head->claim) << CLAIM_SHIFT);
+    head->claim = claim;
 }
 
 static bool head_gets_in(struct way way)
@@ -159,7 +160,7 @@ static bool head_gets_in(struct way way)
     if (read_users(way, 0, users) & counts)
         return false;
     for (unsigned domain = 0; domain < way.domain; domain++)
-        if (notice_in(users[domain]))
+        if (claim_in(users[domain]))
             return false;
     add_users(way, one_writer);
     if (!(read_users(way, one_writer, users) & counts))
@@ -170,7 +171,7 @@ static bool head_gets_in(struct way way)
 
 static void leave_queue(struct way way, struct osc_contender *head)
 {
-    set_notice(way, head, 0);
+    set_claim(way, head, 0);
     /* When the lower half wraps around, its carry must not reach the upper. */
     add_queue(way, 1 - (head->ticket == UINT32_MAX ? UINT64_C(1) << NEXT_TICKET_SHIFT : 0));
 }
@@ -180,10 +181,10 @@ static void raise_or_lift_bar(struct way way, struct osc_contender *head)
     uint64_t now = opal_now();
     if (now < head->next_change)
         return;
-    set_notice(way, head, head->notice ^ NOTICE_BARS);
-    if (head->notice & NOTICE_BARS)
+    set_claim(way, head, head->claim ^ CLAIM_BARS);
+    if (head->claim & CLAIM_BARS)
         head->bar_ns *= 2;
-    head->next_change = now + head->bar_ns * (head->notice & NOTICE_BARS ? 1 : LIFTED_PER_BAR);
+    head->next_change = now + head->bar_ns * (head->claim & CLAIM_BARS ? 1 : LIFTED_PER_BAR);
 }
 
 static void step_writer(struct way way, struct osc_contender *writer)
@@ -191,12 +192,11 @@ static void step_writer(struct way way, struct osc_contender *writer)
     if (writer->stage == OSC_LOCK_QUEUED && (writer->turn = read_turn(way)) == writer->ticket) {
         uint64_t users[OSC_LOCK_DOMAINS];
         read_users(way, 0, users);
-        remember_notices(writer, users, NOTICE_CLAIMS);
+        remember_claims(writer, users, CLAIM_STANDS);
         writer->stage = OSC_LOCK_DEFERRING;
     }
-    if (writer->stage == OSC_LOCK_DEFERRING && earlier_notices_are_gone(way, writer, NOTICE_BARS)) {
-        set_notice(way, writer,
-                   (uint16_t)(writer->ticket << NOTICE_TICKET_SHIFT | NOTICE_CLAIMS | NOTICE_BARS));
+    if (writer->stage == OSC_LOCK_DEFERRING && earlier_claims_are_gone(way, writer, CLAIM_BARS)) {
+        set_claim(way, writer, (uint16_t)(writer->ticket << CLAIM_TICKET_SHIFT | CLAIM_STANDS | CLAIM_BARS));
         writer->bar_ns = FIRST_BAR_NS;
         writer->next_change = opal_now() + FIRST_BAR_NS;
         writer->stage = OSC_LOCK_CLAIMING;
@@ -294,6 +294,6 @@ void osc_lock_release(struct osc_target *target, int lock_type)
         add_users(through_adapter(target), -weight(lock_type));
     } else {
         osc_command_ask(target, OSC_ASK_UNLOCK, lock_type);
-        osc_jobs_await(target, 0);
+        osc_requests_await(target, 0);
     }
 }

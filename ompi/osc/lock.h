@@ -9,7 +9,7 @@ enum osc_lock_stage {
     OSC_LOCK_COUNTED,   /* a reader keeps further writers out, and waits for the one that is in */
     OSC_LOCK_QUEUED,    /* a writer waits for its ticket's turn */
     OSC_LOCK_DEFERRING, /* it is the head of its queue, and lets the heads of other domains go first */
-    OSC_LOCK_CLAIMING,  /* it has put up its notice, and waits for the holders to leave */
+    OSC_LOCK_CLAIMING,  /* it has put up its claim, and waits for the holders to leave */
     OSC_LOCK_HELD,
 };
 
@@ -17,10 +17,10 @@ enum osc_lock_stage {
 struct osc_contender {
     bool exclusive;
     enum osc_lock_stage stage;
-    uint16_t earlier[OSC_LOCK_DOMAINS]; /* the notices that it waits to see go */
+    uint16_t earlier[OSC_LOCK_DOMAINS]; /* the claims that it waits to see go */
     /* Of a writer. */
     uint32_t ticket, turn; /* the second is the ticket that it last saw served */
-    uint16_t notice;
+    uint16_t claim;
     uint64_t bar_ns, next_change;
 };
 

@@ -82,8 +82,8 @@ static int win_from_memhandle(const MPIX_Memhandle *argument, MPI_Aint unit, MPI
     struct osc_target *target = osc_target(parent, memhandle.rank);
     win->handle_view = opal_alloc(sizeof *win->handle_view);
     *win->handle_view = osc_view_of(target, &memhandle.key);
-    win->ports[0] = opal_alloc(sizeof(struct osc_port));
-    osc_port_init(win->ports[0], target, unit, win->handle_view);
+    win->shortcuts[0] = opal_alloc(sizeof(struct osc_shortcut));
+    osc_shortcut_init(win->shortcuts[0], target, unit, win->handle_view);
     *handle = (MPI_Win)win;
     return MPI_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* The entry points of puts, gets and accumulates. Those on predefined types that the target's port reaches
- * are done on the spot. All others, and all with a bad argument, go to osc_call. */
+/* The entry points of puts, gets and accumulates. Those on predefined types that the target's shortcut
+ * reaches are done on the spot. All others, and all with a bad argument, go to osc_call. */
 #include "ompi/api.h"
 #include "ompi/object/op/op.h"
 #include "ompi/osc/call.h"
@@ -29,20 +29,21 @@ OPAL_INLINE bool find_quick(struct osc_place place, MPI_Request *const *request,
         !convertor_only_host() || (uint64_t)place.count - 1 >= LARGEST_QUICK ||
         (unsigned)place.rank - (unsigned)win->first_rank >= (unsigned)win->rank_count)
         return false;
-    const struct osc_port *port = win->ports[place.rank - win->first_rank];
+    const struct osc_shortcut *shortcut = win->shortcuts[place.rank - win->first_rank];
     quick->type = ompi_predefined_types[type];
     int64_t displacement;
     /* The detach that sets `stale` is ordered before this call by the program's own synchronisation. */
-    if (!port || port->target->gate != OSC_OPEN || atomic_load_explicit(port->stale, memory_order_relaxed) ||
-        !quick->type || !quick->type->layout.contiguous ||
-        __builtin_mul_overflow(place.displacement, port->unit, &displacement))
+    if (!shortcut || shortcut->target->state != OSC_OPEN ||
+        atomic_load_explicit(shortcut->stale, memory_order_relaxed) || !quick->type ||
+        !quick->type->layout.contiguous ||
+        __builtin_mul_overflow(place.displacement, shortcut->unit, &displacement))
         return false;
-    uint64_t offset = (uint64_t)displacement - port->first;
+    uint64_t offset = (uint64_t)displacement - shortcut->first;
     quick->size = (size_t)(place.count * quick->type->layout.size);
-    if (offset >= port->size || quick->size > port->size - offset)
+    if (offset >= shortcut->size || quick->size > shortcut->size - offset)
         return false;
-    quick->target = port->target;
-    quick->address = port->mapped + offset;
+    quick->target = shortcut->target;
+    quick->address = shortcut->mapped + offset;
     return true;
 }
 

@@ -142,9 +142,9 @@ static int win_shared_query(MPI_Win handle, int rank, MPI_Aint *size, int *unit,
     memcpy(baseptr, &target->data.mapped, sizeof target->data.mapped);
     *size = target->data.mapped ? (MPI_Aint)target->data.key.size : 0;
     if (unit)
-        *unit = target->port.unit <= INT_MAX ? (int)target->port.unit : MPI_UNDEFINED;
+        *unit = target->shortcut.unit <= INT_MAX ? (int)target->shortcut.unit : MPI_UNDEFINED;
     else
-        *wide_unit = target->port.unit;
+        *wide_unit = target->shortcut.unit;
     return MPI_SUCCESS;
 }
 

@@ -2,15 +2,15 @@
 #include "ompi/osc/access.h"
 #include "opal/pool.h"
 
-/* A put or a get, as one part of a job. */
+/* A put or a get, as one part of a request. */
 struct copy {
     struct remote_access access;
-    struct osc_job *job;
+    struct osc_request *pending;
 };
 
 struct flush {
     struct btl_operation operation;
-    struct osc_job *job;
+    struct osc_request *pending;
 };
 
 static struct opal_pool copies = OPAL_POOL_INIT(struct copy), flushes = OPAL_POOL_INIT(struct flush);
@@ -26,23 +26,24 @@ static enum btl_answer start_copy(const struct remote_view *view, enum osc_verb 
 
 static void on_copied(struct remote_access *access)
 {
-    struct osc_job *job = ((struct copy *)access)->job;
-    osc_job_fail(job, osc_failure_of_fault(access->fault));
+    struct osc_request *pending = ((struct copy *)access)->pending;
+    osc_request_fail(pending, osc_failure_of_fault(access->fault));
     opal_pool_give(&copies, access);
-    osc_job_part_done(job);
+    osc_request_part_done(pending);
 }
 
-bool osc_rdma_start(struct osc_job *job, const struct remote_view *view, const struct osc_access *access)
+bool osc_rdma_start(struct osc_request *pending, const struct remote_view *view,
+                    const struct osc_access *access)
 {
     struct copy *copy = opal_pool_take(&copies);
     *copy = (struct copy){{.done = on_copied,
                            .local = access->verb == OSC_PUT ? access->origin : access->result,
                            .remote = access->remote},
-                          job};
-    job->parts++;
+                          pending};
+    pending->parts++;
     enum btl_answer answer = start_copy(view, access->verb, &copy->access);
     if (answer == BTL_POSTED)
-        job->target->wrote_by_rdma |= access->verb == OSC_PUT;
+        pending->target->wrote_by_rdma |= access->verb == OSC_PUT;
     else
         on_copied(&copy->access);
     return answer != BTL_REFUSED;
@@ -50,17 +51,17 @@ bool osc_rdma_start(struct osc_job *job, const struct remote_view *view, const s
 
 static void on_flushed(struct btl_operation *operation)
 {
-    struct osc_job *job = ((struct flush *)operation)->job;
+    struct osc_request *pending = ((struct flush *)operation)->pending;
     opal_pool_give(&flushes, operation);
-    osc_job_part_done(job);
+    osc_request_part_done(pending);
 }
 
-void osc_rdma_flush(struct osc_job *job)
+void osc_rdma_flush(struct osc_request *pending)
 {
-    const struct osc_target *target = job->target;
+    const struct osc_target *target = pending->target;
     struct flush *flush = opal_pool_take(&flushes);
-    *flush = (struct flush){{.done = on_flushed}, job};
-    job->parts++;
+    *flush = (struct flush){{.done = on_flushed}, pending};
+    pending->parts++;
     OPAL_WAIT_UNTIL(target->btl->rdma->flush(target->endpoint, &flush->operation), NULL, NULL);
 }
 

@@ -22,30 +22,30 @@ struct remote_view osc_view_of(const struct osc_target *target, const struct rem
     return view;
 }
 
-void osc_port_aim(struct osc_port *port, const struct remote_view *view, uint64_t first)
+void osc_shortcut_aim(struct osc_shortcut *shortcut, const struct remote_view *view, uint64_t first)
 {
-    port->mapped = view->mapped;
-    port->first = first;
-    port->size = view->mapped && port->target->control.mapped ? view->key.size : 0;
+    shortcut->mapped = view->mapped;
+    shortcut->first = first;
+    shortcut->size = view->mapped && shortcut->target->control.mapped ? view->key.size : 0;
 }
 
-void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
-                   const struct remote_view *view)
+void osc_shortcut_init(struct osc_shortcut *shortcut, struct osc_target *target, int64_t unit,
+                       const struct remote_view *view)
 {
     static const _Atomic uint8_t never;
-    *port = (struct osc_port){.target = target, .unit = unit, .stale = &never};
-    osc_port_aim(port, view, 0);
+    *shortcut = (struct osc_shortcut){.target = target, .unit = unit, .stale = &never};
+    osc_shortcut_aim(shortcut, view, 0);
 }
 
 struct osc_target *osc_target(struct ompi_win *win, int rank)
 {
-    if (win->ports[rank])
-        return win->ports[rank]->target;
+    if (win->shortcuts[rank])
+        return win->shortcuts[rank]->target;
     struct btl_endpoint *endpoint;
     opal_proc proc = osc_proc(win, rank);
     const struct btl *btl = pml_await_route(proc, &endpoint);
-    if (win->ports[rank]) /* another thread has been faster */
-        return win->ports[rank]->target;
+    if (win->shortcuts[rank]) /* another thread has been faster */
+        return win->shortcuts[rank]->target;
     const struct osc_member *member = &win->members[rank];
     struct osc_target *target = opal_alloc(sizeof *target);
     *target = (struct osc_target){.win = win, .rank = rank, .proc = proc, .btl = btl, .endpoint = endpoint};
@@ -58,8 +58,8 @@ struct osc_target *osc_target(struct ompi_win *win, int rank)
         target->data.mapped = win->shared + member->data.offset;
         target->data.kinds = REMOTE_MAPPED;
     }
-    osc_port_init(&target->port, target, member->unit, &target->data);
-    win->ports[rank] = &target->port;
+    osc_shortcut_init(&target->shortcut, target, member->unit, &target->data);
+    win->shortcuts[rank] = &target->shortcut;
     return target;
 }
 

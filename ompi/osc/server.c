@@ -355,7 +355,7 @@ static void describe_locks_on(const void *node, VISIT visit, int depth)
         return;
     OPAL_LIST_EACH (link, &win->active) {
         const struct osc_target *target = OPAL_CONTAINER_OF(link, struct osc_target, link);
-        if (target->lock_type && target->gate == OSC_OPEN)
+        if (target->lock_type && target->state == OSC_OPEN)
             hang_holds_lock(win->owner.comm, target->rank);
     }
 }

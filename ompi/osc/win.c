@@ -18,13 +18,14 @@ struct ompi_win *osc_win_new(struct ompi_comm *comm, int flavor, MPI_Aint unit, 
                              int rank_count)
 {
     struct ompi_win *win = opal_pool_take(&pool);
-    *win = (struct ompi_win){.ports = opal_alloc_zeroed((size_t)rank_count, sizeof(struct osc_port *)),
-                             .first_rank = first_rank,
-                             .rank_count = rank_count,
-                             .parent = win,
-                             .flavor = flavor,
-                             .attribute_unit = unit <= INT_MAX ? (int)unit : MPI_UNDEFINED,
-                             .active = OPAL_LIST_INIT(win->active)};
+    *win =
+        (struct ompi_win){.shortcuts = opal_alloc_zeroed((size_t)rank_count, sizeof(struct osc_shortcut *)),
+                          .first_rank = first_rank,
+                          .rank_count = rank_count,
+                          .parent = win,
+                          .flavor = flavor,
+                          .attribute_unit = unit <= INT_MAX ? (int)unit : MPI_UNDEFINED,
+                          .active = OPAL_LIST_INIT(win->active)};
     struct ompi_errhandler *fatal;
     ompi_errhandler_get("errhandler", MPI_ERRORS_ARE_FATAL, OMPI_WIN, &fatal);
     ompi_errhandler_lend(&win->owner, OMPI_WIN, comm, fatal);
@@ -35,8 +36,8 @@ static void destroy_parent(struct ompi_win *win)
 {
     osc_server_remove(win);
     for (int rank = 0; rank < win->rank_count; rank++)
-        if (win->ports[rank])
-            osc_target_destroy(win->ports[rank]->target);
+        if (win->shortcuts[rank])
+            osc_target_destroy(win->shortcuts[rank]->target);
     if (win->directory)
         osc_directory_destroy(win);
     remote_withdraw(win->rdma, win->data_region);
@@ -54,11 +55,11 @@ static void destroy(struct ompi_win *win)
         destroy_parent(win);
     } else {
         win->parent->children--;
-        free(win->ports[0]);
+        free(win->shortcuts[0]);
         remote_view_close(win->handle_view);
         free(win->handle_view);
     }
-    free(win->ports);
+    free(win->shortcuts);
     ompi_comm_free(win->owner.comm);
     win->owner.object.kind = OMPI_FREED;
     opal_pool_give(&pool, win);
@@ -272,8 +273,8 @@ int osc_win_free(struct ompi_win *win)
     if (win->parent == win) {
         /* After the flushes and the barrier, no command for this window is on its way. */
         for (int rank = 0; rank < win->rank_count; rank++)
-            if (win->ports[rank])
-                osc_target_flush(win->ports[rank]->target);
+            if (win->shortcuts[rank])
+                osc_target_flush(win->shortcuts[rank]->target);
         OPAL_TRY(exchange(win, NULL, 0));
     }
     destroy(win);

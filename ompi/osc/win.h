@@ -34,28 +34,28 @@ struct osc_failure {
     uint32_t error, fault; /* `error` is 0 if there is none */
 };
 
-/* The stretch of a target that loads and stores reach without any look-up. */
-struct osc_port {
+/* The range of a target's memory that is mapped here, so that loads and stores reach it without a look-up. */
+struct osc_shortcut {
     struct osc_target *target;
     char *mapped;
     int64_t unit;
-    uint64_t first, size; /* in displacements times `unit`; the size is 0 if there is no such stretch */
-    const _Atomic uint8_t *stale; /* the stretch is void while this is set */
+    uint64_t first, size;         /* in displacements times `unit`; the size is 0 if there is no such range */
+    const _Atomic uint8_t *stale; /* the range must not be used while this is set */
 };
 
 /* An access epoch opens towards a target on first use, so that it costs nothing for the others. */
-enum osc_gate { OSC_CLOSED, OSC_AWAITS_POST, OSC_AWAITS_LOCK, OSC_OPENING, OSC_OPEN };
+enum osc_target_state { OSC_CLOSED, OSC_AWAITS_POST, OSC_AWAITS_LOCK, OSC_OPENING, OSC_OPEN };
 
 struct osc_target {
-    struct osc_port port;
-    enum osc_gate gate;
+    struct osc_shortcut shortcut;
+    enum osc_target_state state;
     bool busy;                            /* false only if the next four are all zero */
     bool wrote_by_rdma, wrote_by_command; /* since the last flush */
-    size_t pending;                       /* jobs */
+    size_t pending;                       /* requests that have not ended */
     struct osc_failure failure;           /* the first that no request reports */
 
     int lock_type;         /* that is held or awaited, or 0 */
-    struct opal_list link; /* in the window's `active`, unless the gate is closed */
+    struct opal_list link; /* in the window's `active`, unless the state is OSC_CLOSED */
 
     struct ompi_win *win;
     int rank;
@@ -75,7 +75,7 @@ enum osc_tag { OSC_TAG_DATA, OSC_TAG_REPLY, OSC_TAG_POST, OSC_TAG_COMPLETE };
 struct ompi_win {
     struct ompi_owner owner;
     /* By rank less `first_rank`; NULL until the first use. */
-    struct osc_port **ports;
+    struct osc_shortcut **shortcuts;
     int first_rank, rank_count;
     /* The window that has the epochs and the targets: this one, unless it was made from a memory handle.
      * In such a window the fields after `base` stay empty. */
@@ -152,10 +152,10 @@ void osc_expose(const struct ompi_win *win, void *base, size_t size, struct remo
                 struct btl_region **region);
 /* Maps the memory if it can. The view, or one of its copies, must be closed. */
 struct remote_view osc_view_of(const struct osc_target *target, const struct remote_key *key);
-void osc_port_init(struct osc_port *port, struct osc_target *target, int64_t unit,
-                   const struct remote_view *view);
-/* Points the port at a view whose first byte has the displacement `first`. */
-void osc_port_aim(struct osc_port *port, const struct remote_view *view, uint64_t first);
+void osc_shortcut_init(struct osc_shortcut *shortcut, struct osc_target *target, int64_t unit,
+                       const struct remote_view *view);
+/* Points the shortcut at a view whose first byte has the displacement `first`. */
+void osc_shortcut_aim(struct osc_shortcut *shortcut, const struct remote_view *view, uint64_t first);
 /* `win` is a parent. */
 struct osc_target *osc_target(struct ompi_win *win, int rank);
 void osc_target_destroy(struct osc_target *target);

@@ -6,4 +6,4 @@ libtern_la_SOURCES += \
 	ompi/p2p/recv.c \
 	ompi/p2p/send.c \
 	ompi/p2p/sendrecv.c \
-	ompi/p2p/staged.c
+	ompi/p2p/tracked.c

@@ -1,22 +1,23 @@
-/* MPIX_Isend_staged: a standard send with one request for its buffer and one for its arrival. */
+/* Tracked sends, which MPIX_Isend_staged starts: standard sends with one request for the reuse of the buffer
+ * and one for the arrival of the message. */
 #include "ompi/api.h"
 #include "ompi/hang/describe.h"
 #include "ompi/p2p/operation.h"
 
-struct staged_send {
+struct tracked_send {
     struct ompi_request reusable, arrived;
     struct ompi_type *type;
     int requests; /* that have not been destroyed */
     struct pml_tracked transfer;
 };
 
-static struct opal_pool pool = OPAL_POOL_INIT(struct staged_send);
+static struct opal_pool pool = OPAL_POOL_INIT(struct tracked_send);
 static const struct ompi_request_kind reusable_kind;
 
-static struct staged_send *send_of(struct ompi_request *request)
+static struct tracked_send *send_of(struct ompi_request *request)
 {
-    return request->kind == &reusable_kind ? OPAL_CONTAINER_OF(request, struct staged_send, reusable)
-                                           : OPAL_CONTAINER_OF(request, struct staged_send, arrived);
+    return request->kind == &reusable_kind ? OPAL_CONTAINER_OF(request, struct tracked_send, reusable)
+                                           : OPAL_CONTAINER_OF(request, struct tracked_send, arrived);
 }
 
 static int outcome(struct ompi_request *request, MPI_Status *status)
@@ -34,11 +35,11 @@ static int cancel(struct ompi_request *request)
 
 static int destroy(struct ompi_request *request)
 {
-    struct staged_send *staged = send_of(request);
+    struct tracked_send *tracked = send_of(request);
     ompi_request_retire(request);
-    if (--staged->requests == 0) {
-        ompi_type_release(staged->type);
-        opal_pool_give(&pool, staged);
+    if (--tracked->requests == 0) {
+        ompi_type_release(tracked->type);
+        opal_pool_give(&pool, tracked);
     }
     return MPI_SUCCESS;
 }
@@ -56,16 +57,16 @@ static const struct ompi_request_kind arrived_kind = {
 
 static void on_reusable(struct pml_tracked *transfer)
 {
-    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct staged_send, transfer)->reusable);
+    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct tracked_send, transfer)->reusable);
 }
 
 static void on_arrived(struct pml_tracked *transfer)
 {
-    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct staged_send, transfer)->arrived);
+    ompi_request_complete(&OPAL_CONTAINER_OF(transfer, struct tracked_send, transfer)->arrived);
 }
 
-static int isend_staged(const void *buffer, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
-                        int level, MPI_Request *reusable, MPI_Request *arrived)
+static int isend_tracked(const void *buffer, int count, MPI_Datatype type, int dest, int tag, MPI_Comm comm,
+                         int level, MPI_Request *reusable, MPI_Request *arrived)
 {
     struct p2p_operation send;
     OPAL_TRY(p2p_check(&p2p_send_names, buffer, count, type, dest, tag, comm, &send));
@@ -80,18 +81,19 @@ static int isend_staged(const void *buffer, int count, MPI_Datatype type, int de
         *reusable = *arrived = ompi_request_handle(&ompi_request_proc_null);
         return MPI_SUCCESS;
     }
-    struct staged_send *staged = opal_pool_take(&pool);
-    ompi_request_init(&staged->reusable, &reusable_kind, send.comm, false);
-    ompi_request_init(&staged->arrived, &arrived_kind, send.comm, false);
-    *reusable = ompi_request_handle(&staged->reusable);
-    *arrived = ompi_request_handle(&staged->arrived);
-    staged->type = ompi_type_retain(send.type);
-    staged->requests = 2;
-    staged->transfer.on_reusable = on_reusable;
-    staged->transfer.on_arrived = on_arrived;
-    p2p_data(&send, &staged->transfer.send.data);
-    pml_track(&staged->transfer, p2p_destination(&send), p2p_envelope(&send), level == MPIX_COMPLETE_MATCHED);
-    p2p_send_start(&staged->transfer.send, &send, PML_NONBLOCKING | PML_CANCELLABLE | PML_TRACKED);
+    struct tracked_send *tracked = opal_pool_take(&pool);
+    ompi_request_init(&tracked->reusable, &reusable_kind, send.comm, false);
+    ompi_request_init(&tracked->arrived, &arrived_kind, send.comm, false);
+    *reusable = ompi_request_handle(&tracked->reusable);
+    *arrived = ompi_request_handle(&tracked->arrived);
+    tracked->type = ompi_type_retain(send.type);
+    tracked->requests = 2;
+    tracked->transfer.on_reusable = on_reusable;
+    tracked->transfer.on_arrived = on_arrived;
+    p2p_data(&send, &tracked->transfer.send.data);
+    pml_track(&tracked->transfer, p2p_destination(&send), p2p_envelope(&send),
+              level == MPIX_COMPLETE_MATCHED);
+    p2p_send_start(&tracked->transfer.send, &send, PML_NONBLOCKING | PML_CANCELLABLE | PML_TRACKED);
     return MPI_SUCCESS;
 }
 
@@ -99,5 +101,5 @@ OMPI_EXTENSION(Isend_staged, const void *buf, int count, MPI_Datatype datatype, 
                MPI_Comm comm, int level, MPI_Request *reusable, MPI_Request *arrived)
 {
     return OMPI_COMMUNICATE(comm,
-                            isend_staged(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
+                            isend_tracked(buf, count, datatype, dest, tag, comm, level, reusable, arrived));
 }
