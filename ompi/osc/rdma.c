@@ -106,7 +106,7 @@ void osc_rdma_flush_now(const struct remote_view *view)
 
 uint64_t osc_rdma_add_now(const struct remote_view *view, size_t offset, uint64_t addend)
 {
-    uint64_t old;
+    uint64_t old = 0;
     struct awaited add = {.operation = {.done = on_awaited_operation,
                                         .local = &old,
                                         .remote = view->key.address + offset,
