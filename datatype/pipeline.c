@@ -33,14 +33,14 @@ static struct pipeline_chunk *chunk_add(struct pipeline *pipeline, enum opal_cud
                                         size_t offset, size_t buffer_size)
 {
     struct pipeline_chunk *chunk = chunk_at(pipeline, pipeline->count++);
-    *chunk =
-        (struct pipeline_chunk){opal_cuda_job_new(pipeline->data.place, direction, buffer_size), offset, 0};
+    *chunk = (struct pipeline_chunk){opal_cuda_transfer_new(pipeline->data.place, direction, buffer_size),
+                                     offset, 0};
     return chunk;
 }
 
 static void retire_oldest(struct pipeline *pipeline)
 {
-    opal_cuda_fault fault = opal_cuda_job_end(chunk_at(pipeline, 0)->transfer);
+    opal_cuda_fault fault = opal_cuda_transfer_end(chunk_at(pipeline, 0)->transfer);
     pipeline->fault = pipeline->fault ?: fault;
     pipeline->oldest++;
     pipeline->count--;
@@ -48,24 +48,26 @@ static void retire_oldest(struct pipeline *pipeline)
 
 static void retire_idle(struct pipeline *pipeline)
 {
-    while (pipeline->count > 0 && opal_cuda_job_idle(chunk_at(pipeline, 0)->transfer, false))
+    while (pipeline->count > 0 && opal_cuda_transfer_idle(chunk_at(pipeline, 0)->transfer, false))
         retire_oldest(pipeline);
 }
 
 static void fetch_piece(const struct convertor_piece *piece, void *context)
 {
-    struct opal_cuda_job *transfer = context;
-    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){(uintptr_t)transfer->buffer + piece->position,
-                                                         (uintptr_t)piece->address, (ptrdiff_t)piece->pitch,
-                                                         piece->stride, piece->length, piece->count});
+    struct opal_cuda_transfer *transfer = context;
+    opal_cuda_transfer_add(transfer,
+                           &(struct opal_cuda_rows){(uintptr_t)transfer->buffer + piece->position,
+                                                    (uintptr_t)piece->address, (ptrdiff_t)piece->pitch,
+                                                    piece->stride, piece->length, piece->count});
 }
 
 static void store_piece(const struct convertor_piece *piece, void *context)
 {
-    struct opal_cuda_job *transfer = context;
-    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){
-                                    (uintptr_t)piece->address, (uintptr_t)transfer->buffer + piece->position,
-                                    piece->stride, (ptrdiff_t)piece->pitch, piece->length, piece->count});
+    struct opal_cuda_transfer *transfer = context;
+    opal_cuda_transfer_add(transfer, &(struct opal_cuda_rows){(uintptr_t)piece->address,
+                                                              (uintptr_t)transfer->buffer + piece->position,
+                                                              piece->stride, (ptrdiff_t)piece->pitch,
+                                                              piece->length, piece->count});
 }
 
 static void start_newest(struct pipeline *pipeline, convertor_consumer_fn *copy_piece)
@@ -73,7 +75,7 @@ static void start_newest(struct pipeline *pipeline, convertor_consumer_fn *copy_
     const struct pipeline_chunk *chunk = newest(pipeline);
     convertor_walk(&pipeline->data, chunk->offset, chunk->size, CONVERTOR_FEWEST_PIECES, copy_piece,
                    chunk->transfer);
-    opal_cuda_job_submit(chunk->transfer);
+    opal_cuda_transfer_submit(chunk->transfer);
     cuda_staged_bytes.value += chunk->size;
 }
 
@@ -116,7 +118,7 @@ bool pipeline_read(struct pipeline *pipeline, size_t offset, bool wait, struct c
         start_newest(pipeline, fetch_piece);
     }
     const struct pipeline_chunk *chunk = chunk_at(pipeline, 0);
-    if (!opal_cuda_job_idle(chunk->transfer, wait))
+    if (!opal_cuda_transfer_idle(chunk->transfer, wait))
         return false;
     pipeline->fault = chunk->transfer->fault;
     size_t skip = offset - chunk->offset;
@@ -165,9 +167,9 @@ bool pipeline_settled(struct pipeline *pipeline)
     if (pipeline->fault)
         return false;
     if (pipeline->count == 0)
-        opal_cuda_job_submit(chunk_add(pipeline, OPAL_CUDA_OUT, 0, 0)->transfer);
-    struct opal_cuda_job *transfer = newest(pipeline)->transfer;
-    if (!opal_cuda_job_idle(transfer, false))
+        opal_cuda_transfer_submit(chunk_add(pipeline, OPAL_CUDA_OUT, 0, 0)->transfer);
+    struct opal_cuda_transfer *transfer = newest(pipeline)->transfer;
+    if (!opal_cuda_transfer_idle(transfer, false))
         return false;
     pipeline->fault = transfer->fault;
     return !pipeline->fault;
@@ -180,10 +182,10 @@ bool pipeline_export(const struct pipeline *pipeline, opal_proc reader, struct o
 
 static opal_cuda_fault start_from_device(struct pipeline *pipeline, const void *from, size_t size)
 {
-    struct opal_cuda_job *transfer = chunk_add(pipeline, OPAL_CUDA_IN, 0, 0)->transfer;
-    opal_cuda_job_add(transfer, &(struct opal_cuda_rows){(uintptr_t)pipeline->data.base, (uintptr_t)from,
-                                                         .length = size, .count = 1});
-    opal_cuda_job_submit(transfer);
+    struct opal_cuda_transfer *transfer = chunk_add(pipeline, OPAL_CUDA_IN, 0, 0)->transfer;
+    opal_cuda_transfer_add(transfer, &(struct opal_cuda_rows){(uintptr_t)pipeline->data.base, (uintptr_t)from,
+                                                              .length = size, .count = 1});
+    opal_cuda_transfer_submit(transfer);
     return transfer->fault;
 }
 

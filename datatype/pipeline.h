@@ -16,7 +16,7 @@ struct pipeline {
     unsigned oldest, count;
     size_t fetched; /* where the next chunk to read starts */
     struct pipeline_chunk {
-        struct opal_cuda_job *transfer;
+        struct opal_cuda_transfer *transfer;
         size_t offset, size;
     } chunks[PIPELINE_DEPTH];
     struct opal_cuda_mapping *mapping;

@@ -32,7 +32,7 @@ libopal_la_SOURCES += \
 
 libtern_la_SOURCES += opal/cuda.h opal/rcache.c opal/rcache.h opal/unmaps.c opal/unmaps.h
 if HAVE_CUDA
-libtern_la_SOURCES += opal/cuda.c opal/cuda_driver.h opal/cuda_ipc.c opal/cuda_job.c
+libtern_la_SOURCES += opal/cuda.c opal/cuda_driver.h opal/cuda_ipc.c opal/cuda_transfer.c
 else
 libtern_la_SOURCES += opal/cuda_absent.c
 endif

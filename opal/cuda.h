@@ -65,7 +65,7 @@ enum opal_cuda_direction { OPAL_CUDA_OUT, OPAL_CUDA_IN }; /* out of, or into, th
 
 /* Copies that finish together. They start after all that the application has put in the context's
  * default stream, so a transfer with no copies waits for just that. */
-struct opal_cuda_job {
+struct opal_cuda_transfer {
     char *buffer;          /* host memory for the caller, if it asked for any */
     bool pinned;           /* if the buffer is not, the transfer finishes when it is submitted */
     opal_cuda_fault fault; /* the first; a transfer ignores copies after it */
@@ -79,16 +79,16 @@ struct opal_cuda_rows {
 };
 
 /* `place` has no fault. `buffer_size` is 0, or the same in every call. */
-struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_direction direction,
-                                        size_t buffer_size);
+struct opal_cuda_transfer *opal_cuda_transfer_new(opal_cuda_place place, enum opal_cuda_direction direction,
+                                                  size_t buffer_size);
 /* Nothing else here may be called between a transfer's first copy and its submission. Copies run in any
  * order. If there are several rows, one side is host memory. */
-void opal_cuda_job_add(struct opal_cuda_job *transfer, const struct opal_cuda_rows *rows);
-void opal_cuda_job_submit(struct opal_cuda_job *transfer);
+void opal_cuda_transfer_add(struct opal_cuda_transfer *transfer, const struct opal_cuda_rows *rows);
+void opal_cuda_transfer_submit(struct opal_cuda_transfer *transfer);
 /* Whether nothing of the transfer is running. */
-bool opal_cuda_job_idle(struct opal_cuda_job *transfer, bool wait);
+bool opal_cuda_transfer_idle(struct opal_cuda_transfer *transfer, bool wait);
 /* Waits for the transfer, frees it with its buffer, and returns its fault. */
-opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *transfer);
+opal_cuda_fault opal_cuda_transfer_end(struct opal_cuda_transfer *transfer);
 
 /* ---- Memory of other processes on the node ---- */
 

@@ -32,12 +32,12 @@ uint64_t opal_cuda_pinnable_id(const void *address)
 
 UNREACHABLE(opal_cuda_place, classify, const void *address)
 UNREACHABLE(int, ordinal, opal_cuda_place place)
-UNREACHABLE(struct opal_cuda_job *, job_new, opal_cuda_place place, enum opal_cuda_direction direction,
-            size_t buffer_size)
-UNREACHABLE(void, job_add, struct opal_cuda_job *transfer, const struct opal_cuda_rows *rows)
-UNREACHABLE(void, job_submit, struct opal_cuda_job *transfer)
-UNREACHABLE(bool, job_idle, struct opal_cuda_job *transfer, bool wait)
-UNREACHABLE(opal_cuda_fault, job_end, struct opal_cuda_job *transfer)
+UNREACHABLE(struct opal_cuda_transfer *, transfer_new, opal_cuda_place place,
+            enum opal_cuda_direction direction, size_t buffer_size)
+UNREACHABLE(void, transfer_add, struct opal_cuda_transfer *transfer, const struct opal_cuda_rows *rows)
+UNREACHABLE(void, transfer_submit, struct opal_cuda_transfer *transfer)
+UNREACHABLE(bool, transfer_idle, struct opal_cuda_transfer *transfer, bool wait)
+UNREACHABLE(opal_cuda_fault, transfer_end, struct opal_cuda_transfer *transfer)
 UNREACHABLE(bool, export, opal_cuda_place place, const void *address, size_t size, opal_proc reader,
             struct opal_cuda_share *share)
 UNREACHABLE(const void *, import, opal_cuda_place place, opal_proc owner, const struct opal_cuda_share *share,

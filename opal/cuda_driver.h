@@ -68,7 +68,7 @@ struct cuda_context {
     CUstream streams[2];   /* for each direction */
     int ordinal;
     size_t largest_pitch;
-    struct cuda_job *idle_transfers;
+    struct cuda_transfer *idle_transfers;
     void *idle_buffers; /* pinned, and chained through their first word */
     size_t pinned_bytes;
 };

@@ -21,9 +21,9 @@ struct pml_envelope {
 /* For messages that nobody posts a receive for: each arrival enables pml_service_poller, which claims it. */
 #define PML_SERVICE_CONTEXT (UINT32_MAX - 1)
 OPAL_INTERNAL extern struct opal_poller *pml_service_poller;
-/* The same, for the notices that stop a collective. */
-#define PML_NOTICE_CONTEXT (UINT32_MAX - 2)
-OPAL_INTERNAL extern struct opal_poller *pml_notice_poller;
+/* The same, for the messages that stop a collective. */
+#define PML_STOP_CONTEXT (UINT32_MAX - 2)
+OPAL_INTERNAL extern struct opal_poller *pml_stop_poller;
 
 struct pml_entry {
     struct opal_list link;

@@ -12,7 +12,7 @@ OPAL_LEVEL(pml_unexpected_bytes, "Memory now held by messages that arrived befor
 OPAL_COUNTER(pml_buffered_messages,
              "Messages that came without their data, which was fetched before the match");
 
-struct opal_poller *pml_service_poller, *pml_notice_poller;
+struct opal_poller *pml_service_poller, *pml_stop_poller;
 
 static_assert(sizeof(struct pml_message) + MATCH_CLASSES * sizeof(struct opal_list) <= PML_MESSAGE_OVERHEAD,
               "credit pays for a message and its buckets");
@@ -130,8 +130,8 @@ static void enqueue(struct pml_message *message)
     match_add_unexpected(&message->peer->shard->match, message);
     if (arrival->envelope.context == PML_SERVICE_CONTEXT && pml_service_poller)
         opal_poller_enable(pml_service_poller);
-    if (arrival->envelope.context == PML_NOTICE_CONTEXT && pml_notice_poller)
-        opal_poller_enable(pml_notice_poller);
+    if (arrival->envelope.context == PML_STOP_CONTEXT && pml_stop_poller)
+        opal_poller_enable(pml_stop_poller);
     opal_wake_threads();
 }
 

@@ -54,9 +54,9 @@ bool pml_tagged_can_use(const struct convertor *data)
 /* The network is not ordered with the application's default stream. */
 static bool device_settles(opal_cuda_place place)
 {
-    struct opal_cuda_job *job = opal_cuda_job_new(place, OPAL_CUDA_OUT, 0);
-    opal_cuda_job_submit(job);
-    return !opal_cuda_job_end(job);
+    struct opal_cuda_transfer *transfer = opal_cuda_transfer_new(place, OPAL_CUDA_OUT, 0);
+    opal_cuda_transfer_submit(transfer);
+    return !opal_cuda_transfer_end(transfer);
 }
 
 bool pml_tagged_op_aim(struct pml_tagged_op *op, size_t size)

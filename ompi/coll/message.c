@@ -171,7 +171,7 @@ static void notify_side(struct sched *sched, const struct ompi_side *side)
         struct sched_message *message = message_new(sched, SENDS, &bytes);
         message->cancellable = false;
         pml_send_start(&message->transfer, ompi_group_proc(side->group, rank),
-                       (struct pml_envelope){PML_NOTICE_CONTEXT, sched->comm->rank, 0}, 0);
+                       (struct pml_envelope){PML_STOP_CONTEXT, sched->comm->rank, 0}, 0);
     }
 }
 

@@ -47,19 +47,19 @@ static void on_received(struct pml_request *transfer)
 
 static bool claim_stops(OPAL_UNUSED struct opal_poller *self)
 {
-    struct pml_envelope pattern = {PML_NOTICE_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG};
+    struct pml_envelope pattern = {PML_STOP_CONTEXT, MPI_ANY_SOURCE, MPI_ANY_TAG};
     for (struct pml_message *message; (message = pml_claim(pattern, &(struct pml_probe){0}));) {
         struct kept_stop *kept = opal_alloc_zeroed(1, sizeof *kept);
         kept->transfer.data = convertor_of_bytes(&kept->stop, sizeof kept->stop);
         kept->transfer.on_done = on_received;
         pml_recv_claimed(&kept->transfer, message);
     }
-    opal_poller_disable(pml_notice_poller);
+    opal_poller_disable(pml_stop_poller);
     return true;
 }
 
 __attribute__((constructor)) static void listen_for_stops(void)
 {
     static struct opal_poller poller = {.poll = claim_stops};
-    pml_notice_poller = &poller;
+    pml_stop_poller = &poller;
 }

@@ -9,7 +9,7 @@
 #include "opal/error.h"
 #include "opal/list.h"
 
-/* It travels on PML_NOTICE_CONTEXT. */
+/* It travels on PML_STOP_CONTEXT. */
 struct coll_stop {
     uint32_t context_id; /* of the communicator, at the receiver */
     int32_t tag;         /* of the collective */

@@ -15,14 +15,14 @@ enum {
     BATCH_SIZE = 2048,
 };
 
-struct cuda_job {
-    struct opal_cuda_job transfer;
+struct cuda_transfer {
+    struct opal_cuda_transfer transfer;
     struct cuda_context *context;
     CUstream stream;
     CUevent event; /* NULL until it is needed */
     bool entered;  /* its context is current, from its first copy to its submission */
     bool running;
-    struct cuda_job *next_idle;
+    struct cuda_transfer *next_idle;
 };
 
 /* Single blocks of the transfer that is being built. */
@@ -50,13 +50,14 @@ static void *take_pinned(struct cuda_context *context, size_t size)
     return buffer;
 }
 
-struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_direction direction,
-                                        size_t buffer_size)
+struct opal_cuda_transfer *opal_cuda_transfer_new(opal_cuda_place place, enum opal_cuda_direction direction,
+                                                  size_t buffer_size)
 {
     struct cuda_context *context = cuda_context_of(place);
-    struct cuda_job *own = context->idle_transfers ?: opal_alloc_zeroed(1, sizeof *own);
+    struct cuda_transfer *own = context->idle_transfers ?: opal_alloc_zeroed(1, sizeof *own);
     context->idle_transfers = own->next_idle;
-    *own = (struct cuda_job){.context = context, .stream = context->streams[direction], .event = own->event};
+    *own = (struct cuda_transfer){
+        .context = context, .stream = context->streams[direction], .event = own->event};
     if (buffer_size == 0)
         return &own->transfer;
     own->transfer.buffer = take_pinned(context, buffer_size);
@@ -69,7 +70,7 @@ struct opal_cuda_job *opal_cuda_job_new(opal_cuda_place place, enum opal_cuda_di
 }
 
 /* Says whether the transfer can go on. */
-static bool enter(struct cuda_job *own)
+static bool enter(struct cuda_transfer *own)
 {
     if (!own->entered && !own->transfer.fault) {
         own->transfer.fault = cuda_enter(own->context);
@@ -80,7 +81,7 @@ static bool enter(struct cuda_job *own)
 
 /* Says whether the driver can take the batch in one call. */
 #if CUDA_VERSION >= 13000
-static bool start_in_one_call(struct cuda_job *own)
+static bool start_in_one_call(struct cuda_transfer *own)
 {
     if (!cuda_driver.cuMemcpyBatchAsync)
         return false;
@@ -93,14 +94,14 @@ static bool start_in_one_call(struct cuda_job *own)
     return true;
 }
 #else
-static bool start_in_one_call(struct cuda_job *own)
+static bool start_in_one_call(struct cuda_transfer *own)
 {
     (void)own;
     return false;
 }
 #endif
 
-static void start_batch(struct cuda_job *own)
+static void start_batch(struct cuda_transfer *own)
 {
     if (!own->transfer.fault && (batch.count < 2 || !start_in_one_call(own)))
         for (size_t i = 0; i < batch.count && !own->transfer.fault; i++)
@@ -109,14 +110,14 @@ static void start_batch(struct cuda_job *own)
     batch.count = 0;
 }
 
-static bool is_pitch(const struct cuda_job *own, ptrdiff_t stride, size_t length)
+static bool is_pitch(const struct cuda_transfer *own, ptrdiff_t stride, size_t length)
 {
     return stride >= (ptrdiff_t)length && (size_t)stride <= own->context->largest_pitch;
 }
 
-void opal_cuda_job_add(struct opal_cuda_job *transfer, const struct opal_cuda_rows *rows)
+void opal_cuda_transfer_add(struct opal_cuda_transfer *transfer, const struct opal_cuda_rows *rows)
 {
-    struct cuda_job *own = (struct cuda_job *)transfer;
+    struct cuda_transfer *own = (struct cuda_transfer *)transfer;
     if (!enter(own))
         return;
     if (rows->count >= FEWEST_2D_ROWS && is_pitch(own, rows->to_stride, rows->length) &&
@@ -146,7 +147,7 @@ void opal_cuda_job_add(struct opal_cuda_job *transfer, const struct opal_cuda_ro
 }
 
 /* After a fault, the copies that did start must not outlive their buffers. */
-static void leave(struct cuda_job *own)
+static void leave(struct cuda_transfer *own)
 {
     if (own->transfer.fault) {
         cuda_driver.cuStreamSynchronize(own->stream);
@@ -156,9 +157,9 @@ static void leave(struct cuda_job *own)
     cuda_leave();
 }
 
-void opal_cuda_job_submit(struct opal_cuda_job *transfer)
+void opal_cuda_transfer_submit(struct opal_cuda_transfer *transfer)
 {
-    struct cuda_job *own = (struct cuda_job *)transfer;
+    struct cuda_transfer *own = (struct cuda_transfer *)transfer;
     enter(own);
     if (!own->entered)
         return;
@@ -172,12 +173,12 @@ void opal_cuda_job_submit(struct opal_cuda_job *transfer)
     own->running = true;
     leave(own);
     if (transfer->buffer && !transfer->pinned)
-        opal_cuda_job_idle(transfer, true);
+        opal_cuda_transfer_idle(transfer, true);
 }
 
-bool opal_cuda_job_idle(struct opal_cuda_job *transfer, bool wait)
+bool opal_cuda_transfer_idle(struct opal_cuda_transfer *transfer, bool wait)
 {
-    struct cuda_job *own = (struct cuda_job *)transfer;
+    struct cuda_transfer *own = (struct cuda_transfer *)transfer;
     if (!own->running)
         return true;
     if (!wait) {
@@ -198,11 +199,11 @@ bool opal_cuda_job_idle(struct opal_cuda_job *transfer, bool wait)
     return true;
 }
 
-opal_cuda_fault opal_cuda_job_end(struct opal_cuda_job *transfer)
+opal_cuda_fault opal_cuda_transfer_end(struct opal_cuda_transfer *transfer)
 {
-    struct cuda_job *own = (struct cuda_job *)transfer;
+    struct cuda_transfer *own = (struct cuda_transfer *)transfer;
     struct cuda_context *context = own->context;
-    opal_cuda_job_idle(transfer, true);
+    opal_cuda_transfer_idle(transfer, true);
     if (transfer->pinned) {
         *(void **)transfer->buffer = context->idle_buffers;
         context->idle_buffers = transfer->buffer;
