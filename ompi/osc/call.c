@@ -1,7 +1,7 @@
 /* The checks of a put, a get or an accumulate, and the search for the memory that it names. */
 #include "ompi/osc/call.h"
 
-#include "ompi/op/op.h"
+#include "ompi/object/op/op.h"
 
 enum { LARGEST_SWAPPED = 16 };
 
@@ -152,7 +152,7 @@ static int locate_and_issue(const struct ompi_win *win, const struct osc_call *c
     if (access->remote.size == 0)
         return MPI_SUCCESS;
     struct reach reach =
-        reach_of(place, &access->remote_type->layout, win->ports[place->rank - win->first_rank]->unit);
+        reach_of(place, &access->remote_type->layout, win->shortcuts[place->rank - win->first_rank]->unit);
     struct remote_view view;
     bool found = true;
     if (win->directory) {

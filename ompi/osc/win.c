@@ -1,8 +1,10 @@
 /* Making and freeing windows. */
+#include "ompi/api.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/shared_memory.h"
 #include "ompi/comm/create.h"
-#include "ompi/error/errhandler.h"
-#include "ompi/info/info.h"
+#include "ompi/object/holder.h"
+#include "ompi/object/info.h"
 #include "ompi/osc/access.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/pool.h"
@@ -16,13 +18,14 @@ struct ompi_win *osc_win_new(struct ompi_comm *comm, int flavor, MPI_Aint unit, 
                              int rank_count)
 {
     struct ompi_win *win = opal_pool_take(&pool);
-    *win = (struct ompi_win){.ports = opal_alloc_zeroed((size_t)rank_count, sizeof(struct osc_port *)),
-                             .first_rank = first_rank,
-                             .rank_count = rank_count,
-                             .parent = win,
-                             .flavor = flavor,
-                             .attribute_unit = unit <= INT_MAX ? (int)unit : MPI_UNDEFINED,
-                             .active = OPAL_LIST_INIT(win->active)};
+    *win =
+        (struct ompi_win){.shortcuts = opal_alloc_zeroed((size_t)rank_count, sizeof(struct osc_shortcut *)),
+                          .first_rank = first_rank,
+                          .rank_count = rank_count,
+                          .parent = win,
+                          .flavor = flavor,
+                          .attribute_unit = unit <= INT_MAX ? (int)unit : MPI_UNDEFINED,
+                          .active = OPAL_LIST_INIT(win->active)};
     struct ompi_errhandler *fatal;
     ompi_errhandler_get("errhandler", MPI_ERRORS_ARE_FATAL, OMPI_WIN, &fatal);
     ompi_errhandler_lend(&win->owner, OMPI_WIN, comm, fatal);
@@ -33,8 +36,8 @@ static void destroy_parent(struct ompi_win *win)
 {
     osc_server_remove(win);
     for (int rank = 0; rank < win->rank_count; rank++)
-        if (win->ports[rank])
-            osc_target_destroy(win->ports[rank]->target);
+        if (win->shortcuts[rank])
+            osc_target_destroy(win->shortcuts[rank]->target);
     if (win->directory)
         osc_directory_destroy(win);
     remote_withdraw(win->rdma, win->data_region);
@@ -52,11 +55,11 @@ static void destroy(struct ompi_win *win)
         destroy_parent(win);
     } else {
         win->parent->children--;
-        free(win->ports[0]);
+        free(win->shortcuts[0]);
         remote_view_close(win->handle_view);
         free(win->handle_view);
     }
-    free(win->ports);
+    free(win->shortcuts);
     ompi_comm_free(win->owner.comm);
     win->owner.object.kind = OMPI_FREED;
     opal_pool_give(&pool, win);
@@ -166,11 +169,21 @@ static size_t lay_out_shared(struct ompi_win *win)
     return alignment;
 }
 
-static int map_shared(struct ompi_win *win, const struct osc_recipe *recipe, size_t alignment)
+/* If a member cannot map the segment, none has it, and that member has the reason in `own.error`. */
+static int share_segment(struct ompi_win *win)
+{
+    struct sched sched;
+    struct sched_team team = sched_local_team(win->owner.comm);
+    void *base;
+    sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
+    win->own.error = coll_share_memory(&sched, &team, "tern-window", win->shared_size, true, &base);
+    win->shared = base;
+    return sched_end(&sched, NULL);
+}
+
+static int make_shared_part(struct ompi_win *win, const struct osc_recipe *recipe, size_t alignment)
 {
     void *base = win->shared;
-    if (!base)
-        OPAL_TRY(opal_segment_attach(&win->members[0].data.segment, &base));
     int error = opal_segment_align(&base, win->shared_size, alignment);
     win->shared = base;
     bool has_place = recipe->size > 0 || win->own.needs_contiguous;
@@ -189,19 +202,10 @@ static int build_shared(struct ompi_win *win, const struct osc_recipe *recipe)
     OPAL_TRY(publish(win));
     size_t alignment = lay_out_shared(win);
     OPAL_TRY(opal_segment_check_size("the sum of the sizes", win->shared_size));
-    void *created = NULL;
-    if (win->owner.comm->rank == 0)
-        win->own.error =
-            opal_segment_create("tern-window", win->shared_size, &win->own.data.segment, &created);
-    win->shared = created = win->own.error ? NULL : created;
-    int error = publish(win);
-    if (!error) {
-        win->own.error = map_shared(win, recipe, alignment);
-        error = publish(win);
-    }
-    if (created)
-        opal_segment_withdraw(&win->own.data.segment);
-    return error;
+    OPAL_TRY(share_segment(win));
+    if (win->shared)
+        win->own.error = make_shared_part(win, recipe, alignment);
+    return publish(win);
 }
 
 /* ---- Other windows ---- */
@@ -269,8 +273,8 @@ int osc_win_free(struct ompi_win *win)
     if (win->parent == win) {
         /* After the flushes and the barrier, no command for this window is on its way. */
         for (int rank = 0; rank < win->rank_count; rank++)
-            if (win->ports[rank])
-                osc_target_flush(win->ports[rank]->target);
+            if (win->shortcuts[rank])
+                osc_target_flush(win->shortcuts[rank]->target);
         OPAL_TRY(exchange(win, NULL, 0));
     }
     destroy(win);

@@ -3,15 +3,18 @@
  * The first MPI_Init or MPI_Session_init opens the transports. Peers keep their routes to this process and
  * are not told when its sessions come and go, so only two things close them: MPI_Finalize with no session
  * open, which all ranks call, and the exit of the process. */
-#include "mca/btl/tcp/port.h"
 #include "mca/pml/pml.h"
+#include "ompi/api.h"
+#include "ompi/base/progress_thread.h"
 #include "ompi/comm/bond.h"
-#include "ompi/datatype/type.h"
+#include "ompi/comm/create.h"
 #include "ompi/dynamic/dynamic.h"
+#include "ompi/dynamic/port.h"
 #include "ompi/hang/hang.h"
+#include "ompi/object/datatype/type.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
-#include "ompi/runtime/stats.h"
+#include "ompi/stats/stats.h"
 #include "opal/claim.h"
 #include "opal/flush.h"
 #include "opal/mappable.h"
@@ -22,9 +25,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-
-_Atomic enum ompi_phase ompi_phase, ompi_world_phase;
-int ompi_thread_level;
 
 static pid_t starter;   /* the process whose transports are open, or 0; a forked child leaves them alone */
 static int open_models; /* the sessions, and the world model */
@@ -74,7 +74,7 @@ static void stop(void)
 {
     /* First, because PMIx's thread rings the doorbell, which lies in a transport's memory. */
     opal_rte_finalize();
-    tcp_ports_close();
+    ompi_ports_close();
     pml_finalize();
     opal_cuda_finalize();
     opal_mappings_trim();
