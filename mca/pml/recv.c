@@ -207,6 +207,7 @@ static void on_buffered(struct pml_request *request)
 /* Makes a queued RTS an eager message, so that its send can complete. False if the pool has no room. */
 static bool try_to_buffer(struct pml_message *message)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a discarded message has left `unbuffered`
     struct pml_peer *peer = message->peer;
     if (!pml_pool_take(peer->shard, buffer_cost(message)))
         return false;

@@ -22,6 +22,7 @@ OPAL_PARAM_SIZE(pml_rdma_from, 32 << 10, 1, INT64_C(1) << 50, "Smallest matched 
 OPAL_COUNTER(pml_rendezvous_sends, "Messages whose data waited for the match");
 OPAL_EVENT(pml_offered, "A send began to wait for its match", "process", "tag", "bytes");
 OPAL_COUNTER(pml_direct_bytes, "Bytes that this process read directly from a sender's buffer on the node");
+OPAL_COUNTER(pml_duplicate_bytes, "Bytes that a late sender pushed after this process had read them");
 OPAL_COUNTER(pml_rdma_bytes, "Bytes that this process read from a sender's buffer by RDMA");
 OPAL_COUNTER(pml_in_place_bytes,
              "Bytes that a transport sent from the user's buffer to the receiver's, with no copy of ours");
@@ -493,8 +494,12 @@ static void on_data(struct pml_peer *peer, const struct wire_data *data, const v
     peer->heard = true;
     peer->silent = false;
     struct pml_request *request = receive_named(peer, data->recv_id, data->recv_serial, data->offset, size);
-    if (!request)
+    if (!request) {
+        pml_duplicate_bytes.value += size;
         return;
+    }
+    if (request->reader && data->offset + size > request->reader->unread)
+        pml_duplicate_bytes.value += OPAL_MIN(size, data->offset + size - request->reader->unread);
     if (!convertor_is_direct(&request->data) || payload != request->data.base + data->offset)
         pml_store(request, data->offset, size, payload);
     request->moved += size;

@@ -221,7 +221,8 @@ void pml_send_control(struct pml_peer *peer, const union wire_header *header)
 void pml_send_data(struct pml_request *request)
 {
     struct pml_peer *peer = request->peer;
-    if (opal_list_empty(&peer->pushes) && push_data(request))
+    /* A receiver that may read could have done so already, and then its FIN is right behind the CTS. */
+    if (!(request->flags & PML_AWAITS_FIN) && opal_list_empty(&peer->pushes) && push_data(request))
         pml_pushed(request);
     else
         pml_defer(peer, &peer->pushes, &request->entry.link);
