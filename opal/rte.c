@@ -414,9 +414,10 @@ static void on_answer(pmix_status_t status, pmix_value_t *value, void *context)
 
 static void ask(struct question *question, uint64_t now)
 {
-    /* A server waits for a key that has not been published. But it forgets the questions that wait for a rank
-     * of its node when that leaves the job, as a rank that is to join a second time may yet have to. */
-    if (generation && (!nodes || nodes[question->proc.rank] == own_node + 1))
+    /* A server waits for a key that has not been published. For a rank of its node that is in vain once all
+     * have committed. And it forgets such questions when the rank leaves the job, as one that is to join a
+     * second time may yet have to. */
+    if ((all_committed || generation) && (!nodes || nodes[question->proc.rank] == own_node + 1))
         PMIx_Info_load(&question->limit, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
     else
         PMIx_Info_load(&question->limit, PMIX_TIMEOUT, &(int){all_committed ? rte_timeout : LONGEST_TIMEOUT},
@@ -473,9 +474,10 @@ int opal_rte_fetch(opal_proc proc, const char *key, size_t size, void *value)
         *place = memcpy(opal_alloc(sizeof wanted), &wanted, sizeof wanted);
     struct question *question = *place;
     /* PRRTE and Slurm apply PMIX_TIMEOUT only on the peer's node, so they wait for ever if that is cut off.
-     */
+     * But their own limit should come first, since PMIx ties the next question about the peer to one that is
+     * open. */
     if (!is_settled(question))
-        return question->waited_ns < rte_timeout * OPAL_SECOND
+        return question->waited_ns < (rte_timeout + 1) * OPAL_SECOND
                    ? OPAL_RETRY
                    : check_value(PMIX_ERR_TIMEOUT, wanted.key, PMIX_BYTE_OBJECT, NULL);
     pmix_value_t *bytes = question->value;
@@ -512,7 +514,7 @@ static void on_fence(pmix_status_t status, void *outcome)
 {
     /* Partner: the load in meet. */
     atomic_store_explicit((_Atomic pmix_status_t *)outcome, status, memory_order_seq_cst);
-    opal_doorbell_ring(opal_own_doorbell);
+    opal_wake();
 }
 
 static int meet(bool collect)

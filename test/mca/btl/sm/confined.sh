@@ -14,6 +14,8 @@ for who in all 0 2; do
     mpirun -n 3 ./confined sm $who small-files
     mpirun -n 3 ./confined sm $who no-memfd
 done
+# Nobody waits for the address that such a rank will never publish.
+export TERN_MCA_rte_timeout=3600
 mpirun -n 3 ./confined tcp all no-memfd no-system-v
 mpirun -n 3 ./confined tcp 0 no-memfd no-system-v
 mpirun -n 3 ./confined tcp 2 no-memfd no-system-v
