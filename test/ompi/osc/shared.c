@@ -36,7 +36,7 @@ static void check_layout(int round, bool apart, long alignment)
         CHECK(member != rank || base == own);
         CHECK(apart || !end || base == end);
         CHECK((!apart && end) || (uintptr_t)base % alignment == 0);
-        CHECK(bytes == 0 || (base[0] == 1 + member && base[bytes - 1] == 1 + member));
+        CHECK(bytes == 0 || (base && base[0] == 1 + member && base[bytes - 1] == 1 + member));
         lowest = lowest ?: bytes ? base : NULL;
         end = base + bytes;
     }
