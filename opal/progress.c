@@ -317,10 +317,12 @@ static OPAL_NOINLINE void yield_or_sleep(struct opal_wait *wait, opal_describe_f
         sleep_on_doorbell(armed, idle_ns);
 }
 
-/* Keeps the next poll from starting before this one has ended. Without that, on an AMD EPYC, each function
- * that returns after a wait takes some 7 ns longer, as if mispredicted. `pause` costs as much as it saves. */
+/* The first fence keeps the next poll from starting before this one has ended. Without it, on an AMD EPYC,
+ * each function that returns after a wait takes some 7 ns longer, as if mispredicted. The second spaces the
+ * polls, since one that comes too soon takes a line back from the peer that is writing it: 9 ns of a small
+ * message's latency. `pause` waits too long. */
 #ifdef __x86_64__
-#define finish_poll() __builtin_ia32_lfence()
+#define finish_poll() (__builtin_ia32_lfence(), __builtin_ia32_lfence())
 #else
 #define finish_poll() ((void)0)
 #endif
