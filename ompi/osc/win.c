@@ -177,8 +177,6 @@ static int share_segment(struct ompi_win *win)
     void *base;
     sched_begin(&sched, win->owner.comm, SCHED_BLOCKING);
     win->own.error = coll_share_memory(&sched, &team, "tern-window", win->shared_size, true, &base);
-    if (win->own.error && team.rank != 0) /* the memory exists */
-        win->own.error = MPI_ERR_RMA_SHARED;
     win->shared = base;
     return sched_end(&sched, NULL);
 }
